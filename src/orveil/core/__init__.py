@@ -1,0 +1,1 @@
+"""Plain data and geometry. Imports nothing else from orveil."""

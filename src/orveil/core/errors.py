@@ -1,0 +1,9 @@
+"""Errors whose message is meant for the user: it names the file and the cure."""
+
+
+class OrveilError(Exception):
+    """The work could not be done."""
+
+
+class InputError(OrveilError):
+    """A path, file or option that the caller gave is not usable."""

@@ -1,0 +1,37 @@
+"""One picture on its way to the networks, and the one door through which stages reach them."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from orveil.core.records import ModelRecord
+from orveil.core.tables import Detections, Poses, Tracks
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`rgb`: (height, width, 3) bytes, upright. `time`: seconds since the camera's first frame."""
+
+    number: int
+    time: float
+    rgb: np.ndarray
+
+
+class Perception(Protocol):
+    """Scores are on the common scale of `tables.LOW_SCORE` and `tables.HIGH_SCORE`."""
+
+    @property
+    def models(self) -> dict[str, ModelRecord]:
+        """By role: "bodies", "features", "heads" and "keypoints"."""
+
+    @property
+    def notices(self) -> list[str]: ...
+
+    def bodies(self, frame: Frame) -> Detections: ...
+
+    def heads(self, frame: Frame, smallest: float) -> Detections:
+        """Heads anywhere in the frame, from `smallest` pixels across."""
+
+    def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
+        """A close look at each body: its pose, and every head seen in its box."""

@@ -1,0 +1,40 @@
+"""What a work folder and a report say about cameras and models."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Camera(Record):
+    """A video track, a folder of numbered pictures, or one picture that stands alone.
+
+    `width` and `height` are those of the upright frame. `output` is its name in the output folder.
+    Adding `offset` to a frame's time puts it on the clock that all cameras share.
+    """
+
+    name: str
+    kind: Literal["video", "folder", "picture"]
+    path: Path
+    output: str
+    width: int
+    height: int
+    stream: int = 0
+    fps: float | None = None
+    offset: float = 0.0
+
+
+class ModelRecord(Record):
+    """Holds no local path, since it goes into the report."""
+
+    name: str
+    source: str
+    revision: str
+    licence: str
+    sha256: str
+    low: float
+    high: float

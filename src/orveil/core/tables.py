@@ -1,0 +1,177 @@
+"""The data that passes between stages: dataclasses of parallel arrays, one row per thing."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from orveil.core import skeleton
+
+# Every detector's scores are mapped to the paper's scale, where these two thresholds hold.
+LOW_SCORE = 0.1
+HIGH_SCORE = 0.6
+
+_COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
+    "frame": (np.int64, ()),
+    "time": (np.float64, ()),
+    "box": (np.float32, (4,)),
+    "score": (np.float32, ()),
+    "track": (np.int64, ()),
+    "origin": (np.uint8, ()),
+    "accepted": (np.bool_, ()),
+    "points": (np.float32, (len(skeleton.NAMES), 3)),
+    "head": (np.float32, (4,)),
+    "head_score": (np.float32, ()),
+    "key": (np.bool_, ()),
+    "rank": (np.int64, ()),
+    "to_frame": (np.int64, ()),
+    "to_rank": (np.int64, ()),
+    "state": (np.float64, (2, 4)),
+    "covariance": (np.float64, (2, 2)),
+    "shape": (np.uint8, ()),
+    "doubtful": (np.bool_, ()),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows about frames. `frame` counts from 0; `time` is in seconds since the first frame."""
+
+    frame: np.ndarray
+    time: np.ndarray
+
+    def __post_init__(self) -> None:
+        rows = len(self.frame)
+        for name, values in self.columns().items():
+            dtype, shape = _COLUMNS[name]
+            object.__setattr__(self, name, np.asarray(values, dtype).reshape(rows, *shape))
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, rows: Any) -> Self:
+        """The rows picked by a mask, a slice or a list of indices."""
+        return type(self)(**{name: values[rows] for name, values in self.columns().items()})
+
+    def groups(self, column: str) -> Iterator[tuple[int, Self]]:
+        """Each value of an integer column, in rising order, with its rows."""
+        keys = getattr(self, column)
+        for key in np.unique(keys):
+            yield int(key), self[keys == key]
+
+    def interpolated(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """`values`, one for each of these rows in order of time, at other times."""
+        columns = values.reshape(len(self), -1).T
+        result = np.stack([np.interp(times, self.time, column) for column in columns], axis=-1)
+        return result.reshape(len(times), *values.shape[1:])
+
+    @classmethod
+    def of(cls, columns: Mapping[str, np.ndarray]) -> Self:
+        """From these columns and perhaps others, which are left out."""
+        return cls(**{field.name: columns[field.name] for field in fields(cls)})
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(**{field.name: np.empty(0) for field in fields(cls)})
+
+    @classmethod
+    def join(cls, tables: Iterable[Self]) -> Self:
+        parts = [table.columns() for table in (cls.empty(), *tables)]
+        return cls(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+@dataclass(frozen=True)
+class Frames(Table):
+    """A row for every frame. `key`: whether the networks look at it."""
+
+    key: np.ndarray
+
+
+@dataclass(frozen=True)
+class Detections(Table):
+    """Bodies or heads. `box`: (x1, y1, x2, y2) in pixels of the upright frame. `score`: 0 to 1."""
+
+    box: np.ndarray
+    score: np.ndarray
+
+    @staticmethod
+    def at(frame: int, time: float, box: np.ndarray, score: np.ndarray) -> "Detections":
+        return Detections(np.full(len(box), frame), np.full(len(box), time), box, score)
+
+
+@dataclass(frozen=True)
+class Links(Table):
+    """For each detection, the one that a tracking pass met before it on the same track.
+
+    A detection is known by its frame and its rank, which is its place among that frame's rows.
+    """
+
+    to_frame: np.ndarray
+    to_rank: np.ndarray
+
+    NONE: ClassVar = -1
+
+
+@dataclass(frozen=True)
+class Tracklets(Table):
+    """The tracks alive in a pass: each one's latest detection, and its Kalman filter there."""
+
+    rank: np.ndarray
+    state: np.ndarray
+    covariance: np.ndarray
+
+
+class Origin:
+    """Why a tracked box is there."""
+
+    DETECTED = 0  # a high score
+    WEAK = 1  # a low score, which counts only if a track vouches for it
+    FILLED = 2  # no detection: placed between its neighbours in time
+
+
+@dataclass(frozen=True)
+class Tracks(Detections):
+    """Boxes joined through time.
+
+    `track`: an id from 1, unique in its camera; 0 for a weak box that joined nothing. `origin`: an
+    `Origin`. `accepted`: false for a box judged false or a duplicate, which is still searched for
+    a head.
+    """
+
+    track: np.ndarray
+    origin: np.ndarray
+    accepted: np.ndarray
+
+
+@dataclass(frozen=True)
+class Poses(Tracks):
+    """Tracked bodies after a close look.
+
+    `points`: (x, y, score) for each of `skeleton.NAMES`. `head`: the box of this body's head,
+    a best guess where `head_score` is low.
+    """
+
+    points: np.ndarray
+    head: np.ndarray
+    head_score: np.ndarray
+
+
+class Shape:
+    OVAL = 0
+    RECTANGLE = 1
+
+
+@dataclass(frozen=True)
+class Covers(Table):
+    """What to paint: a `Shape` that fills `box`, which may reach outside the frame.
+
+    `doubtful`: larger than the region asked for, because that could not be placed.
+    """
+
+    box: np.ndarray
+    shape: np.ndarray
+    doubtful: np.ndarray
