@@ -1,0 +1,40 @@
+"""A camera's frames, whichever way they are stored."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from orveil.core.files import sha256_of_all
+from orveil.core.planes import Painter
+from orveil.core.records import Camera
+from orveil.media import decoding, encoding
+from orveil.media.pictures import Pictures
+from orveil.media.protocols import Footage
+
+
+class _Video:
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+
+    def files(self) -> list[Path]:
+        return [self._camera.path]
+
+    def output_names(self) -> list[str]:
+        return [self._camera.output]
+
+    def stated_length(self) -> float | None:
+        return decoding.stated_length(self._camera.path, self._camera.stream)
+
+    def frames(self) -> Iterator[decoding.VideoFrame]:
+        return decoding.frames(self._camera.path, self._camera.stream)
+
+    def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
+        encoding.write(self._camera, folder / self._camera.output, paint, ink, keep_audio)
+
+
+def footage_of(camera: Camera) -> Footage:
+    return _Video(camera) if camera.kind == "video" else Pictures(camera)
+
+
+def fingerprint(camera: Camera) -> str:
+    """Of every byte: covers planned for other footage would leave faces clear."""
+    return sha256_of_all(footage_of(camera).files())

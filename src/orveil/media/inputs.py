@@ -1,0 +1,129 @@
+"""Turns the paths that the user gave into cameras, or says what is wrong with them."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from orveil.core.errors import InputError
+from orveil.core.records import Camera
+from orveil.core.settings import Timing
+from orveil.media import decoding, pictures
+
+log = logging.getLogger("orveil")
+
+_NAMED_STRAYS = 5
+
+
+def cameras(paths: Sequence[Path], timing: Timing) -> list[Camera]:
+    """The cameras of one recording."""
+    found = _named_apart([c for path in _checked(paths) for c in _cameras_in(path, timing.fps)])
+    names = [camera.name for camera in found]
+    if unknown := sorted(timing.offsets.keys() - names):
+        raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {names}.")
+    return [c.model_copy(update={"offset": timing.offsets.get(c.name, 0.0)}) for c in found]
+
+
+def stills(paths: Sequence[Path]) -> list[Camera]:
+    """Unrelated pictures, each as a camera with one frame."""
+    files = [file for p in _checked(paths) for file in (_pictures_in(p) if p.is_dir() else [p])]
+    found = []
+    for file in _checked(files):
+        if file.suffix.lower() not in pictures.SUFFIXES:
+            kinds = ", ".join(sorted(pictures.SUFFIXES))
+            raise InputError(f"{file}: not a picture ({kinds}). For video, use `orveil anonymize`.")
+        height, width, _ = pictures.read(file).shape
+        found.append(
+            Camera(
+                name=file.stem, kind="picture", path=file, output=file.name, width=width,
+                height=height,
+            )
+        )  # fmt: skip
+    return _named_apart(found)
+
+
+def _checked(paths: Sequence[Path]) -> list[Path]:
+    if not paths:
+        raise InputError("No input. Give at least one file or folder.")
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder. Check the path.")
+        if not (path.is_dir() or path.is_file()):
+            raise InputError(f"{path}: not a plain file or a folder. Save it to a file first.")
+        if path.is_file() and not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty. Copy it again.")
+    # A link keeps its own name, since that is the camera's.
+    return list(
+        dict.fromkeys(
+            p.parent.resolve() / p.name if p.stem.strip(".") else p.resolve() for p in paths
+        )
+    )
+
+
+def _cameras_in(path: Path, fps: float | None) -> Iterator[Camera]:
+    if path.is_dir():
+        height, width, _ = pictures.read(_pictures_in(path)[0]).shape
+        yield Camera(
+            name=path.name, kind="folder", path=path, output=path.name, width=width, height=height,
+            fps=fps,
+        )  # fmt: skip
+        return
+    if path.suffix.lower() in pictures.SUFFIXES:
+        raise InputError(
+            f"{path}: a picture, not a video. Give its folder, or use `orveil images`."
+        )
+    streams = decoding.tracks(path)
+    for number, stream in enumerate(streams, 1):
+        name = path.stem if len(streams) == 1 else f"{path.stem}-track{number}"
+        height, width, _ = next(decoding.frames(path, stream)).rgb().shape
+        yield Camera(
+            name=name, kind="video", path=path, output=f"{name}.mp4", width=width, height=height,
+            stream=stream,
+        )  # fmt: skip
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    found, strays = pictures.listed(folder)
+    if not found:
+        raise InputError(
+            f"{folder}: holds no pictures. Give a folder of them, or name video files."
+        )
+    if strays:
+        more = f" and {len(strays) - _NAMED_STRAYS} more" if len(strays) > _NAMED_STRAYS else ""
+        names = ", ".join(stray.name for stray in strays[:_NAMED_STRAYS])
+        log.warning("%s: skipped what is not a picture: %s%s.", folder, names, more)
+    return found
+
+
+def _named_apart(found: list[Camera]) -> list[Camera]:
+    """Numbers the repeats. A parent folder's name could be a patient's, so it is not used."""
+    names = _numbered([(camera.name, "") for camera in found], set())
+    outputs = _numbered(
+        [
+            (name, "" if c.kind == "folder" else ".mp4")
+            if c.kind != "picture"
+            else (c.name, c.path.suffix)
+            for c, name in zip(found, names, strict=True)
+        ],
+        {"report.json"},
+    )
+    for camera, output in zip(found, outputs, strict=True):
+        if output != camera.output:
+            log.warning("%s: its name is taken, so it is written as %s.", camera.path, output)
+    return [
+        camera.model_copy(update={"name": name, "output": output})
+        for camera, name, output in zip(found, names, outputs, strict=True)
+    ]
+
+
+def _numbered(wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
+    # Without regard to case, as Windows and macOS compare names.
+    asked_for = {(stem + suffix).casefold() for stem, suffix in wanted}
+    names = []
+    for stem, suffix in wanted:
+        name, number = stem + suffix, 1
+        while name.casefold() in taken or (number > 1 and name.casefold() in asked_for):
+            number += 1
+            name = f"{stem}-{number}{suffix}"
+        taken.add(name.casefold())
+        names.append(name)
+    return names

@@ -1,0 +1,116 @@
+"""Single pictures, and folders of numbered pictures."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from orveil.core.errors import InputError
+from orveil.core.planes import Painter, Plane
+from orveil.core.records import Camera
+
+SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+
+# Without a stated rate, pictures are taken to be one keyframe apart.
+_ASSUMED_FPS = 5.0
+
+
+def listed(folder: Path) -> tuple[list[Path], list[Path]]:
+    """A folder's pictures, with 2.jpg before 10.jpg, and everything else in it."""
+    entries = sorted(folder.iterdir(), key=_natural_order)
+    return [p for p in entries if _is_picture(p)], [p for p in entries if not _is_picture(p)]
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", path.stem.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], path.name
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            # A phone's JPEG may carry a second picture (depth, preview), which is rightly dropped.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                raise InputError(f"{path}: holds several pictures. Save each in its own file.")
+            yield ImageOps.exif_transpose(image)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: not a readable picture. Replace or remove it.") from error
+
+
+def read(path: Path) -> np.ndarray:
+    """Upright 8-bit RGB. Transparent parts become white, so nothing can hide under them."""
+    with _opened(path) as image:
+        if image.mode.startswith(("I", "F")):
+            # Sensors often fill only 10 or 12 of the 16 bits.
+            values = np.asarray(image, np.float32)
+            top = 2.0 ** np.ceil(np.log2(max(values.max(), 1.0)))
+            image = Image.fromarray((values * (256 / top)).clip(0, 255).astype(np.uint8))
+        if image.has_transparency_data:
+            white = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(white, image.convert("RGBA"))
+        return np.array(image.convert("RGB"))
+
+
+def write(path: Path, rgb: np.ndarray) -> None:
+    lossy = path.suffix.lower() in {".jpg", ".jpeg", ".webp"}
+    Image.fromarray(rgb).save(path, **({"quality": 95, "subsampling": 0} if lossy else {}))
+
+
+@dataclass(frozen=True)
+class _Picture:
+    path: Path
+    time: float
+    camera: Camera
+    damaged: bool = False
+
+    def rgb(self) -> np.ndarray:
+        rgb = read(self.path)
+        if rgb.shape[:2] != (self.camera.height, self.camera.width):
+            raise InputError(
+                f"{self.path}: not the size of the folder's first picture. "
+                "For unrelated pictures, use `orveil images`."
+            )
+        return rgb
+
+    def grey(self, width: int, height: int) -> np.ndarray:
+        grey = cv2.cvtColor(self.rgb(), cv2.COLOR_RGB2GRAY)
+        return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
+
+
+class Pictures:
+    def __init__(self, camera: Camera) -> None:
+        self._camera = camera
+        self._files = listed(camera.path)[0] if camera.kind == "folder" else [camera.path]
+        self._fps = camera.fps or _ASSUMED_FPS
+
+    def files(self) -> list[Path]:
+        return self._files
+
+    def output_names(self) -> list[str]:
+        if self._camera.kind == "picture":
+            return [self._camera.output]
+        return [f"{self._camera.output}/{path.name}" for path in self._files]
+
+    def stated_length(self) -> float:
+        return len(self._files) / self._fps
+
+    def frames(self) -> Iterator[_Picture]:
+        for number, path in enumerate(self._files):
+            yield _Picture(path, number / self._fps, self._camera)
+
+    def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
+        for picture, name in zip(self.frames(), self.output_names(), strict=True):
+            rgb = picture.rgb()
+            paint([Plane(rgb, 1, ink)])
+            (folder / name).parent.mkdir(exist_ok=True)
+            write(folder / name, rgb)
