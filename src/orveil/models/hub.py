@@ -1,0 +1,73 @@
+"""Finds a model's files: in a prepared folder, in the local cache, or on Hugging Face."""
+
+import os
+from pathlib import Path
+
+from orveil.core.errors import OrveilError
+from orveil.models.catalogue import Model
+
+FOLDER_VARIABLE = "ORVEIL_MODELS"
+
+FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]  # never a pickle
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+class UnavailableError(OrveilError):
+    """The model is not on this machine and could not be downloaded."""
+
+
+def on_disk(model: Model) -> Path | None:
+    """The model's folder, if finding it needs no network."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if prepared := os.environ.get(FOLDER_VARIABLE):
+        folder = Path(prepared) / _folder_name(model)
+    elif isinstance(
+        cached := try_to_load_from_cache(model.source, FILES[0], revision=model.revision), str
+    ):
+        folder = Path(cached).parent
+    else:
+        return None
+    return folder if all((folder / name).is_file() for name in FILES) else None
+
+
+def locate(model: Model) -> Path:
+    if folder := on_disk(model):
+        return folder
+    if prepared := os.environ.get(FOLDER_VARIABLE):
+        raise UnavailableError(
+            f"{prepared} ({FOLDER_VARIABLE}) does not hold {model.source}. "
+            "Fill it with `orveil models --fetch DIR` on a machine with a network."
+        )
+    return download(model)
+
+
+def download(model: Model, prepared: Path | None = None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        folder = Path(
+            snapshot_download(
+                model.source,
+                revision=model.revision,
+                allow_patterns=FILES,
+                local_dir=prepared / _folder_name(model) if prepared else None,
+            )
+        )
+    except Exception as error:  # the hub client passes on its HTTP library's errors as they are
+        raise _unavailable(model, type(error).__name__) from error
+    if missing := [name for name in FILES if not (folder / name).is_file()]:
+        raise _unavailable(model, f"no {missing[0]}")
+    return folder
+
+
+def _unavailable(model: Model, reason: str) -> UnavailableError:
+    return UnavailableError(
+        f"Could not download {model.source} ({reason}). Run `orveil models --fetch DIR` on a "
+        f"machine that can, copy DIR here and set {FOLDER_VARIABLE}=DIR."
+    )
+
+
+def _folder_name(model: Model) -> str:
+    return model.source.replace("/", "--")

@@ -1,0 +1,1 @@
+"""Reproduces the weights that orveil ships. See README.md in this folder."""
