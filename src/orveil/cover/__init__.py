@@ -1,0 +1,1 @@
+"""From poses and heads to regions, and from regions to pixels."""

@@ -1,0 +1,74 @@
+"""Carries a region from its keyframes to every frame, steady and grown by its uncertainty."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.tables import Covers, Frames, Origin, Tracks
+
+_LINGER = 0.3  # seconds that a cover comes before its track and stays after it
+_GROWTH = 0.9  # of a cover's size, for each second without a sighting
+_LONE_GROWTH = 2.0  # the same for a single sighting, whose motion is unknown
+_MOST_UNSEEN = 0.5  # seconds, after which a cover grows no more
+_SWERVE = 0.2  # of the way between two keyframes: how far a path may bend
+
+
+def carried(marks: Tracks, keyframes: Frames, frames: Frames, shape: int, doubtful: bool) -> Covers:
+    """Covers on `frames` that contain each mark's box at its keyframe."""
+    parts = []
+    for run in _runs(marks, keyframes):
+        start, end = _reach(run, keyframes)
+        within = frames[(frames.time > start) & (frames.time < end)]
+        if count := len(within):
+            box = _path(run, within.time)
+            parts.append(
+                Covers(within.frame, within.time, box, *np.tile([[shape], [doubtful]], count))
+            )
+    return Covers.join(parts)
+
+
+def _runs(marks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
+    """A track's marks on consecutive keyframes. A mark with no track is a run of its own."""
+    for track, rows in marks.groups("track"):
+        apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) != 1
+        for indices in np.split(np.arange(len(rows)), np.flatnonzero(apart | (track == 0)) + 1):
+            yield rows[indices]
+
+
+def _reach(run: Tracks, keyframes: Frames) -> tuple[float, float]:
+    """At least as far as the keyframes on either side: no frame between was looked at."""
+    first, last = np.searchsorted(keyframes.frame, run.frame[[0, -1]])
+    before, after = keyframes.time[[max(first - 1, 0), min(last + 1, len(keyframes) - 1)]]
+    return min(before, run.time[0] - _LINGER), max(after, run.time[-1] + _LINGER)
+
+
+def _path(run: Tracks, times: np.ndarray) -> np.ndarray:
+    centre, size = boxes.centres(run.box), _steady_sizes(run)
+    place, extent = run.interpolated(centre, times), run.interpolated(size, times)
+
+    beyond = (times - times.clip(run.time[0], run.time[-1])).clip(-_MOST_UNSEEN, _MOST_UNSEEN)
+    drift = np.where(beyond[:, None] < 0, _velocity(run[:3]), _velocity(run[-3:])) * beyond[:, None]
+    growth = 1 + np.abs(beyond[:, None]) * (_GROWTH if len(run) > 1 else _LONE_GROWTH)
+    # It may have gone on or have stopped, so the cover spans both.
+    return boxes.around(place + drift / 2, extent * growth + np.abs(drift))
+
+
+def _steady_sizes(run: Tracks) -> np.ndarray:
+    size = boxes.sizes(run.box)
+    seen = run.time[run.origin != Origin.FILLED]
+    unseen = np.abs(run.time[:, None] - seen).min(axis=1, initial=_MOST_UNSEEN)
+    steps = np.pad(np.abs(np.diff(boxes.centres(run.box), axis=0)), ((1, 1), (0, 0)))
+    size = size * (1 + _GROWTH * unseen[:, None]) + _SWERVE * np.maximum(steps[1:], steps[:-1])
+    # The mean of the neighbourhood's peaks is smooth, and never less than the size itself.
+    return _with_neighbours(_with_neighbours(size).max(axis=0)).mean(axis=0)
+
+
+def _with_neighbours(values: np.ndarray) -> np.ndarray:
+    padded = np.pad(values, ((1, 1), (0, 0)), mode="edge")
+    return np.stack([padded[:-2], values, padded[2:]])
+
+
+def _velocity(run: Tracks) -> np.ndarray:
+    first, last = boxes.centres(run.box[[0, -1]])
+    return (last - first) / max(run.time[-1] - run.time[0], 0.1)

@@ -1,0 +1,102 @@
+"""The box that hides each region of one person at one keyframe, margins included."""
+
+import numpy as np
+
+from orveil.core import boxes, skeleton
+
+_HEAD_MARGIN = 1.22
+_BODY_MARGIN = 1.12
+_SLACK = 3.0  # px, for rounding and for colour that video stores at half size
+_TRUSTED_POINT = 0.6
+_AT_EDGE = 0.15  # of a head's size
+
+
+def head(box: np.ndarray, width: int, height: int) -> np.ndarray:
+    """For (n, 4) heads. One that the frame cuts is drawn whole, or its oval would miss corners."""
+    size = boxes.sizes(box)
+    whole = size.max(axis=-1, keepdims=True)
+    hidden = np.maximum(whole - size, 0.4 * size)
+    low, high = box[:, :2], box[:, 2:]
+    low = np.where(low < _AT_EDGE * size, low - hidden, low)
+    high = np.where(high > (width, height) - _AT_EDGE * size, high + hidden, high)
+    return boxes.around((low + high) / 2, high - low + size * (_HEAD_MARGIN - 1) + _SLACK)
+
+
+def unsure_head(body: np.ndarray, guess: np.ndarray) -> np.ndarray:
+    """A larger cover, for a body whose head was not found: around the best guess."""
+    shorter, longer = np.sort(boxes.sizes(body))
+    side = np.clip(1.6 * boxes.sizes(guess).max(), min(0.27 * longer, 0.9 * shorter), 0.9 * longer)
+    return boxes.around(boxes.centres(guess), side + _SLACK)
+
+
+def top_of_body(body: np.ndarray) -> np.ndarray:
+    """Where the head of an upright person is."""
+    width, height = boxes.sizes(body)
+    size = np.array([min(width, 0.45 * height), 0.3 * height])
+    return boxes.around(np.array([boxes.centres(body)[0], body[1] + 0.1 * height]), size + _SLACK)
+
+
+def head_is_placed(points: np.ndarray) -> bool:
+    return bool(points[skeleton.HEAD_CENTRE, 2] >= _TRUSTED_POINT)
+
+
+def has_face(points: np.ndarray, head_box: np.ndarray) -> bool:
+    """Whether both eyes and the chin are sure, lie on this head and are apart like a face's."""
+    marks = points[[*skeleton.EYES, skeleton.CHIN]]
+    drop = np.linalg.norm(marks[2, :2] - marks[:2, :2].mean(axis=0)) / boxes.sizes(head_box).max()
+    return bool(
+        (marks[:, 2] >= _TRUSTED_POINT).all()
+        and boxes.holds(boxes.grown(head_box, 1.25), marks[:, :2]).all()
+        and 0.25 <= drop <= 0.75
+    )
+
+
+def face(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
+    """From the hairline to under the chin, and from cheek to cheek."""
+    eyes, chin = points[skeleton.EYES, :2].mean(axis=0), points[skeleton.CHIN, :2]
+    down = chin - eyes
+    sideways = np.array([down[1], -down[0]])
+    # A turned face shows its cheek on the side of the head's centre.
+    middle = (eyes + 0.25 * down + boxes.centres(head_box)) / 2
+    outline = [eyes - 0.6 * down, chin, middle + 0.7 * sideways, middle - 0.7 * sideways]
+    box = boxes.bounds(np.array([*outline, *points[skeleton.EYES, :2]]))
+    margin = 0.17 * boxes.sizes(head_box).max()
+    return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
+
+
+def eyes(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
+    """Both eyes with their brows."""
+    box = boxes.bounds(points[skeleton.EYES, :2])
+    margin = 0.36 * boxes.sizes(head_box).max()
+    return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
+
+
+def body(box: np.ndarray) -> np.ndarray:
+    return boxes.around(boxes.centres(box), boxes.sizes(box) * _BODY_MARGIN + _SLACK)
+
+
+def has_trunk(points: np.ndarray) -> bool:
+    sure = points[:, 2] >= _TRUSTED_POINT
+    return bool(sure[skeleton.SHOULDERS].any() and sure[skeleton.HIPS].any())
+
+
+def half_body(box: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The body's box, less the end that lies beyond the hips."""
+    sure = points[:, 2] >= _TRUSTED_POINT
+    shoulders, hips = (
+        points[pair][sure[pair], :2].mean(axis=0) for pair in (skeleton.SHOULDERS, skeleton.HIPS)
+    )
+    upper = [skeleton.HEAD_CENTRE, *skeleton.SHOULDERS, *skeleton.ELBOWS, *skeleton.HIPS]
+    reach = boxes.bounds(points[upper][sure[upper], :2])
+    axis = int(np.abs(hips - shoulders).argmax())
+    beyond = 0.2 * (hips - shoulders)[axis]
+    side = axis + 2 * int(beyond > 0)
+    half = body(box)
+    half[side] = np.clip(reach[side] + beyond, half[axis], half[axis + 2])
+    return half
+
+
+def body_under(head_box: np.ndarray, heads_long: float) -> np.ndarray:
+    """For (n, 4) heads with no body: where an upright one would be."""
+    size = boxes.sizes(head_box).max(axis=-1, keepdims=True)
+    return np.tile(boxes.centres(head_box), 2) + size * (-1.5, -0.7, 1.5, heads_long - 0.5)

@@ -1,0 +1,32 @@
+"""Joins what the two witnesses say of heads: the whole frame's, and the close looks'."""
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.tables import LOW_SCORE, Detections, Poses
+
+_SAME_HEAD = 0.35  # IoU
+_WITHIN = 0.85  # a sighting that sticks out further keeps a cover of its own
+
+
+def joined(*witnesses: Detections) -> Detections:
+    """One row for each head in each frame. Two sightings count for more than either."""
+    parts = []
+    for frame, seen in Detections.join(witnesses).groups("frame"):
+        seen = seen[np.argsort(-seen.score, kind="stable")]
+        while len(seen):
+            best = seen.box[:1]
+            same = boxes.iou(seen.box, best)[:, 0] >= _SAME_HEAD
+            box = np.average(seen.box[same], axis=0, weights=seen.score[same] ** 2)[None]
+            score = 1 - np.prod(1 - seen.score[same][:2], keepdims=True)
+            parts.append(Detections.at(frame, seen.time[0], box, score))
+            same &= boxes.share_inside(seen.box, boxes.grown(box, 1.2))[:, 0] >= _WITHIN
+            same[0] = True
+            seen = seen[~same]
+    return Detections.join(parts)
+
+
+def vouched_for(poses: Poses, score: float) -> Detections:
+    """Weak heads on tracked bodies, raised to `score`: each makes the other likely."""
+    weak = poses[(poses.track > 0) & (poses.head_score >= LOW_SCORE) & (poses.head_score < score)]
+    return Detections(weak.frame, weak.time, weak.head, np.full(len(weak), score))
