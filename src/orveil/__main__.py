@@ -1,0 +1,3 @@
+from orveil.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""The front door for Python programs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from orveil.core.progress import Progress
+from orveil.core.settings import Timing, checked
+
+_Path = str | PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a run made.
+
+    `cameras`: each camera's covered video or picture folder, by name. `report`: `report.json`.
+    `work`: the work folder, which is sensitive. `notices`: what to know before any release.
+    """
+
+    cameras: Mapping[str, Path]
+    report: Path
+    work: Path
+    notices: tuple[str, ...]
+
+
+def anonymize(
+    cameras: _Path | Iterable[_Path],
+    output: _Path,
+    *,
+    region: str = "head",
+    style: str = "fill",
+    color: str = "#000000",
+    work: _Path | None = None,
+    device: str | None = None,
+    detector: _Path | None = None,
+    pose: _Path | None = None,
+    fps: float | None = None,
+    offsets: Mapping[str, float] | None = None,
+    keep_audio: bool = False,
+    every_frame: bool = False,
+    smallest_head: float | None = None,
+) -> Result:
+    """Covers the people in one recording, given as video files or folders of numbered pictures.
+
+    The options are those of `orveil anonymize`. Raises `InputError` for a bad path or option,
+    `OSError` if the disk fails, and `OrveilError` otherwise. A second call goes on where the
+    first stopped.
+    """
+    choices = dict(locals())
+    from orveil.media import inputs  # here, so that `import orveil` is quick
+    from orveil.pipeline import runs
+    from orveil.release.report import NAME
+
+    job = runs.Job.of(choices)
+    paths = [cameras] if isinstance(cameras, str | PathLike) else cameras
+    found = inputs.cameras([Path(p) for p in paths], checked(Timing, fps=fps, offsets=offsets))
+    report = runs.run(found, job, Progress())
+    return Result(
+        cameras={camera.name: job.output / camera.output for camera in report.cameras},
+        report=job.output / NAME,
+        work=job.work,
+        notices=tuple(report.notices),
+    )

@@ -1,0 +1,20 @@
+"""The command line. It only parses and prints."""
+
+import sys
+
+from orveil.cli import terminal
+from orveil.cli.commands import app
+from orveil.core.errors import InputError, OrveilError
+
+
+def main() -> None:
+    terminal.show_notices()
+    try:
+        app(prog_name="orveil")
+    except OrveilError as error:
+        terminal.fail(str(error))
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        terminal.fail(f"{place}{error.strerror or error}. Mend that and run the command again.")
+        sys.exit(1)

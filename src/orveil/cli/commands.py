@@ -1,0 +1,169 @@
+"""The commands. Their names, flags and outputs are a contract."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from orveil import demo as demo_footage
+from orveil.cli import model_list, options, terminal
+from orveil.core.records import Camera
+from orveil.core.settings import Look, checked
+from orveil.media import inputs
+from orveil.pipeline import exporting, runs
+from orveil.release.report import Report
+from orveil.work import folder
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+_WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
+
+
+class _Format(StrEnum):
+    MOT = "mot"
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"orveil {version('orveil')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _orveil(
+    _: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Hides every face in video from several fixed cameras."""
+
+
+@app.command()
+def anonymize(
+    cameras: Annotated[
+        list[Path], Argument(metavar="CAMERA...", help="Videos, or folders of numbered pictures.")
+    ],
+    output: options.Output,
+    region: options.Region = None,
+    style: options.Style = None,
+    color: options.Color = None,
+    work: options.Work = None,
+    device: options.Device = None,
+    detector: options.Detector = None,
+    pose: options.Pose = None,
+    fps: options.Fps = None,
+    offset: options.Offset = None,
+    keep_audio: options.KeepAudio = False,
+    every_frame: options.EveryFrame = False,
+    smallest_head: options.SmallestHead = None,
+) -> None:
+    """Cover the people in one recording, from one or more cameras."""
+    job = runs.Job.of(locals())
+    _run(inputs.cameras(cameras, options.timing(fps, offset)), job)
+
+
+@app.command()
+def images(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Pictures, or folders of them.")],
+    output: options.Output,
+    region: options.Region = None,
+    style: options.Style = None,
+    color: options.Color = None,
+    work: options.Work = None,
+    device: options.Device = None,
+    detector: options.Detector = None,
+    pose: options.Pose = None,
+    smallest_head: options.SmallestHead = None,
+) -> None:
+    """Cover the people in unrelated pictures."""
+    job = runs.Job.of(locals())
+    _run(inputs.stills(paths), job)
+
+
+@app.command()
+def demo(
+    output: options.Output = Path("orveil-demo"),
+    region: options.Region = None,
+    style: options.Style = None,
+    color: options.Color = None,
+    work: options.Work = None,
+    device: options.Device = None,
+    detector: options.Detector = None,
+    pose: options.Pose = None,
+    offset: options.Offset = None,
+    keep_audio: options.KeepAudio = False,
+    every_frame: options.EveryFrame = False,
+    smallest_head: options.SmallestHead = None,
+) -> None:
+    """Download real four-camera footage and anonymize it."""
+    job = runs.Job.of(locals())
+    videos = demo_footage.footage()
+    report = _run(inputs.cameras(videos, options.timing(None, offset)), job)
+    picture = Path(f"{output.resolve()}-before-after.jpg")
+    demo_footage.compare(videos, [output / camera.output for camera in report.cameras], picture)
+    print(f"Before and after: {picture}")
+
+
+@app.command()
+def render(
+    work: _WorkFolder,
+    output: options.Output,
+    region: options.Region = None,
+    style: options.Style = None,
+    color: options.Color = None,
+    keep_audio: options.KeepAudio = False,
+) -> None:
+    """Paint again, running no model. Region, style and colour stay as they were unless stated."""
+    changes = checked(Look, region=region, style=style, color=color).model_dump(exclude_unset=True)
+    with terminal.progress() as progress:
+        report = runs.repaint(work, output, changes, keep_audio, progress)
+    _summarize(report, output, work)
+
+
+@app.command()
+def export(
+    work: _WorkFolder,
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    _: Annotated[_Format, Option("--format", case_sensitive=False)] = _Format.MOT,
+) -> None:
+    """Write the bodies found, with their ids: DIR/<name>.txt for each camera."""
+    with folder.opened(work) as opened:
+        exporting.export_mot(opened, output)
+    print(f"Wrote the bodies to {output}")
+
+
+@app.command()
+def models(
+    fetch: Annotated[
+        Path | None, Option(metavar="DIR", help="Fill a folder for a machine with no network.")
+    ] = None,
+) -> None:
+    """List the models, their licences and the devices."""
+    if fetch:
+        model_list.fetch(fetch)
+    else:
+        model_list.show()
+
+
+def _run(cameras: Sequence[Camera], job: runs.Job) -> Report:
+    with terminal.progress() as progress:
+        report = runs.run(cameras, job, progress)
+    _summarize(report, job.output, job.work)
+    return report
+
+
+def _summarize(report: Report, output: Path, work: Path) -> None:
+    frames = sum(camera.frames for camera in report.cameras)
+    covered = sum(camera.frames_covered for camera in report.cameras)
+    print(f"Wrote {output}: covers in {covered} of {frames} frames. Watch it before you share it.")
+    print(f"Keep {work} private: it says where every person is.")

@@ -1,0 +1,37 @@
+"""What `orveil models` prints and fetches."""
+
+import logging
+from pathlib import Path
+
+from rich.console import Console
+from rich.table import Column, Table
+
+from orveil.models import catalogue, hub
+
+log = logging.getLogger("orveil")
+
+
+def show() -> None:
+    from orveil.models import devices  # importing PyTorch takes seconds
+
+    headings = ("Name", "Finds", "Source", "Revision", "Licence", "Here")
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
+    for model in (*catalogue.FROM_HUB, *catalogue.BUILT_IN):
+        here = "yes" if model in catalogue.BUILT_IN or hub.on_disk(model) else "no"
+        table.add_row(model.name, model.role, model.source, model.revision[:8], model.licence, here)
+    Console(width=110).print(table)
+    print(f"\nDevices, the default first: {', '.join(devices.present())}")
+
+
+def fetch(folder: Path) -> None:
+    hub.download(catalogue.DINOV2, folder)
+    failures = []
+    for model in catalogue.DETECTORS:
+        try:
+            hub.download(model, folder)
+        except hub.UnavailableError as error:
+            log.warning("The detector %s is not available, and is left out.", model.name)
+            failures.append(error)
+    if len(failures) == len(catalogue.DETECTORS):
+        raise failures[-1]
+    print(f"Copy {folder} to the other machine, and set {hub.FOLDER_VARIABLE} to its path there.")

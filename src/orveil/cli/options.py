@@ -1,0 +1,62 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from orveil.core import settings
+from orveil.core.errors import InputError
+
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="OUT", help="The folder for the covered files.")
+]
+Region = Annotated[
+    settings.Region | None,
+    Option(case_sensitive=False, help="What to cover: the head, unless stated."),
+]
+Style = Annotated[
+    settings.Style | None,
+    Option(case_sensitive=False, help="How: fill, unless stated. The others can be partly undone."),
+]
+Color = Annotated[str | None, Option(metavar="#RRGGBB", help="The fill: black, unless stated.")]
+Work = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="The work folder, which is sensitive.", show_default="OUT.work"),
+]
+Device = Annotated[
+    str | None, Option(metavar="NAME", help="cpu, cuda or mps.", show_default="the best present")
+]
+Detector = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Finds bodies: a name from `orveil models`, a hub id or a folder."),
+]
+Pose = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Finds keypoints: a name from `orveil models`, or a weights file."),
+]
+Fps = Annotated[
+    float | None,
+    Option(metavar="N", help="The rate of picture folders. Without it each picture is a keyframe."),
+]
+Offset = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=SECONDS", help="When this camera starts, on the cameras' shared clock."),
+]
+KeepAudio = Annotated[bool, Option("--keep-audio", help="Keep the sound. Voices are not hidden.")]
+EveryFrame = Annotated[
+    bool, Option("--every-frame", help="Run the networks on all frames, not only on keyframes.")
+]
+SmallestHead = Annotated[
+    float | None,
+    Option(metavar="PX", help="Search large frames for heads this small (10 or more). Slower."),
+]
+
+
+def timing(fps: float | None, offsets: list[str] | None) -> settings.Timing:
+    pairs = [offset.rpartition("=") for offset in offsets or []]
+    for name, equals, seconds in pairs:
+        if not name:
+            raise InputError(f"Bad offset {equals + seconds!r}: write it as NAME=SECONDS.")
+    seconds_of = {name: seconds for name, _, seconds in pairs}
+    return settings.checked(settings.Timing, fps=fps, offsets=seconds_of)

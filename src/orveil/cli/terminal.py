@@ -1,0 +1,74 @@
+"""Progress, notices and errors, all on standard error. Names are printed as plain text."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+from orveil.core.progress import Progress
+
+_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+def fail(message: str) -> None:
+    _console.print(f"Error: {_printable(message)}", style="red")
+
+
+def _printable(text: str) -> str:
+    """A file's name may hold line breaks or a terminal's control codes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _console.print(f"Notice: {_printable(record.getMessage())}", style="yellow")
+
+
+def show_notices() -> None:
+    logging.getLogger("orveil").handlers = [_Notices()]
+
+
+class _Bars(Progress):
+    def __init__(self, display: bars.Progress) -> None:
+        self._display = display
+
+    def begin(self, task: str, total: float) -> None:
+        for earlier in self._display.tasks:
+            if earlier.total and earlier.total - earlier.completed:
+                self._display.update(earlier.id, completed=earlier.total)
+        self._task = self._display.add_task(task, total=total or None, visible=bool(total))
+
+    def advance(self, units: float = 1) -> None:
+        self._display.update(self._task, advance=units, visible=True)
+
+
+class _Lines(Progress):
+    """For a log file, where nothing can be redrawn."""
+
+    def begin(self, task: str, total: float) -> None:
+        self._task, self._total, self._done = task, total, 0.0
+        self._start = self._last_line = time.monotonic()
+        if total:
+            _console.print(f"{task}...")
+
+    def advance(self, units: float = 1) -> None:
+        self._done, now = self._done + units, time.monotonic()
+        if now - self._last_line >= _SECONDS_BETWEEN_LINES and 0 < self._done < self._total:
+            share, self._last_line = self._done / self._total, now
+            left = timedelta(seconds=round((now - self._start) * (1 / share - 1)))
+            _console.print(f"{self._task}: {share:.0%}, {left} left")
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    if not _console.is_terminal:
+        yield _Lines()
+        return
+    with bars.Progress(console=_console, speed_estimate_period=300) as display:
+        yield _Bars(display)

@@ -1,0 +1,35 @@
+"""From a camera's stored results to each frame's covers. No network runs here."""
+
+from collections.abc import Iterator
+
+from orveil.core.settings import Region
+from orveil.core.tables import Covers, Detections, Frames, Poses
+from orveil.cover import witnesses
+from orveil.cover.plan import Scene, plan
+from orveil.tracking import bytetrack, merging
+from orveil.work.results import Results
+
+
+def covers_by_frame(view: Results, region: Region) -> Iterator[Covers]:
+    for chunk in range(view.timeline.chunks):
+        frames = view["frames"].read(chunk, "frames", Frames)
+        covers = plan(scene_around(view, chunk), region, frames)
+        for frame in frames.frame:
+            yield covers[covers.frame == frame]
+
+
+def scene_around(view: Results, chunk: int) -> Scene:
+    window = view.around(chunk)
+    frames = view["frames"].read(window, "frames", Frames)
+    keyframes = frames[frames.key]
+    sightings = (view[stage].read(window, "heads", Detections) for stage in ("heads", "poses"))
+    poses = view["poses"].read(window, "poses", Poses)
+    vouched = witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01)
+    heads = merging.two_way(witnesses.joined(*sightings, vouched), bytetrack.HEADS)
+    return Scene(
+        view.camera.width,
+        view.camera.height,
+        keyframes,
+        poses,
+        merging.filled(heads[heads.accepted], keyframes),
+    )

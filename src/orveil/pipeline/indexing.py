@@ -1,0 +1,67 @@
+"""Reads each camera to its end: every frame's time, the keyframes, and any damage."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from orveil.core.errors import InputError
+from orveil.core.progress import Progress
+from orveil.core.records import Camera
+from orveil.core.settings import Analysis
+from orveil.core.tables import Frames
+from orveil.media import keyframes
+from orveil.media.footage import footage_of
+from orveil.media.protocols import Decoded
+from orveil.work.results import Results, Timeline
+
+_MOST_HOURS = 240  # beyond this a timestamp is wrong, and would make a chunk for every gap
+_LENGTH_SLACK = 0.5  # seconds that a whole file's stated length may be out
+
+
+def all_keys(camera: Camera, analysis: Analysis) -> bool:
+    return analysis.every_frame or (camera.kind != "video" and camera.fps is None)
+
+
+def index(views: list[Results], analysis: Analysis, progress: Progress) -> None:
+    todo = [view for view in views if not view.complete("frames")]
+    lengths = [footage_of(view.camera).stated_length() for view in todo]
+    progress.begin("Reading", sum(length or 0 for length in lengths))
+    for view, length in zip(todo, lengths, strict=True):
+        _index(view, _marked(view.camera, analysis), length, progress)
+
+
+def _marked(camera: Camera, analysis: Analysis) -> Iterator[tuple[Decoded, bool]]:
+    frames = footage_of(camera).frames()
+    for frame, key in keyframes.mark(frames, camera.width, camera.height):
+        if frame.time > _MOST_HOURS * 3600:
+            raise InputError(f"{camera.path}: longer than {_MOST_HOURS} hours. Split it.")
+        yield frame, key or all_keys(camera, analysis)
+
+
+def _index(
+    view: Results, marked: Iterator[tuple[Decoded, bool]], stated: float | None, progress: Progress
+) -> None:
+    chunks = frames = keys = 0
+    end, longest_step = 0.0, 0.0
+    damaged_at: float | None = None
+    for chunk, group in groupby(marked, lambda pair: int(view.chunk_at(pair[0].time))):
+        time, key, damaged = np.array([(f.time, key, f.damaged) for f, key in group]).T
+        for skipped in range(chunks, chunk):
+            view["frames"].write(skipped, frames=Frames.empty())
+        if not view["frames"].has(chunk):
+            view["frames"].write(chunk, frames=Frames(frames + np.arange(len(time)), time, key))
+        if damaged.any() and damaged_at is None:
+            damaged_at = time[damaged.argmax()]
+        progress.advance(time[-1] - end)
+        longest_step = max(longest_step, np.diff(time, prepend=end).max())
+        chunks, frames, keys, end = chunk + 1, frames + len(time), keys + int(key.sum()), time[-1]
+
+    notices = []
+    if damaged_at is not None:
+        notices.append(f"The picture is damaged, first at {damaged_at:.1f} s. Check the output.")
+    if stated and view.camera.kind == "video" and stated > end + longest_step + _LENGTH_SLACK:
+        notices.append(f"The file is cut short: it states {stated:.1f} s but ends at {end:.1f} s.")
+    view.save_timeline(
+        Timeline(chunks=chunks, frames=frames, keyframes=keys, seconds=end, notices=notices)
+    )

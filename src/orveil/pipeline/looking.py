@@ -1,0 +1,80 @@
+"""The stages that show keyframes to the networks."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.errors import InputError
+from orveil.core.frame import Frame, Perception
+from orveil.core.progress import Progress
+from orveil.core.settings import Analysis
+from orveil.core.tables import Detections, Frames, Poses, Tracks
+from orveil.media.footage import footage_of
+from orveil.work.results import Results
+
+_SAME_CROP = 0.6  # IoU at which a rejected box shows nothing that another's crop does not
+
+
+def find_bodies(views: list[Results], perception: Perception, progress: Progress) -> None:
+    for view, chunk, frames in _to_do(views, "bodies", "Finding bodies", progress):
+        view["bodies"].write(chunk, bodies=Detections.join(map(perception.bodies, frames)))
+
+
+def find_heads(
+    views: list[Results], perception: Perception, analysis: Analysis, progress: Progress
+) -> None:
+    for view, chunk, frames in _to_do(views, "heads", "Finding heads", progress):
+        smallest = analysis.smallest_head_in(view.camera)
+        heads = Detections.join(perception.heads(frame, smallest) for frame in frames)
+        view["heads"].write(chunk, heads=heads)
+
+
+def read_poses(views: list[Results], perception: Perception, progress: Progress) -> None:
+    for view, chunk, frames in _to_do(views, "poses", "Looking closely", progress):
+        tracks = view["tracks"].read(chunk, "tracks", Tracks)
+        seen = [perception.look(f, _worth_a_look(tracks[tracks.frame == f.number])) for f in frames]
+        view["poses"].write(
+            chunk,
+            poses=Poses.join(poses for poses, _ in seen),
+            heads=Detections.join(heads for _, heads in seen),
+        )
+
+
+def _worth_a_look(bodies: Tracks) -> Tracks:
+    """Rejected boxes too: dropping a body must never uncover a head."""
+    wanted = bodies.accepted.copy()
+    wanted[boxes.suppress(bodies.box, bodies.score + bodies.accepted, _SAME_CROP)] = True
+    return bodies[wanted]
+
+
+def _to_do(
+    views: list[Results], stage: str, task: str, progress: Progress
+) -> Iterator[tuple[Results, int, Iterator[Frame]]]:
+    """Each chunk that `stage` lacks, with its keyframes."""
+    missing = [(view, view[stage].missing(view.timeline.chunks)) for view in views]
+    progress.begin(task, sum(len(_keys(v, chunk)) for v, chunks in missing for chunk in chunks))
+    for view, chunks in missing:
+        take = _reader(view, progress)
+        for chunk in chunks:
+            if not view[stage].has(chunk):  # a camera with the same footage may have done it
+                yield view, chunk, take(_keys(view, chunk))
+
+
+def _keys(view: Results, chunk: int) -> Frames:
+    frames = view["frames"].read(chunk, "frames", Frames)
+    return frames[frames.key]
+
+
+def _reader(view: Results, progress: Progress) -> Callable[[Frames], Iterator[Frame]]:
+    source = enumerate(footage_of(view.camera).frames())
+
+    def take(wanted: Frames) -> Iterator[Frame]:
+        for number, time in zip(wanted.frame.tolist(), wanted.time.tolist(), strict=True):
+            decoded = next((frame for at, frame in source if at == number), None)
+            if decoded is None or not np.isclose(decoded.time, time):
+                raise InputError(f"{view.camera.path}: changed while it was read. Run again.")
+            yield Frame(number, time, decoded.rgb())
+            progress.advance()
+
+    return take

@@ -1,0 +1,79 @@
+"""Whole runs, from paths and choices to a released folder."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from orveil.core.frame import Perception
+from orveil.core.progress import Progress
+from orveil.core.records import Camera
+from orveil.core.settings import Analysis, Look, checked
+from orveil.pipeline.analysis import analyse
+from orveil.pipeline.rendering import render
+from orveil.release.output import OutputFolder
+from orveil.release.report import Report
+from orveil.work import folder
+
+log = logging.getLogger("orveil")
+
+
+@dataclass(frozen=True)
+class Job:
+    """`models` is called only once the inputs are known to be good."""
+
+    output: Path
+    work: Path
+    models: Callable[[], Perception]
+    look: Look
+    analysis: Analysis
+    keep_audio: bool = False
+
+    @staticmethod
+    def of(given: Mapping[str, Any]) -> "Job":
+        """From the parameters of `orveil.anonymize` or of a command, which are named alike."""
+        output = Path(given["output"])
+        names = {key: str(given[key]) for key in ("detector", "pose", "device") if given.get(key)}
+        return Job(
+            output,
+            Path(given.get("work") or f"{output.resolve()}.work"),
+            partial(_general_models, **names),
+            checked(Look, **{name: given.get(name) for name in Look.model_fields}),
+            checked(Analysis, **{name: given.get(name) for name in Analysis.model_fields}),
+            given.get("keep_audio", False),
+        )
+
+
+def _general_models(**names: str) -> Perception:
+    from orveil.models.general import GeneralModels  # importing PyTorch takes seconds
+
+    return GeneralModels(**names)
+
+
+def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
+    OutputFolder(job.output, job.work).check(cameras)
+    with folder.opened(job.work, create=True) as work:
+        perception = job.models()
+        for notice in perception.notices:
+            log.warning(notice)
+        work.update(look=job.look)
+        analyse(work, cameras, perception, job.analysis, progress)
+        return _told(render(work, job.output, job.keep_audio, progress), perception.notices)
+
+
+def repaint(
+    path: Path, output: Path, changes: dict[str, object], keep_audio: bool, progress: Progress
+) -> Report:
+    """`changes`: what is to differ from the last render's `Look`."""
+    with folder.opened(path) as work:
+        work.update(look=work.manifest.look.model_copy(update=changes))
+        return _told(render(work, output, keep_audio, progress))
+
+
+def _told(report: Report, already: Sequence[str] = ()) -> Report:
+    for notice in report.notices:
+        if notice not in already:
+            log.warning("%s", notice)
+    return report

@@ -1,0 +1,1 @@
+"""The output folder, which holds only what may be released."""

@@ -1,0 +1,139 @@
+"""`report.json`. It is released with the media, so it holds no path, picture or keypoint."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from orveil.core.files import sha256
+from orveil.core.records import ModelRecord, Record
+from orveil.core.settings import FINEST_HEAD, Analysis, Look, Region, Style
+from orveil.core.tables import Covers, Origin, Tracks
+from orveil.work.manifest import Manifest
+from orveil.work.results import Results
+
+NAME = "report.json"
+
+
+@dataclass
+class Coverage:
+    frames_covered: int = 0
+    frames_in_doubt: int = 0
+    summed_share: float = 0.0
+
+    def add(self, covers: Covers, share: float) -> None:
+        self.frames_covered += share > 0
+        self.frames_in_doubt += bool(covers.doubtful.any())
+        self.summed_share += share
+
+
+class BodyCounts(Record):
+    """Boxes at keyframes."""
+
+    detected: int = 0
+    recovered_by_tracking: int = 0
+    filled_in: int = 0
+    rejected: int = 0
+
+
+class CameraReport(Record):
+    name: str
+    output: str
+    width: int
+    height: int
+    offset: float
+    seconds: float
+    frames: int
+    keyframes: int
+    smallest_head: float
+    bodies: BodyCounts
+    frames_covered: int
+    frames_in_doubt: int
+    share_covered: float
+
+
+class Report(Record):
+    """`files`: the SHA-256 of every released file, by its path in the output folder."""
+
+    format: Literal["orveil-report"] = "orveil-report"
+    version: int = 1
+    orveil: str
+    reviewed: bool = False
+    look: Look
+    analysis: Analysis
+    keep_audio: bool
+    models: dict[str, ModelRecord]
+    notices: list[str]
+    cameras: list[CameraReport]
+    files: dict[str, str]
+
+
+def describe(
+    manifest: Manifest, views: list[Results], coverage: list[Coverage], sound: bool, media: Path
+) -> Report:
+    cameras = [_camera(*pair, manifest.analysis) for pair in zip(views, coverage, strict=True)]
+    faults = [f"{view.camera.name}: {notice}" for view in views for notice in view.timeline.notices]
+    files = sorted(path for path in media.rglob("*") if path.is_file())
+    return Report(
+        orveil=version("orveil"),
+        look=manifest.look,
+        analysis=manifest.analysis,
+        keep_audio=sound,
+        models=manifest.models,
+        notices=[*manifest.notices, *faults, *_cautions(manifest.look, sound, cameras)],
+        cameras=cameras,
+        files={path.relative_to(media).as_posix(): sha256(path) for path in files},
+    )
+
+
+def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraReport:
+    return CameraReport(
+        **view.camera.model_dump(include={"name", "output", "width", "height", "offset"}),
+        **view.timeline.model_dump(include={"seconds", "frames", "keyframes"}),
+        smallest_head=analysis.smallest_head_in(view.camera),
+        bodies=_count_bodies(view),
+        frames_covered=coverage.frames_covered,
+        frames_in_doubt=coverage.frames_in_doubt,
+        share_covered=round(coverage.summed_share / view.timeline.frames, 4),
+    )
+
+
+def _count_bodies(view: Results) -> BodyCounts:
+    names = {
+        Origin.DETECTED: "detected",
+        Origin.WEAK: "recovered_by_tracking",
+        Origin.FILLED: "filled_in",
+    }
+    counts = BodyCounts().model_dump()
+    for chunk in range(view.timeline.chunks):
+        tracks = view["tracks"].read(chunk, "tracks", Tracks)
+        counts["rejected"] += int((~tracks.accepted).sum())
+        for origin, rows in tracks[tracks.accepted].groups("origin"):
+            counts[names[origin]] += len(rows)
+    return BodyCounts(**counts)
+
+
+def _cautions(look: Look, sound: bool, cameras: list[CameraReport]) -> list[str]:
+    cautions = []
+    if doubtful := sum(camera.frames_in_doubt for camera in cameras):
+        cautions.append(
+            f"In {doubtful} of {sum(camera.frames for camera in cameras)} frames someone's "
+            f"{look.region} could not be placed with confidence, so more was covered."
+        )
+    if bare := [camera.name for camera in cameras if not camera.frames_covered]:
+        more = f" and {len(bare) - 5} more" if len(bare) > 5 else ""
+        cautions.append(
+            f"Nobody was found in {', '.join(bare[:5])}{more}: nothing is covered there."
+        )
+    if (smallest := max(camera.smallest_head for camera in cameras)) > FINEST_HEAD:
+        cautions.append(
+            f"A head under {smallest:g} px is found only by way of its body. "
+            f"--smallest-head {FINEST_HEAD:g} searches more finely, and more slowly."
+        )
+    if look.style != Style.FILL:
+        cautions.append(f"The style {look.style} can be partly undone. Only fill is opaque.")
+    if look.region == Region.EYES:
+        cautions.append("People can often be recognized with only their eyes covered.")
+    if sound:
+        cautions.append("Any sound is kept as it was: voices and spoken names are not hidden.")
+    return cautions

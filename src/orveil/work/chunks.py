@@ -1,0 +1,57 @@
+"""One stage's result for one camera: a file of named tables for every chunk of time."""
+
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TypeVar
+from zipfile import BadZipFile
+
+import numpy as np
+
+from orveil.core.errors import InputError
+from orveil.core.files import written_whole
+from orveil.core.tables import Table
+
+_Rows = TypeVar("_Rows", bound=Table)
+
+
+class Chunks:
+    """A chunk is written once, whole, and in any order."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def _path(self, chunk: int) -> Path:
+        return self.folder / f"{chunk:06}.npz"
+
+    def has(self, chunk: int) -> bool:
+        return self._path(chunk).is_file()
+
+    def missing(self, count: int) -> list[int]:
+        return [chunk for chunk in range(count) if not self.has(chunk)]
+
+    def write(self, chunk: int, **tables: Table) -> None:
+        arrays = {
+            f"{name}.{column}": values
+            for name, table in tables.items()
+            for column, values in table.columns().items()
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with written_whole(self._path(chunk)) as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)
+
+    def read(self, chunks: int | Iterable[int], name: str, kind: type[_Rows]) -> _Rows:
+        """The table called `name`, from one chunk or joined from several."""
+        wanted = [chunks] if isinstance(chunks, int) else chunks
+        return kind.join(self._read(self._path(chunk), f"{name}.", kind) for chunk in wanted)
+
+    @staticmethod
+    def _read(path: Path, prefix: str, kind: type[_Rows]) -> _Rows:
+        try:
+            with np.load(path, allow_pickle=False) as arrays:
+                keys = [key for key in arrays if key.startswith(prefix)]
+                return kind.of({key.removeprefix(prefix): arrays[key] for key in keys})
+        except (BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
+            raise InputError(
+                f"{path}: damaged. Delete this file and run the analysis again, which redoes it."
+            ) from error

@@ -1,0 +1,74 @@
+"""A work folder, held by one run at a time."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from orveil.core.errors import InputError, OrveilError
+from orveil.core.files import written_whole
+from orveil.work import manifest
+from orveil.work.manifest import Manifest
+from orveil.work.results import Results
+
+_MANIFEST, _LOCK = "manifest.json", "lock"
+
+
+def result_key(*causes: object) -> str:
+    """Names a result after all that it depends on, so a change finds no stale result."""
+    return hashlib.sha256(json.dumps(causes).encode()).hexdigest()[:20]
+
+
+class WorkFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = manifest.read(path / _MANIFEST)
+
+    def update(self, **changes: object) -> None:
+        self.manifest = self.manifest.model_copy(update=changes)
+        _write(self.path, self.manifest)
+
+    def cameras(self) -> list[Results]:
+        seconds = self.manifest.chunk_seconds
+        return [Results(self.path / "results", entry, seconds) for entry in self.manifest.cameras]
+
+    def finished_cameras(self) -> list[Results]:
+        cameras = self.cameras()
+        if not cameras or not all(camera.complete() for camera in cameras):
+            raise InputError(
+                f"{self.path}: the analysis is not finished. Run the command that made it again; "
+                "it goes on where it stopped."
+            )
+        return cameras
+
+
+@contextmanager
+def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
+    is_new = not (path / _MANIFEST).is_file()
+    if is_new and not create:
+        raise InputError(f"{path}: not a work folder. It is OUT.work, beside the output folder.")
+    if is_new:
+        ours = {_LOCK, f"{_MANIFEST}.partial"}
+        if path.is_file() or (path.exists() and {p.name for p in path.iterdir()} - ours):
+            raise InputError(
+                f"{path}: exists and is not a work folder. Choose another with --work."
+            )
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.chmod(0o700)
+    try:
+        lock = FileLock(path / _LOCK).acquire(timeout=0)
+    except Timeout:
+        raise OrveilError(f"{path}: another run is using it. Wait for that one to end.") from None
+    with lock:
+        if not (path / _MANIFEST).is_file():
+            _write(path, Manifest())
+        yield WorkFolder(path)
+
+
+def _write(folder: Path, content: Manifest) -> None:
+    # Through `json`, which can hold a file name that is not valid Unicode.
+    with written_whole(folder / _MANIFEST) as file:
+        file.write(json.dumps(content.model_dump(), indent=1, default=str).encode())

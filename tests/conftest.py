@@ -1,0 +1,43 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from fakes import walk, write_video
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out"
+
+
+@pytest.fixture
+def clip(tmp_path):
+    return write_video(tmp_path / "cam.mp4", walk(1.2))
+
+
+@pytest.fixture(scope="session")
+def long_clip(tmp_path_factory):
+    """Three chunks of time."""
+    return write_video(tmp_path_factory.mktemp("long") / "cam.mp4", walk(12, fps=15), fps=15)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared/data"
+    if not folder.is_dir():
+        pytest.skip("the labelled footage is not beside the checkout, in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def orveil_command():
+    def command(*arguments, **options):
+        words = [sys.executable, "-m", "orveil", *map(str, arguments)]
+        return subprocess.run(words, capture_output=True, text=True, check=False, **options)
+
+    return command

@@ -1,0 +1,138 @@
+"""Drawn footage, and a stand-in for the networks that finds what was drawn."""
+
+from collections import Counter
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+from orveil.core import boxes, skeleton
+from orveil.core.progress import Progress
+from orveil.core.records import ModelRecord
+from orveil.core.settings import Timing
+from orveil.core.tables import Detections, Poses
+from orveil.media import inputs
+from orveil.pipeline import runs
+
+SIZE = (320, 180)
+ROOM, SKIN, GOWN = (110, 120, 110), (240, 200, 40), (20, 60, 230)
+RADIUS = 9
+
+
+def drawn(*heads, size=SIZE):
+    rgb = np.full((size[1], size[0], 3), ROOM, np.uint8)
+    for x, y in np.round(heads).astype(int).tolist():
+        cv2.rectangle(rgb, (x - 15, y + RADIUS), (x + 15, y + 100), GOWN, -1)
+        cv2.circle(rgb, (x, y), RADIUS, SKIN, -1)
+    return rgb
+
+
+def walk(seconds, fps=25, size=SIZE):
+    times = np.arange(round(seconds * fps)) / fps
+    return [drawn((160 + 110 * np.sin(t * 0.8), 40 + 5 * np.sin(t * 5)), size=size) for t in times]
+
+
+def near(rgb, colour, slack=45):
+    return cv2.inRange(rgb, np.subtract(colour, slack), np.add(colour, slack)) > 0
+
+
+def write_video(path, frames, fps=25, codec="libx264", pix_fmt="yuv420p", **extra):
+    """`extra`: pts and tick; options of the encoder; `prepare(container, stream)`."""
+    with av.open(f"file:{path}", "w") as container:
+        stream = container.add_stream(codec, Fraction(fps), extra.get("options", {}))
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pix_fmt
+        if codec not in ("libx264", "libx265"):
+            stream.bit_rate = 3_000_000
+        tick = extra.get("tick", 1 / Fraction(fps))
+        stream.time_base = stream.codec_context.time_base = tick
+        if "prepare" in extra:
+            extra["prepare"](container, stream)
+        for rgb, pts in zip(frames, extra.get("pts", range(len(frames))), strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
+            frame = frame.reformat(format=pix_fmt, **extra.get("colour", {}))
+            frame.pts, frame.time_base = pts, tick
+            for packet in stream.encode(frame):
+                packet.duration = round(1 / Fraction(fps) / tick)
+                container.mux(packet)
+        container.mux(stream.encode(None))
+    return path
+
+
+def read_video(path):
+    """Times and RGB frames."""
+    with av.open(f"file:{path}") as container:
+        frames = [(f.time, f.to_ndarray(format="rgb24")) for f in container.decode(video=0)]
+    return [time for time, _ in frames], [rgb for _, rgb in frames]
+
+
+def clear_frames(path):
+    """The frames in which any skin shows."""
+    return [n for n, rgb in enumerate(read_video(path)[1]) if near(rgb, SKIN).sum() > 2]
+
+
+def _blobs(mask):
+    stats = cv2.connectedComponentsWithStats(mask.astype(np.uint8))[2][1:]
+    stats = stats[stats[:, 4] > 12]
+    return np.column_stack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(float)
+
+
+class Killed(BaseException):
+    pass
+
+
+class FakeModels:
+    """Each score is a function of the time. Below 0.1 the thing is not found."""
+
+    def __init__(self, body=0.9, head=0.9, close=0.9, face=0.9, dies_after=None, **versions):
+        scores = {"body": body, "head": head, "close": close, "face": face}
+        self._score = {k: v if callable(v) else (lambda _, v=v: v) for k, v in scores.items()}
+        self._dies_after = dies_after
+        self.calls, self.notices = Counter(), []
+        self.models = {
+            role: ModelRecord(
+                name="fake", source="tests", revision="1", licence="none", low=0.1, high=0.6,
+                sha256=versions.get(role, "0"),
+            )
+            for role in ("bodies", "features", "heads", "keypoints")
+        }  # fmt: skip
+
+    def _found(self, what, frame, box):
+        if self.calls.total() == self._dies_after:
+            raise Killed
+        self.calls[what] += 1
+        score = np.full(len(box), self._score[what](frame.time))
+        return Detections.at(frame.number, frame.time, box, score)[score >= 0.1]
+
+    def bodies(self, frame):
+        trunks = _blobs(near(frame.rgb, GOWN))
+        return self._found("body", frame, trunks - (0, 2 * RADIUS, 0, 0))
+
+    def heads(self, frame, smallest):
+        return self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
+
+    def look(self, frame, bodies):
+        centre = np.column_stack([boxes.centres(bodies.box)[:, 0], bodies.box[:, 1] + RADIUS])
+        close, face = (self._score[name](frame.time) for name in ("close", "face"))
+        if close and len(seen := boxes.centres(_blobs(near(frame.rgb, SKIN)))):
+            centre = seen[np.linalg.norm(centre[:, None] - seen, axis=-1).argmin(axis=1)]
+        head = boxes.around(centre, 2 * RADIUS + 1)
+        points = np.zeros((len(bodies), len(skeleton.NAMES), 3))
+        points[..., :2] = centre[:, None]
+        points[:, skeleton.EYES] += [(3, 0, face), (-3, 0, face)]
+        points[:, skeleton.CHIN] += (0, RADIUS, face)
+        points[:, skeleton.HEAD_CENTRE, 2] = close
+        points[:, skeleton.SHOULDERS] += [(13, 14, 0.9), (-13, 14, 0.9)]
+        points[:, skeleton.HIPS] += [(9, 50, 0.9), (-9, 50, 0.9)]
+        scores = np.full(len(bodies), close)
+        poses = Poses(**bodies.columns(), points=points, head=head, head_score=scores)
+        return poses, self._found("close", frame, head)
+
+
+def run(sources, output, models=None, stills=False, fps=None, **choices):
+    """The real pipeline around the stand-in."""
+    job = runs.Job.of({"output": output, **choices})
+    job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
+    cameras = inputs.stills(sources) if stills else inputs.cameras(sources, Timing(fps=fps))
+    return runs.run(cameras, job, Progress())

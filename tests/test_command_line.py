@@ -1,0 +1,112 @@
+"""Everything that the commands do without a model."""
+
+import json
+import subprocess
+import sys
+import wave
+
+import pytest
+from fakes import clear_frames, drawn, run
+
+import orveil
+from orveil import cli
+from orveil.media import pictures
+from orveil.pipeline import runs
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs in this process, in `tmp_path`, where loading a model fails the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(runs, "_general_models", lambda **_: pytest.fail("a model was loaded"))
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["orveil", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        printed = capsys.readouterr()
+        return ended.value.code, printed.out, printed.err
+
+    return call
+
+
+@pytest.fixture
+def bad_inputs(tmp_path, clip):
+    (tmp_path / "empty.mp4").touch()
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "notes.txt").write_text("Some notes on the operation.\n" * 200)
+    (tmp_path / "text.mp4").write_text("not a video")
+    (tmp_path / "text.jpg").write_text("not a picture")
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile cam.mp4\n")
+    (tmp_path / "half.mp4").write_bytes(clip.read_bytes()[:2000])
+    pictures.write(tmp_path / "one.png", drawn())
+    with wave.open(str(tmp_path / "sound.wav"), "wb") as sound:
+        sound.setparams((1, 2, 8000, 0, "NONE", ""))
+        sound.writeframes(bytes(8000))
+
+
+@pytest.mark.usefixtures("bad_inputs")
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("anonymize cam.mp4 gone.mp4", "gone.mp4: no such file"),
+        ("anonymize empty.mp4", "empty.mp4: the file is empty"),
+        ("anonymize bare", "bare: holds no pictures"),
+        ("anonymize notes.txt", "notes.txt: holds no video"),
+        ("anonymize sound.wav", "sound.wav: holds no video"),
+        ("anonymize list.mp4", "list.mp4: "),
+        ("anonymize text.mp4", "text.mp4: not a readable video"),
+        ("anonymize half.mp4", "half.mp4: not a readable video"),
+        ("anonymize one.png", "one.png: a picture, not a video"),
+        ("anonymize cam.mp4 --color red", "Bad color 'red'"),
+        ("anonymize cam.mp4 --fps 0", "Bad fps"),
+        ("anonymize cam.mp4 --fps nan", "Bad fps"),
+        ("anonymize cam.mp4 --smallest-head 3", "Bad smallest-head"),
+        ("anonymize cam.mp4 --offset 2", "NAME=SECONDS"),
+        ("anonymize cam.mp4 --offset cam=1,5", "'1,5'"),
+        ("anonymize cam.mp4 --offset other=1", "names no camera"),
+        ("images cam.mp4", "cam.mp4: not a picture"),
+        ("images text.jpg", "text.jpg: not a readable picture"),
+        ("render bare", "bare: not a work folder"),
+        ("export gone", "gone: not a work folder"),
+    ],
+)
+def test_bad_input_gets_one_line_and_exit_2_and_writes_nothing(command, tmp_path, words, said):
+    before = set(tmp_path.rglob("*"))
+    code, _, error = command(*words.split(), "-o", "out")
+    assert (code, error.count("\n")) == (2, 1)
+    assert said in error
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_name_is_printed_as_text(command):
+    _, _, error = command("anonymize", "[red]\x1b[2J\n:smile:.mp4", "-o", "out")
+    assert error.startswith(r"Error: [red]\x1b[2J\n:smile:.mp4: no such file")
+
+
+@pytest.mark.parametrize("name", ["anonymize", "images", "demo", "models", "render", "export"])
+def test_every_command_has_help(command, name):
+    code, printed, _ = command(name, "--help")
+    assert code == 0
+    assert printed.startswith(f"Usage: orveil {name}")
+
+
+def test_render_and_export_run_no_model(command, clip, out, tmp_path):
+    run([clip], out)
+    assert command("render", "out.work", "-o", "out", "--region", "body")[0] == 0
+    assert json.loads((out / "report.json").read_text())["look"]["region"] == "body"
+    assert clear_frames(out / "cam.mp4") == []
+    assert command("export", "out.work", "--format", "mot", "-o", "mot")[0] == 0
+    assert len((tmp_path / "mot/cam.txt").read_text().splitlines()) == 30
+
+
+def test_the_command_line_starts_without_pytorch():
+    script = "import sys, orveil.cli; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_python_callers_get_the_same_checks(clip, out):
+    with pytest.raises(orveil.InputError, match="Bad region 'nose'"):
+        orveil.anonymize([clip], out, region="nose")
+    with pytest.raises(orveil.InputError, match="No input"):
+        orveil.anonymize([], out)
