@@ -1,0 +1,1 @@
+"""Reproduces every figure in docs/figures.md."""

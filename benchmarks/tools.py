@@ -1,0 +1,62 @@
+"""Runs orveil and its peer, deface, as whole processes."""
+
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from benchmarks.scoring import MAGENTA
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_bytes: int
+
+
+def _run(command: list[object]) -> Cost:
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {process.args}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit)
+
+
+def orveil(sources: list[Path], output: Path, *options: object) -> Cost:
+    command = "anonymize" if sources[0].suffix == ".mp4" else "images"
+    return _run(
+        [
+            sys.executable,
+            "-m",
+            "orveil",
+            command,
+            *sources,
+            "-o",
+            output,
+            "--color",
+            MAGENTA,
+            *options,
+        ]
+    )
+
+
+def deface(program: Path, sources: list[Path], output: Path) -> Cost:
+    """With its default settings, and its whole box filled."""
+    output.mkdir(parents=True, exist_ok=True)
+    fill = output.parent / "magenta.png"
+    Image.new("RGB", (8, 8), MAGENTA).save(fill)
+    # One process for all: it then writes beside its inputs, so it gets links to them.
+    links = [output / source.name for source in sources]
+    for link, source in zip(links, sources, strict=True):
+        link.unlink(missing_ok=True)
+        link.symlink_to(source.resolve())
+    cost = _run([program, *links, "--replacewith", "img", "--replaceimg", fill])
+    for link in links:
+        link.with_stem(f"{link.stem}_anonymized").replace(link)
+    return cost
