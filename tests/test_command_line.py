@@ -110,3 +110,11 @@ def test_python_callers_get_the_same_checks(clip, out):
         orveil.anonymize([clip], out, region="nose")
     with pytest.raises(orveil.InputError, match="No input"):
         orveil.anonymize([], out)
+
+
+def test_export_replaces_only_an_export_and_stays_out_of_the_output(command, clip, out, tmp_path):
+    run([clip], out)
+    assert [command("export", "out.work", "-o", to)[0] for to in ("mot", "mot", "out")] == [0, 0, 2]
+    (tmp_path / "mot/cam.txt").write_text("1,1,10,10,20,50,1,-1,-1,-1\n")
+    assert command("export", "out.work", "-o", "mot")[0] == 2
+    assert (tmp_path / "mot/cam.txt").read_text().startswith("1,1,10,10,")

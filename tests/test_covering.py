@@ -1,5 +1,7 @@
 """What ends up under a cover, when the networks do well and when they fail."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 from fakes import (
@@ -20,11 +22,12 @@ from hypothesis import strategies as st
 
 from orveil.core import boxes
 from orveil.core.planes import Plane
-from orveil.core.settings import Style
-from orveil.core.tables import Covers, Frames, Origin, Shape, Tracks
-from orveil.cover import regions
+from orveil.core.settings import Region, Style
+from orveil.core.tables import Covers, Detections, Frames, Origin, Poses, Shape, Tracks
+from orveil.cover import regions, witnesses
 from orveil.cover.carrying import carried
 from orveil.cover.paint import paint
+from orveil.cover.plan import Scene, plan
 from orveil.media import pictures
 
 BLACK = (0, 0, 0)
@@ -211,3 +214,32 @@ def test_any_marks_are_inside_their_covers_and_no_frame_near_them_is_bare(found,
     assert set(range(1, at.frame[-1] + 3)) <= set(covers.frame)
     for frame, mark in zip(marks.frame, marks.box, strict=True):
         assert boxes.share_inside(mark[None], covers.box[covers.frame == frame]).max() > 0.999
+
+
+def test_still_head_with_no_body_stays_covered_through_a_missed_keyframe(tmp_path, out):
+    source = write_video(tmp_path / "cam.mp4", [drawn((160, 40))] * 75)
+    run([source], out, FakeModels(body=0, head=lost_between(0.5, 1.5)))
+    assert clear_frames(out / "cam.mp4") == []
+
+
+def test_head_too_fast_for_its_own_track_is_carried_by_its_body():
+    frames = Frames(np.arange(6), np.arange(6) * 0.04, [1, 0, 0, 0, 0, 1])
+    keys, head = frames[frames.key], np.array([[100, 20, 120, 40], [180, 20, 200, 40]])
+    heads = Tracks(keys.frame, keys.time, head, [0.9] * 2, [1, 2], [0, 0], [True] * 2)
+    bodies = heads.columns() | {"track": [1, 1], "box": [[90, 20, 210, 170]] * 2}
+    poses = Poses(**bodies, points=np.ones((2, 20, 3)), head=head, head_score=[0.9] * 2)
+    covers = plan(Scene(320, 180, keys, poses, heads), Region.HEAD, frames)
+    midway = np.array([[132, 20, 152, 40]])
+    assert boxes.share_inside(midway, covers.box[covers.frame == 2]).max() == 1
+
+
+def test_other_sightings_do_not_pull_a_cover_off_the_best_one():
+    box = np.array([[100, 0, 140, 40], [119, 0, 159, 40], [119, 0, 159, 40]])
+    heads = witnesses.joined(Detections.at(0, 0, box, np.array([0.9, 0.85, 0.85])))
+    assert boxes.share_inside(box[:1], regions.head(heads.box, 999, 999)).max() == 1
+
+
+def test_frames_stamped_with_one_time_still_get_keyframes(tmp_path, out):
+    source = write_video(tmp_path / "cam.mkv", walk(4), tick=Fraction(1, 1000), pts=range(100))
+    assert run([source], out).cameras[0].keyframes >= 20
+    assert clear_frames(out / "cam.mp4") == []

@@ -1,5 +1,7 @@
 """Files as cameras really write them."""
 
+import os
+import sys
 from fractions import Fraction
 
 import av
@@ -213,3 +215,16 @@ def test_pictures_that_differ_only_in_kind_keep_their_file_names(tmp_path, out):
     report = run([tmp_path / "a.png", tmp_path / "a.jpg"], out, stills=True)
     assert sorted(report.files) == ["a.jpg", "a.png"]
     assert len({camera.name for camera in report.cameras}) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
+def test_name_in_an_old_encoding_is_written_as_text(picture_folder, out):
+    (picture_folder / "1.png").rename(picture_folder / os.fsdecode(b"1\xe9.png"))
+    report = run([picture_folder.rename(picture_folder.with_name(os.fsdecode(b"caf\xe9")))], out)
+    assert "caf%E9/1%E9.png" in report.files
+
+
+def test_clock_that_jumps_by_a_day_is_refused(tmp_path, out):
+    source = write_video(tmp_path / "cam.mkv", FRAMES[:3], pts=[0, 1, 25 * 86_400])
+    with pytest.raises(InputError, match="clock jumps"):
+        run([source], out)

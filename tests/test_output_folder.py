@@ -96,3 +96,22 @@ def test_run_killed_between_the_media_and_the_report_can_be_repeated(clip, out, 
     assert set(contents(out)) == {"cam.mp4"}
     run([clip], out, region="body")
     assert set(contents(out)) == {"cam.mp4", "report.json"}
+
+
+def test_work_folder_cannot_land_in_an_earlier_output(clip, out):
+    run([clip], out)
+    with pytest.raises(InputError, match="sensitive"):
+        run([clip], out / "blur")
+
+
+def test_output_on_another_mount_is_staged_where_a_move_works(clip, out, monkeypatch):
+    rename = Path.rename
+
+    def within_the_output_only(path, target):
+        if target.parent != out:
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "rename", within_the_output_only)
+    run([clip], out)
+    assert {path.name for path in out.iterdir()} == {"cam.mp4", "report.json"}

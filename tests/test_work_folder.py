@@ -107,6 +107,14 @@ def test_work_folder_can_be_moved(clip, out, work, tmp_path):
     assert repaint(shutil.move(work, tmp_path / "kept"), tmp_path / "b").cameras == first.cameras
 
 
+def test_work_folder_and_source_can_move_together(clip, out, work, tmp_path):
+    first = run([clip], out)
+    (tmp_path / "archive").mkdir()
+    for path in (clip, work):
+        shutil.move(path, tmp_path / "archive")
+    assert repaint(tmp_path / "archive/out.work", out).cameras == first.cameras
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no permission bits")
 def test_work_folder_is_for_its_owner_only(clip, out, work):
     run([clip], out)

@@ -33,7 +33,7 @@ def clipped(boxes: np.ndarray, width: float, height: float) -> np.ndarray:
 
 
 def holds(box: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return ((points >= box[..., :2]) & (points <= box[..., 2:])).all(axis=-1)
+    return np.asarray(((points >= box[..., :2]) & (points <= box[..., 2:])).all(axis=-1))
 
 
 def _shared(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ class Analysis(Record):
     """How closely the networks look."""
 
     every_frame: bool = False
-    smallest_head: float | None = Field(None, ge=FINEST_HEAD)
+    smallest_head: float | None = Field(default=None, ge=FINEST_HEAD)
 
     def smallest_head_in(self, camera: Camera) -> float:
         area = _SCANNED_PICTURE_AREA if camera.kind == "picture" else SCANNED_VIDEO_AREA
@@ -64,7 +64,7 @@ class Analysis(Record):
 class Timing(Record):
     """What the files themselves cannot say about time."""
 
-    fps: float | None = Field(None, ge=0.01, le=1000)
+    fps: float | None = Field(default=None, ge=0.01, le=1000)
     offsets: dict[str, float] = Field(default_factory=dict)
 
 

@@ -37,7 +37,7 @@ class _Marks:
 
 def plan(scene: Scene, region: Region, frames: Frames) -> Covers:
     """The covers for `frames`, which lie within the scene."""
-    marks = list(_unsure_heads(scene))
+    marks = [*_unsure_heads(scene), _leaping_heads(scene)]
     if region in (Region.FACE, Region.EYES):
         marks += _faces(scene, region)
     else:
@@ -64,9 +64,9 @@ def _overlaps(heads: Tracks, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndar
 
 
 def _unsure_heads(scene: Scene) -> Iterator[_Marks]:
-    """Accepted bodies whose head no witness has covered."""
-    poses = scene.poses[scene.poses.accepted]
-    placed = np.array([regions.head_is_placed(points) for points in poses.points], bool)
+    """Bodies whose head no witness has covered: the accepted, and any that point at a head."""
+    poses = scene.poses[scene.poses.accepted | regions.head_is_placed(scene.poses.points)]
+    placed = regions.head_is_placed(poses.points)
     covered = np.zeros(len(poses), bool)
     for _, theirs, overlap in _overlaps(scene.heads, poses):
         covered[theirs] = overlap.max(axis=0) >= _SAME_HEAD
@@ -79,8 +79,26 @@ def _unsure_heads(scene: Scene) -> Iterator[_Marks]:
     yield _Marks(_with_boxes(rows, list(map(regions.top_of_body, rows.box))), Shape.OVAL, True)
 
 
+def _leaping_heads(scene: Scene) -> _Marks:
+    """Where a head moved too far for its own track, its body's track joins the two ends."""
+    heads, poses = scene.heads, scene.poses[scene.poses.track > 0]
+    last_frame = dict(zip(heads.track.tolist(), heads.frame.tolist(), strict=True))
+    head_ends, has_head = np.zeros((2, len(poses)), bool)
+    for mine, theirs, overlap in _overlaps(heads, poses):
+        has_head[theirs] = overlap.max(axis=0) >= _SAME_HEAD
+        ending = np.array([last_frame[track] for track in heads.track[mine]]) == heads.frame[mine]
+        head_ends[theirs] = ending[overlap.argmax(axis=0)]
+    leaps = np.zeros(len(poses), bool)
+    for track in np.unique(poses.track):
+        before, after = (rows := np.flatnonzero(poses.track == track))[:-1], rows[1:]
+        broken = has_head[before] & head_ends[before] & has_head[after]
+        leaps[before[broken]] = leaps[after[broken]] = True
+    return _whole_heads(scene, _with_boxes(poses[leaps], poses.head[leaps]))
+
+
 def _faces(scene: Scene, region: Region) -> list[_Marks]:
-    heads, poses = scene.heads, scene.poses[scene.poses.head_score >= _TRUSTED_HEAD]
+    heads, poses = scene.heads, scene.poses
+    poses = poses[(poses.head_score >= _TRUSTED_HEAD) | regions.head_is_placed(poses.points)]
     place = regions.face if region == Region.FACE else regions.eyes
     narrow, box = np.zeros(len(heads), bool), heads.box.copy()
     for mine, theirs, overlap in _overlaps(heads, poses):

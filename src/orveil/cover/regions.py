@@ -36,8 +36,9 @@ def top_of_body(body: np.ndarray) -> np.ndarray:
     return boxes.around(np.array([boxes.centres(body)[0], body[1] + 0.1 * height]), size + _SLACK)
 
 
-def head_is_placed(points: np.ndarray) -> bool:
-    return bool(points[skeleton.HEAD_CENTRE, 2] >= _TRUSTED_POINT)
+def head_is_placed(points: np.ndarray) -> np.ndarray:
+    """For (n, keypoints, 3) poses."""
+    return points[:, skeleton.HEAD_CENTRE, 2] >= _TRUSTED_POINT
 
 
 def has_face(points: np.ndarray, head_box: np.ndarray) -> bool:

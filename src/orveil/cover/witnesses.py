@@ -18,6 +18,8 @@ def joined(*witnesses: Detections) -> Detections:
             best = seen.box[:1]
             same = boxes.iou(seen.box, best)[:, 0] >= _SAME_HEAD
             box = np.average(seen.box[same], axis=0, weights=seen.score[same] ** 2)[None]
+            # Others may pull the box, but not off the best sighting.
+            box = boxes.bounds(np.concatenate([box, boxes.grown(best, 0.9)]).reshape(1, 4, 2))
             score = 1 - np.prod(1 - seen.score[same][:2], keepdims=True)
             parts.append(Detections.at(frame, seen.time[0], box, score))
             same &= boxes.share_inside(seen.box, boxes.grown(box, 1.2))[:, 0] >= _WITHIN

@@ -1,5 +1,8 @@
 """MOTChallenge text: `frame,id,x,y,w,h,score,-1,-1,-1`, with frames counted from 1."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 
 from orveil.core.tables import Tracks
@@ -13,3 +16,10 @@ def text(bodies: Tracks) -> str:
             rows.frame, rows.track, rows.box, rows.score, strict=True
         )
     )
+
+
+def is_ours(path: Path) -> bool:
+    """Whether the file starts as `text` writes. Someone's labels often have the same name."""
+    with path.open("rb") as file:
+        first = file.readline(200)
+    return not first or bool(re.fullmatch(rb"\d+,\d+,(-?\d+\.\d\d,){4}\d\.\d{3},-1,-1,-1\n", first))

@@ -96,19 +96,18 @@ def _pictures_in(folder: Path) -> list[Path]:
 
 def _named_apart(found: list[Camera]) -> list[Camera]:
     """Numbers the repeats. A parent folder's name could be a patient's, so it is not used."""
-    names = _numbered([(camera.name, "") for camera in found], set())
-    outputs = _numbered(
-        [
-            (name, "" if c.kind == "folder" else ".mp4")
-            if c.kind != "picture"
-            else (c.name, c.path.suffix)
-            for c, name in zip(found, names, strict=True)
-        ],
-        {"report.json"},
-    )
+    stems = [pictures.as_text(camera.name) for camera in found]
+    names = _numbered([(stem, "") for stem in stems], set())
+    wanted = [
+        (stem, c.path.suffix) if c.kind == "picture" else (name, ".mp4" * (c.kind == "video"))
+        for c, stem, name in zip(found, stems, names, strict=True)
+    ]
+    outputs = _numbered(wanted, {"report.json"})
     for camera, output in zip(found, outputs, strict=True):
         if output != camera.output:
-            log.warning("%s: its name is taken, so it is written as %s.", camera.path, output)
+            log.warning(
+                "%s: its name is taken or unusable, so it is written as %s.", camera.path, output
+            )
     return [
         camera.model_copy(update={"name": name, "output": output})
         for camera, name, output in zip(found, names, outputs, strict=True)

@@ -19,6 +19,7 @@ _CUT_SHARE = 0.4
 _SURPRISE_CELLS = 12
 _REACH = np.ones((15, 15), np.uint8)  # how far known motion may spread before it is a surprise
 _SLACK = 0.004  # seconds: timestamps are rounded
+_STALLED, _STALLED_FRAME_TIME = 0.002, 0.04  # after a stall, a recorder stamps frames all at once
 
 
 def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[tuple[Decoded, bool]]:
@@ -43,7 +44,7 @@ def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[tuple[D
 class _Watcher:
     def __init__(self, first: np.ndarray) -> None:
         self._previous = self._key = first
-        self._time = self._key_time = 0.0
+        self._time = self._waited = 0.0
         self._moved_at = np.full(first.shape, -np.inf)
 
     def judge(self, grey: np.ndarray, time: float) -> tuple[bool, bool]:
@@ -51,16 +52,18 @@ class _Watcher:
         brightness = max(float(np.percentile(grey[::4, ::4], 95)), 48)
         step = (cv2.absdiff(grey, self._previous) > _CLEAR_CHANGE * brightness).mean()
         change = cv2.absdiff(grey, self._key) / brightness
-        moved, waited = change > _CLEAR_CHANGE, time - self._key_time + _SLACK
+        moved = change > _CLEAR_CHANGE
+        elapsed = time - self._time if time - self._time > _STALLED else _STALLED_FRAME_TIME
+        self._waited += elapsed
         # Change far from all recent motion: something has appeared, or moves very fast.
         expected = cv2.dilate((self._moved_at > time - LONGEST_GAP).astype(np.uint8), _REACH)
         surprise = (moved & (expected == 0)).sum() >= _SURPRISE_CELLS
 
-        jump = step > _CUT_SHARE or time - self._time > USUAL_GAP + _SLACK
-        gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - (time - self._time)
-        key = jump or surprise or waited >= (FAST_GAP if step > _FAST_SHARE else gap)
+        jump = step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
+        gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - elapsed
+        key = jump or surprise or self._waited + _SLACK >= (FAST_GAP if step > _FAST_SHARE else gap)
         self._previous, self._time = grey, time
         if key:
-            self._key, self._key_time = grey, time
+            self._key, self._waited = grey, 0.0
             self._moved_at[moved] = time
         return bool(key), bool(jump)

@@ -26,6 +26,11 @@ def listed(folder: Path) -> tuple[list[Path], list[Path]]:
     return [p for p in entries if _is_picture(p)], [p for p in entries if not _is_picture(p)]
 
 
+def as_text(name: str) -> str:
+    """A name in an old encoding is not valid text, and the report could not hold it."""
+    return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 255:02X}", name)
+
+
 def _is_picture(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith(".") and not path.is_dir()
 
@@ -62,8 +67,11 @@ def read(path: Path) -> np.ndarray:
 
 
 def write(path: Path, rgb: np.ndarray) -> None:
-    lossy = path.suffix.lower() in {".jpg", ".jpeg", ".webp"}
-    Image.fromarray(rgb).save(path, **({"quality": 95, "subsampling": 0} if lossy else {}))
+    image = Image.fromarray(rgb)
+    if path.suffix.lower() in {".jpg", ".jpeg", ".webp"}:
+        image.save(path, quality=95, subsampling=0)
+    else:
+        image.save(path)
 
 
 @dataclass(frozen=True)
@@ -99,7 +107,7 @@ class Pictures:
     def output_names(self) -> list[str]:
         if self._camera.kind == "picture":
             return [self._camera.output]
-        return [f"{self._camera.output}/{path.name}" for path in self._files]
+        return [f"{self._camera.output}/{as_text(path.name)}" for path in self._files]
 
     def stated_length(self) -> float:
         return len(self._files) / self._fps

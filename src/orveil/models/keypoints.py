@@ -33,7 +33,7 @@ class BodyReader:
 
     def __call__(self, rgb: np.ndarray, bodies: np.ndarray) -> list[Sighting]:
         crops = [Crop.of(body) for body in bodies]
-        sightings = {}
+        sightings: dict[int, Sighting] = {}
         for shape in SHAPES:
             alike = [row for row, crop in enumerate(crops) if crop.shape == shape]
             for rows in (alike[i : i + _BATCH] for i in range(0, len(alike), _BATCH)):
@@ -65,6 +65,7 @@ class BodyReader:
             own = boxes.around(centre, boxes.sizes(votes[row, column]))
         # The crop cuts through the heads at its rim, which belong to other bodies anyway.
         within = boxes.holds(boxes.grown(body, 1.1), boxes.centres(heads))
+        within |= (heads == own).all(axis=1)
         points[:, :2] = crop.outward(points[:, :2])
         return Sighting(
             points, crop.outward(own), own_score, crop.outward(heads[within]), scores[within]

@@ -26,7 +26,10 @@ def analyse(
     progress: Progress,
 ) -> None:
     work.update(
-        cameras=[_planned(camera, perception, analysis) for camera in cameras],
+        cameras=[
+            _planned(work, camera, perception, analysis)
+            for camera in progress.through("Hashing the sources", cameras)
+        ],
         models=perception.models,
         analysis=analysis,
         notices=perception.notices,
@@ -40,7 +43,9 @@ def analyse(
     looking.read_poses(views, perception, progress)
 
 
-def _planned(camera: Camera, perception: Perception, analysis: Analysis) -> CameraWork:
+def _planned(
+    work: WorkFolder, camera: Camera, perception: Perception, analysis: Analysis
+) -> CameraWork:
     """Raise a stage's number when it would give other results, so that old ones are redone."""
     model = {role: (m.sha256, m.low, m.high) for role, m in perception.models.items()}
     head_model = model["features"], model["heads"]
@@ -58,4 +63,6 @@ def _planned(camera: Camera, perception: Perception, analysis: Analysis) -> Came
         "tracks": tracks,
         "poses": result_key(1, tracks, head_model, model["keypoints"]),
     }
-    return CameraWork(camera=camera, sha256=sha256, results=results)
+    return CameraWork(
+        camera=camera, nearby=work.way_to(camera.path), sha256=sha256, results=results
+    )

@@ -15,7 +15,7 @@ from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
 from orveil.work.results import Results, Timeline
 
-_MOST_HOURS = 240  # beyond this a timestamp is wrong, and would make a chunk for every gap
+_LONGEST_PAUSE = 6  # hours; beyond this a timestamp is wrong, and would make countless chunks
 _LENGTH_SLACK = 0.5  # seconds that a whole file's stated length may be out
 
 
@@ -33,9 +33,14 @@ def index(views: list[Results], analysis: Analysis, progress: Progress) -> None:
 
 def _marked(camera: Camera, analysis: Analysis) -> Iterator[tuple[Decoded, bool]]:
     frames = footage_of(camera).frames()
+    last = 0.0
     for frame, key in keyframes.mark(frames, camera.width, camera.height):
-        if frame.time > _MOST_HOURS * 3600:
-            raise InputError(f"{camera.path}: longer than {_MOST_HOURS} hours. Split it.")
+        if frame.time - last > _LONGEST_PAUSE * 3600:
+            raise InputError(
+                f"{camera.path}: its clock jumps by over {_LONGEST_PAUSE} hours at {last:.1f} s. "
+                "Split the file there."
+            )
+        last = frame.time
         yield frame, key or all_keys(camera, analysis)
 
 

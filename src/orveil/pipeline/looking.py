@@ -13,7 +13,7 @@ from orveil.core.tables import Detections, Frames, Poses, Tracks
 from orveil.media.footage import footage_of
 from orveil.work.results import Results
 
-_SAME_CROP = 0.6  # IoU at which a rejected box shows nothing that another's crop does not
+_SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
 
 
 def find_bodies(views: list[Results], perception: Perception, progress: Progress) -> None:
@@ -43,8 +43,11 @@ def read_poses(views: list[Results], perception: Perception, progress: Progress)
 
 def _worth_a_look(bodies: Tracks) -> Tracks:
     """Rejected boxes too: dropping a body must never uncover a head."""
+    alike = boxes.iou(bodies.box, bodies.box) >= _SAME_CROP
+    shown_by = alike & (boxes.share_inside(bodies.box, boxes.grown(bodies.box, 1.1)) > 0.99)
     wanted = bodies.accepted.copy()
-    wanted[boxes.suppress(bodies.box, bodies.score + bodies.accepted, _SAME_CROP)] = True
+    for row in np.argsort(-bodies.score):
+        wanted[row] |= not shown_by[row, wanted].any()
     return bodies[wanted]
 
 

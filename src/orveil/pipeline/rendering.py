@@ -18,7 +18,7 @@ from orveil.work.results import Results
 
 def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress) -> Report:
     views, look = work.finished_cameras(), work.manifest.look
-    for view in views:
+    for view in progress.through("Checking the sources", views):
         _check_source(view)
     folder = OutputFolder(output, work.path)
     folder.check([view.camera for view in views])

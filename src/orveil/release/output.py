@@ -28,6 +28,23 @@ class _Listing(Record):
     files: dict[str, str]
 
 
+def _listing(folder: Path) -> _Listing | None:
+    try:
+        return _Listing.model_validate_json((folder / report.NAME).read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def refuse_if_released(sensitive: Path) -> None:
+    """For a folder that will say where people are."""
+    path = sensitive.resolve()
+    if released := next((folder for folder in (path, *path.parents) if _listing(folder)), None):
+        raise InputError(
+            f"{sensitive}: sensitive, so it cannot be in the output folder {released}. "
+            "Choose another place."
+        )
+
+
 class OutputFolder:
     def __init__(self, path: Path, work: Path) -> None:
         self._path, self._work = path.resolve(), work.resolve()
@@ -39,6 +56,7 @@ class OutputFolder:
                 f"{self._work}: the work folder is sensitive and must be apart from the output, "
                 f"{self._path}. Choose another with --work or -o."
             )
+        refuse_if_released(self._work)
         nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"{nearest}: not a folder that can be written to. Choose another -o.")
@@ -59,8 +77,7 @@ class OutputFolder:
 
     def _written(self) -> list[tuple[str, str]]:
         written = []
-        with suppress(FileNotFoundError, IsADirectoryError, ValidationError):
-            last = _Listing.model_validate_json((self._path / report.NAME).read_bytes())
+        if last := _listing(self._path):
             written += [(report.NAME, sha256(self._path / report.NAME)), *last.files.items()]
         with suppress(FileNotFoundError, NotADirectoryError, ValidationError):
             written += _NAMES_AND_HASHES.validate_json((self._work / _JOURNAL).read_bytes())
@@ -81,15 +98,22 @@ class OutputFolder:
     def staging(self) -> Iterator[Path]:
         """An empty folder on the output's disk, from which a file can be moved in one step."""
         self._path.mkdir(parents=True, exist_ok=True)
-        beside = self._path.with_name(f".{self._path.name}{_STAGING}")
-        staging = next(
-            place
-            for place in (self._work / _STAGING, beside, self._path / _STAGING)
-            if place.parent.stat().st_dev == self._path.stat().st_dev
-            and os.access(place.parent, os.W_OK)
-        )
-        shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir()
+        inside = self._path / _STAGING
+        for staging in (
+            self._work / _STAGING,
+            self._path.with_name(f".{self._path.name}{_STAGING}"),
+            inside,
+        ):
+            for stale in (staging, inside):
+                shutil.rmtree(stale, ignore_errors=True)
+            try:
+                # Only a trial tells: two mounts of one disk look alike, yet refuse a move.
+                inside.mkdir()
+                inside.rename(staging)
+                break
+            except OSError:
+                if staging == inside:
+                    raise
         try:
             yield staging
         finally:

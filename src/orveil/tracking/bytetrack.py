@@ -12,21 +12,41 @@ from orveil.tracking import kalman
 
 @dataclass(frozen=True)
 class Rules:
-    """`patience`: seconds that a track lives unseen; under half a chunk.
+    """`patience`: seconds that a track lives unseen; under half a chunk, and for heads
+    enough to bridge one missed keyframe of a still picture.
 
     `buffer` enlarges boxes before they are compared, as at five keyframes a second a thing can
-    move by its own width. The overlaps are the least IoU for a match with a high or a low score.
+    move by its own width. A track and a high score that are left over try again with
+    `wide_buffer`, for `wide_patience` seconds. The overlaps are the least IoU for a match.
     """
 
     patience: float
     buffer: float
+    wide_patience: float
+    wide_buffer: float
     high_overlap: float
     low_overlap: float
-    high_score: float = HIGH_SCORE
+    high_score: float
 
 
-BODIES = Rules(patience=2.0, buffer=1.3, high_overlap=0.2, low_overlap=0.4)
-HEADS = Rules(patience=1.2, buffer=3.0, high_overlap=0.15, low_overlap=0.3, high_score=0.35)
+BODIES = Rules(
+    patience=2.0,
+    buffer=1.3,
+    wide_patience=2.0,
+    wide_buffer=2.5,
+    high_overlap=0.2,
+    low_overlap=0.4,
+    high_score=HIGH_SCORE,
+)
+HEADS = Rules(
+    patience=2.2,
+    buffer=2.0,
+    wide_patience=1.1,
+    wide_buffer=3.2,
+    high_overlap=0.2,
+    low_overlap=0.25,
+    high_score=0.35,
+)
 
 
 def follow(
@@ -41,10 +61,9 @@ def follow(
         rows = np.flatnonzero(found.frame == frame)
         now = found[rows]
         alive = alive[np.abs(now.time[0] - alive.time) <= rules.patience]
-        state, covariance = kalman.predict(
-            alive.state, alive.covariance, np.abs(now.time[0] - alive.time)
-        )
-        tracks, ranks = _match(kalman.box_of(state), now, rules)
+        unseen = np.abs(now.time[0] - alive.time)
+        state, covariance = kalman.predict(alive.state, alive.covariance, unseen)
+        tracks, ranks = _match(kalman.box_of(state), unseen, now, rules)
         to_frame[rows[ranks]], to_rank[rows[ranks]] = alive.frame[tracks], alive.rank[tracks]
         updated = kalman.update(state[tracks], covariance[tracks], now.box[ranks])
 
@@ -59,16 +78,21 @@ def follow(
     return Links(found.frame, found.time, to_frame, to_rank), alive
 
 
-def _match(predicted: np.ndarray, now: Detections, rules: Rules) -> tuple[np.ndarray, np.ndarray]:
-    overlap = boxes.iou(boxes.grown(predicted, rules.buffer), boxes.grown(now.box, rules.buffer))
+def _match(
+    predicted: np.ndarray, unseen: np.ndarray, now: Detections, rules: Rules
+) -> tuple[np.ndarray, np.ndarray]:
     high = now.score >= rules.high_score
-    tracks, ranks = _assign(overlap * (high & (overlap >= rules.high_overlap)))
-    overlap[tracks] = 0
-    more_tracks, more_ranks = _assign(overlap * (~high & (overlap >= rules.low_overlap)))
-    return np.concatenate([tracks, more_tracks]), np.concatenate([ranks, more_ranks])
-
-
-def _assign(overlap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = linear_sum_assignment(overlap, maximize=True)
-    matched = overlap[rows, columns] > 0
-    return rows[matched], columns[matched]
+    rounds = (
+        (rules.buffer, rules.high_overlap, high),
+        (rules.buffer, rules.low_overlap, ~high),
+        (rules.wide_buffer, rules.high_overlap, high & (unseen[:, None] <= rules.wide_patience)),
+    )
+    tracks = ranks = np.empty(0, np.intp)
+    for buffer, least, allowed in rounds:
+        overlap = boxes.iou(boxes.grown(predicted, buffer), boxes.grown(now.box, buffer))
+        overlap *= allowed & (overlap >= least)
+        overlap[tracks] = overlap[:, ranks] = 0
+        rows, columns = linear_sum_assignment(overlap, maximize=True)
+        matched = overlap[rows, columns] > 0
+        tracks, ranks = np.append(tracks, rows[matched]), np.append(ranks, columns[matched])
+    return tracks, ranks

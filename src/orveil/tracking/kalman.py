@@ -32,7 +32,7 @@ def predict(
     """Each state `seconds` later. A rate is per second of the pass, whichever way that runs."""
     motion = np.tile(np.eye(2), (len(state), 1, 1))
     motion[:, 0, 1] = seconds
-    noise = np.moveaxis([[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]], -1, 0)
+    noise = np.array([[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]]).T
     return motion @ state, motion @ covariance @ motion.mT + noise * _ACCELERATION_NOISE
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,9 +32,15 @@ class WorkFolder:
         self.manifest = self.manifest.model_copy(update=changes)
         _write(self.path, self.manifest)
 
+    def way_to(self, source: Path) -> str | None:
+        try:
+            return Path(os.path.relpath(source, self.path.resolve())).as_posix()
+        except ValueError:  # on another Windows drive
+            return None
+
     def cameras(self) -> list[Results]:
         seconds = self.manifest.chunk_seconds
-        return [Results(self.path / "results", entry, seconds) for entry in self.manifest.cameras]
+        return [Results(self.path, entry, seconds) for entry in self.manifest.cameras]
 
     def finished_cameras(self) -> list[Results]:
         cameras = self.cameras()

@@ -15,9 +15,13 @@ VERSION = 1
 
 
 class CameraWork(Record):
-    """`results`: for each stage, the key of the result that is current."""
+    """`results`: for each stage, the key of the result that is current.
+
+    `nearby`: the way from the work folder to the source, for when the two have moved together.
+    """
 
     camera: Camera
+    nearby: str | None = None
     sha256: str
     results: dict[str, str]
 

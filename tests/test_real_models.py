@@ -1,0 +1,152 @@
+"""End to end, with the real networks on real footage."""
+
+import json
+
+import cv2
+import numpy as np
+import pytest
+from fakes import near, write_video
+
+import orveil
+from benchmarks import scoring
+from orveil import demo
+from orveil.core import boxes
+from orveil.media import decoding, pictures
+
+MAGENTA = (255, 0, 255)
+
+# The centres of the demo's heads, by camera and frame. Model-labelled, from contact sheets.
+HEADS = {
+    "cam01": {
+        0: [(483, 391), (866, 866), (78, 331)],
+        50: [(754, 571), (827, 902), (77, 331)],
+        99: [(747, 543), (872, 852), (75, 331)],
+    },
+    "cam02": {
+        0: [(533, 451), (160, 695), (800, 516)],
+        50: [(692, 552), (140, 727), (798, 516)],
+        99: [(405, 516), (180, 695), (801, 511)],
+    },
+    "cam03": {0: [(614, 474), (246, 548)], 50: [(262, 562)], 99: [(293, 474), (243, 552)]},
+    "cam04": {
+        0: [(253, 548), (686, 451)],
+        50: [(219, 654), (707, 456)],
+        99: [(476, 437), (674, 456)],
+    },
+}
+
+
+def frames_of(video, wanted):
+    return {n: f.rgb() for n, f in enumerate(decoding.frames(video, 0)) if n in wanted}
+
+
+def hidden(fill, centre, reach):
+    x1, y1, x2, y2 = boxes.around(np.array(centre), 2 * reach).clip(0).round().astype(int)
+    return fill[y1:y2, x1:x2].all()
+
+
+@pytest.fixture(scope="module")
+def demo_output(orveil_command, tmp_path_factory):
+    out = tmp_path_factory.mktemp("demo") / "out"
+    done = orveil_command("demo", "-o", out, "--color", "#ff00ff")
+    assert done.returncode == 0, done.stderr
+    return out
+
+
+def test_demo_covers_every_head_and_little_else(demo_output):
+    for name, by_frame in HEADS.items():
+        for number, rgb in frames_of(demo_output / f"{name}.mp4", by_frame).items():
+            fill = near(rgb, MAGENTA)
+            assert [c for c in by_frame[number] if not hidden(fill, c, 20)] == [], (name, number)
+            assert fill.mean() < 0.07
+
+
+def test_demo_keeps_every_frame_and_releases_nothing_else(demo_output):
+    names = [f"{name}.mp4" for name in HEADS]
+    assert sorted(path.name for path in demo_output.iterdir()) == [*names, "report.json"]
+    assert demo_output.with_name("out-before-after.jpg").is_file()
+    before, after = (
+        [frame.source.time for frame in decoding.frames(video, 0)]
+        for video in (demo.footage()[0], demo_output / names[0])
+    )
+    assert after == before
+    assert '"/' not in (demo_output / "report.json").read_text()
+
+
+def test_demo_exports_the_people_under_steady_ids(demo_output, orveil_command, tmp_path):
+    done = orveil_command("export", f"{demo_output}.work", "--format", "mot", "-o", tmp_path)
+    assert done.returncode == 0, done.stderr
+    rows = np.loadtxt(tmp_path / "cam04.txt", delimiter=",")
+    frames_per_id = np.unique(rows[:, 1], return_counts=True)[1]
+    assert sorted(frames_per_id)[-2:] == [100, 100]
+
+
+@pytest.fixture(scope="module")
+def two_people():
+    """Half size; the upper part of the frame."""
+    rgb = frames_of(demo.footage()[3], {0})[0]
+    return cv2.resize(rgb[200:1300], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+
+
+WOMAN = (np.array(HEADS["cam04"][0][1]) - (0, 200)) / 2
+
+
+def test_hard_pictures_are_covered(two_people, orveil_command, tmp_path):
+    x, y = WOMAN.astype(int)
+    noise = np.random.default_rng(0).normal(0, 4, two_people.shape)
+    dim = (two_people * (0.15, 0.25, 0.15) + noise).clip(0, 255).astype(np.uint8)
+    close = cv2.resize(two_people[y - 30 : y + 30, x - 30 : x + 30], (600, 600))
+    small = cv2.resize(two_people, None, fx=0.22, fy=0.22, interpolation=cv2.INTER_AREA)
+    cases = {
+        "upside-down": (two_people[::-1, ::-1], two_people.shape[1::-1] - WOMAN, 12),
+        "dim-and-green": (dim, WOMAN, 12),
+        "fills-the-frame": (close, (300, 300), 130),
+        "ten-pixels": (np.pad(small, ((0, 300), (0, 400), (0, 0))), WOMAN * 0.22, 3),
+        "cut-by-the-edge": (two_people[y - 5 :], (x, 5), 10),
+    }
+    for name, (rgb, _, _) in cases.items():
+        pictures.write(tmp_path / f"{name}.png", np.ascontiguousarray(rgb))
+    done = orveil_command(
+        "images", *tmp_path.iterdir(), "-o", tmp_path / "out", "--color", "ff00ff"
+    )
+    assert done.returncode == 0, done.stderr
+    fills = {name: near(pictures.read(tmp_path / f"out/{name}.png"), MAGENTA) for name in cases}
+    assert [name for name, case in cases.items() if not hidden(fills[name], *case[1:])] == []
+
+
+def test_python_call_covers_the_eyes_alone_where_a_face_is_clear(two_people, tmp_path):
+    source = write_video(tmp_path / "door.mp4", [two_people] * 2)
+    fills = {}
+    for region in ("head", "eyes"):
+        result = orveil.anonymize([source], tmp_path / "out", region=region, color="#ff00ff")
+        fills[region] = near(frames_of(result.cameras["door"], {0})[0], MAGENTA)
+    x, y = WOMAN.astype(int)
+    around_her = np.s_[y - 50 : y + 50, x - 50 : x + 50]
+    assert 0.1 < fills["eyes"][around_her].sum() / fills["head"][around_her].sum() < 0.6
+    assert fills["eyes"][y, x]
+    assert result.work == tmp_path / "out.work"
+    assert json.loads(result.report.read_text())["look"]["region"] == "eyes"
+
+
+def test_fetched_folder_serves_a_machine_with_no_network(orveil_command, tmp_path, monkeypatch):
+    assert orveil_command("models", "--fetch", tmp_path / "models").returncode == 0
+    monkeypatch.setenv("ORVEIL_MODELS", str(tmp_path / "models"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    pictures.write(tmp_path / "a.png", np.zeros((20, 30, 3), np.uint8))
+    done = orveil_command("images", tmp_path / "a.png", "-o", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    listing = orveil_command("models").stdout.splitlines()
+    assert next(line for line in listing if "detr-r50" in line).split()[-2:] == [
+        "Apache-2.0",
+        "yes",
+    ]
+
+
+def test_faces_in_an_operating_room_are_hidden(shared_data, orveil_command, tmp_path):
+    stills = shared_data / "or-stills"
+    done = orveil_command("images", stills / "images", "-o", tmp_path / "out", "--color", "#ff00ff")
+    assert done.returncode == 0, done.stderr
+    score = scoring.score(json.loads((stills / "faces.json").read_text()), tmp_path / "out")
+    assert score.hidden == 7
+    assert score.masked <= 0.12
