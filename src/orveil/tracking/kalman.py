@@ -11,6 +11,7 @@ from orveil.core import boxes
 _MEASUREMENT_NOISE = 0.05**2
 _ACCELERATION_NOISE = 0.4**2  # per second cubed
 _FIRST_RATE_NOISE = 0.7**2
+_MOMENTUM = 1.2  # seconds that a motion is trusted to last: people in a room soon stop or turn
 
 
 def _measured(box: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ def predict(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each state `seconds` later. A rate is per second of the pass, whichever way that runs."""
     motion = np.tile(np.eye(2), (len(state), 1, 1))
-    motion[:, 0, 1] = seconds
+    motion[:, 0, 1] = _MOMENTUM * (1 - np.exp(-seconds / _MOMENTUM))
     noise = np.array([[seconds**3 / 3, seconds**2 / 2], [seconds**2 / 2, seconds]]).T
     return motion @ state, motion @ covariance @ motion.mT + noise * _ACCELERATION_NOISE
 
