@@ -13,7 +13,8 @@ from training.features import Record
 
 BATCH_PATCHES = 2000
 LEARNING_RATE = 2e-3
-WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.3
+DROPPED_CHANNELS = 0.3  # cached samples come round unchanged, and would be learned by heart
 
 
 def fit(
@@ -51,6 +52,7 @@ def fit(
         decoder.train()
         losses = []
         for batch in batches(training, epoch):
+            _drop_channels(batch["features"], decoder.mean)
             loss = loss_of(decoder, batch)
             optimizer.zero_grad()
             loss.backward()
@@ -67,6 +69,11 @@ def fit(
         torch.save(state | {"epoch": epoch}, checkpoint.with_suffix(".part"))
         checkpoint.with_suffix(".part").replace(checkpoint)
         save_file({k: v.half().contiguous() for k, v in decoder.state_dict().items()}, weights)
+
+
+def _drop_channels(features: torch.Tensor, mean: torch.Tensor) -> None:
+    kept = (torch.rand(len(features), 1, 1, len(mean)) > DROPPED_CHANNELS) / (1 - DROPPED_CHANNELS)
+    features.mul_(kept).add_(mean * (1 - kept))
 
 
 def batches(records: list[Record], seed: int) -> Iterator[Record]:

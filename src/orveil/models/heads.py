@@ -19,7 +19,7 @@ _MOST_ENLARGEMENT = 2.5
 _TILE, _TILE_OVERLAP = 46 * PATCH, 4 * PATCH
 
 # Each scale answers for the sizes, in its own pixels, that no other scale sees better.
-_COARSE_FROM = 24
+_COARSE_FROM = 40
 _FINE_UP_TO = 56
 
 
