@@ -27,7 +27,8 @@ from orveil.core.tables import Covers, Detections, Frames, Origin, Poses, Shape,
 from orveil.cover import regions, witnesses
 from orveil.cover.carrying import carried
 from orveil.cover.paint import paint
-from orveil.cover.plan import Scene, plan
+from orveil.cover.plan import plan
+from orveil.cover.scene import Scene
 from orveil.media import pictures
 
 BLACK = (0, 0, 0)

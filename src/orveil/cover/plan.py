@@ -1,31 +1,18 @@
 """Decides what to cover. Wherever the region asked for cannot be placed, more is covered."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from orveil.core import boxes
 from orveil.core.settings import Region
-from orveil.core.tables import Covers, Frames, Origin, Poses, Shape, Tracks
-from orveil.cover import regions
+from orveil.core.tables import Covers, Frames, Origin, Shape, Tracks
+from orveil.cover import faces, regions
 from orveil.cover.carrying import carried
+from orveil.cover.scene import SAME_HEAD, TRUSTED_HEAD, Scene, overlaps
 
-_TRUSTED_HEAD = 0.3
 _SURE_HEAD = 0.6
-_SAME_HEAD = 0.3  # IoU
 _HEADS_LONG = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
-
-
-@dataclass(frozen=True)
-class Scene:
-    """What was found in a stretch of one camera. `heads` are the tracked ones of both witnesses."""
-
-    width: int
-    height: int
-    keyframes: Frames
-    poses: Poses
-    heads: Tracks
 
 
 @dataclass(frozen=True)
@@ -56,21 +43,14 @@ def _whole_heads(scene: Scene, heads: Tracks, doubtful: bool = False) -> _Marks:
     return _Marks(_with_boxes(heads, box), Shape.OVAL, doubtful)
 
 
-def _overlaps(heads: Tracks, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Frame by frame: the rows of the heads, those of the poses, and their heads' IoU."""
-    for frame in np.intersect1d(heads.frame, poses.frame):
-        mine, theirs = np.flatnonzero(heads.frame == frame), np.flatnonzero(poses.frame == frame)
-        yield mine, theirs, boxes.iou(heads.box[mine], poses.head[theirs])
-
-
 def _unsure_heads(scene: Scene) -> Iterator[_Marks]:
     """Bodies whose head no witness has covered: the accepted, and any that point at a head."""
     poses = scene.poses[scene.poses.accepted | regions.head_is_placed(scene.poses.points)]
     placed = regions.head_is_placed(poses.points)
     covered = np.zeros(len(poses), bool)
-    for _, theirs, overlap in _overlaps(scene.heads, poses):
-        covered[theirs] = overlap.max(axis=0) >= _SAME_HEAD
-    unsure = ~(covered & (placed | (poses.head_score >= _TRUSTED_HEAD)))
+    for _, theirs, overlap in overlaps(scene.heads, poses):
+        covered[theirs] = overlap.max(axis=0) >= SAME_HEAD
+    unsure = ~(covered & (placed | (poses.head_score >= TRUSTED_HEAD)))
 
     rows = poses[unsure]
     guesses = list(map(regions.unsure_head, rows.box, rows.head))
@@ -84,8 +64,8 @@ def _leaping_heads(scene: Scene) -> _Marks:
     heads, poses = scene.heads, scene.poses[scene.poses.track > 0]
     last_frame = dict(zip(heads.track.tolist(), heads.frame.tolist(), strict=True))
     head_ends, has_head = np.zeros((2, len(poses)), bool)
-    for mine, theirs, overlap in _overlaps(heads, poses):
-        has_head[theirs] = overlap.max(axis=0) >= _SAME_HEAD
+    for mine, theirs, overlap in overlaps(heads, poses):
+        has_head[theirs] = overlap.max(axis=0) >= SAME_HEAD
         ending = np.array([last_frame[track] for track in heads.track[mine]]) == heads.frame[mine]
         head_ends[theirs] = ending[overlap.argmax(axis=0)]
     leaps = np.zeros(len(poses), bool)
@@ -97,36 +77,12 @@ def _leaping_heads(scene: Scene) -> _Marks:
 
 
 def _faces(scene: Scene, region: Region) -> list[_Marks]:
-    heads, poses = scene.heads, scene.poses
-    poses = poses[(poses.head_score >= _TRUSTED_HEAD) | regions.head_is_placed(poses.points)]
-    place = regions.face if region == Region.FACE else regions.eyes
-    narrow, box = np.zeros(len(heads), bool), heads.box.copy()
-    for mine, theirs, overlap in _overlaps(heads, poses):
-        for row, of_poses in zip(mine, overlap, strict=True):
-            # Every pose on this head must agree: they may be two people, one behind the other.
-            claims = poses.points[theirs[of_poses >= _SAME_HEAD]]
-            if len(claims) and all(regions.has_face(points, box[row]) for points in claims):
-                found = np.array([place(points, box[row]) for points in claims])
-                narrow[row], box[row] = True, boxes.bounds(found.reshape(-1, 2))
-    narrow = _lasting(narrow, heads, scene.keyframes)
-    shape = Shape.OVAL if region == Region.FACE else Shape.RECTANGLE
-    return [
-        _Marks(replace(heads, box=box)[narrow], shape),
-        _whole_heads(scene, heads[~narrow], doubtful=True),
-    ]
-
-
-def _lasting(true: np.ndarray, rows: Tracks, keyframes: Frames) -> np.ndarray:
-    """True where it is so on the same track at the keyframes either side: one alone may be luck."""
-    place = np.searchsorted(keyframes.frame, rows.frame)
-    held = set(zip(rows.track[true].tolist(), place[true].tolist(), strict=True))
-    return true & np.array(
-        [
-            all((track, near) in held for near in (at - 1, at + 1) if 0 <= near < len(keyframes))
-            for track, at in zip(rows.track.tolist(), place.tolist(), strict=True)
-        ],
-        bool,
-    )
+    place, shape = {
+        Region.FACE: (regions.face, Shape.OVAL),
+        Region.EYES: (regions.eyes, Shape.RECTANGLE),
+    }[region]
+    narrow, whole = faces.narrowed(scene, place)
+    return [_Marks(narrow, shape), _whole_heads(scene, whole, doubtful=True)]
 
 
 def _bodies(scene: Scene, region: Region) -> list[_Marks]:
@@ -139,8 +95,8 @@ def _bodies(scene: Scene, region: Region) -> list[_Marks]:
 
     heads = scene.heads[(scene.heads.score >= _SURE_HEAD) | (scene.heads.origin == Origin.FILLED)]
     alone = np.ones(len(heads), bool)
-    for mine, _, overlap in _overlaps(heads, poses):
-        alone[mine] = overlap.max(axis=1) < _SAME_HEAD
+    for mine, _, overlap in overlaps(heads, poses):
+        alone[mine] = overlap.max(axis=1) < SAME_HEAD
     lone = heads[alone]
     return [
         _Marks(_with_boxes(rows, box), Shape.RECTANGLE, doubtful)

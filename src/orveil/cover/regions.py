@@ -4,7 +4,9 @@ import numpy as np
 
 from orveil.core import boxes, skeleton
 
-_HEAD_MARGIN = 1.22
+# Shares of a head's longer side. A mask hangs below the chin, and a cap stands out.
+_HEAD_MARGIN = 0.4
+_CUT_MARGIN = 0.12  # more for a head at the edge, whose box is less exact
 _BODY_MARGIN = 1.12
 _SLACK = 3.0  # px, for rounding and for colour that video stores at half size
 _TRUSTED_POINT = 0.6
@@ -15,11 +17,12 @@ def head(box: np.ndarray, width: int, height: int) -> np.ndarray:
     """For (n, 4) heads. One that the frame cuts is drawn whole, or its oval would miss corners."""
     size = boxes.sizes(box)
     whole = size.max(axis=-1, keepdims=True)
-    hidden = np.maximum(whole - size, 0.4 * size)
+    outward, inward = np.maximum(whole - size, 0.4 * size), _CUT_MARGIN * whole
     low, high = box[:, :2], box[:, 2:]
-    low = np.where(low < _AT_EDGE * size, low - hidden, low)
-    high = np.where(high > (width, height) - _AT_EDGE * size, high + hidden, high)
-    return boxes.around((low + high) / 2, high - low + size * (_HEAD_MARGIN - 1) + _SLACK)
+    cut_low, cut_high = low < _AT_EDGE * size, high > (width, height) - _AT_EDGE * size
+    low = low - cut_low * outward - cut_high * inward
+    high = high + cut_high * outward + cut_low * inward
+    return boxes.around((low + high) / 2, high - low + whole * _HEAD_MARGIN + _SLACK)
 
 
 def unsure_head(body: np.ndarray, guess: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from orveil.core.settings import Region
 from orveil.core.tables import Covers, Detections, Frames, Poses
 from orveil.cover import witnesses
-from orveil.cover.plan import Scene, plan
+from orveil.cover.plan import plan
+from orveil.cover.scene import Scene
 from orveil.tracking import bytetrack, merging
 from orveil.work.results import Results
 

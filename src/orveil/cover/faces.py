@@ -1,0 +1,59 @@
+"""Finds the heads on which a cover can be narrowed to the face or the eyes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.tables import Tracks
+from orveil.cover import regions
+from orveil.cover.scene import SAME_HEAD, TRUSTED_HEAD, Scene, overlaps
+
+_PART_INSIDE, _LEAST_PART = 0.85, 0.15  # of a sighting's area, and of the head's
+
+
+def narrowed(
+    scene: Scene, place: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> tuple[Tracks, Tracks]:
+    """The heads with a clear face, boxed by `place`; and the heads that must be covered whole."""
+    heads, poses = scene.heads, scene.poses
+    poses = poses[(poses.head_score >= TRUSTED_HEAD) | regions.head_is_placed(poses.points)]
+    clear, box = np.zeros(len(heads), bool), heads.box.copy()
+    pairs = list(overlaps(heads, poses))
+    for mine, theirs, overlap in pairs:
+        for row, claimed_by in zip(mine, overlap >= SAME_HEAD, strict=True):
+            # Every pose on this head must agree: they may be two people, one behind the other.
+            claims = poses.points[theirs[claimed_by]]
+            if len(claims) and all(regions.has_face(points, box[row]) for points in claims):
+                found = np.array([place(points, box[row]) for points in claims])
+                clear[row], box[row] = True, boxes.bounds(found.reshape(-1, 2))
+
+    narrow, part = _lasting(clear, scene), np.zeros(len(heads), bool)
+    for mine, _, overlap in pairs:
+        part[mine] = _parts(heads.box[mine], overlap >= SAME_HEAD)[:, narrow[mine]].any(axis=1)
+    return replace(heads, box=box)[narrow], heads[~narrow & ~part]
+
+
+def _parts(box: np.ndarray, claims: np.ndarray) -> np.ndarray:
+    """Whether a sighting (rows) is a piece of another (columns), as large heads often have.
+
+    It lies within the other, is too large for someone far behind, and has no body of its own.
+    """
+    inside = boxes.share_inside(box, boxes.grown(box, 1.1)) >= _PART_INSIDE
+    large = boxes.areas(box)[:, None] >= _LEAST_PART * boxes.areas(box)
+    return inside & large & (claims[:, None] <= claims).all(axis=-1)
+
+
+def _lasting(clear: np.ndarray, scene: Scene) -> np.ndarray:
+    """Clear on the same track at the keyframes either side too: one alone may be luck."""
+    tracks, count = scene.heads.track, len(scene.keyframes)
+    place = np.searchsorted(scene.keyframes.frame, scene.heads.frame)
+    held = set(zip(tracks[clear].tolist(), place[clear].tolist(), strict=True))
+    return np.array(
+        [
+            all((track, near) in held for near in (at - 1, at, at + 1) if 0 <= near < count)
+            for track, at in zip(tracks.tolist(), place.tolist(), strict=True)
+        ],
+        bool,
+    )
