@@ -3,9 +3,10 @@
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.tables import LOW_SCORE, Detections, Poses
+from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
 
 _SAME_HEAD = 0.35  # IoU
+_SURE = 0.9
 _WITHIN = 0.85  # a sighting that sticks out further keeps a cover of its own
 
 
@@ -23,6 +24,9 @@ def joined(*witnesses: Detections) -> Detections:
             score = 1 - np.prod(1 - seen.score[same][:2], keepdims=True)
             parts.append(Detections.at(frame, seen.time[0], box, score))
             same &= boxes.share_inside(seen.box, boxes.grown(box, 1.2))[:, 0] >= _WITHIN
+            # Weak echoes around a sure head would start tracks of their own, and wander off.
+            echo = boxes.share_inside(seen.box, boxes.grown(box, 1.4))[:, 0] >= _WITHIN
+            same |= echo & (seen.score < HIGH_SCORE) & (seen.score[0] >= _SURE)
             same[0] = True
             seen = seen[~same]
     return Detections.join(parts)

@@ -7,8 +7,10 @@ from orveil.core.tables import Covers, Detections, Frames, Poses
 from orveil.cover import witnesses
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
-from orveil.tracking import bytetrack, merging
+from orveil.tracking import bytetrack, judging, merging
 from orveil.work.results import Results
+
+_HEAD_EVIDENCE = 0.4  # clutter passes the heads' low bar now and then, and must not be kept alive
 
 
 def covers_by_frame(view: Results, region: Region) -> Iterator[Covers]:
@@ -27,10 +29,11 @@ def scene_around(view: Results, chunk: int) -> Scene:
     poses = view["poses"].read(window, "poses", Poses)
     vouched = witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01)
     heads = merging.two_way(witnesses.joined(*sightings, vouched), bytetrack.HEADS)
+    heads = judging.supported(merging.filled(heads[heads.accepted], keyframes), _HEAD_EVIDENCE)
     return Scene(
         view.camera.width,
         view.camera.height,
         keyframes,
         poses,
-        merging.filled(heads[heads.accepted], keyframes),
+        heads[heads.accepted],
     )

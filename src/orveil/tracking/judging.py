@@ -16,11 +16,14 @@ _SAME_BOX = 0.75  # IoU at which two boxes are one in any case
 
 def judged(tracks: Tracks) -> Tracks:
     """The same rows, scored by their track's evidence, with the false and the doubled rejected."""
-    evidence = _evidence(tracks)
-    accepted = tracks.accepted & (evidence >= _LEAST_EVIDENCE)
-    accepted |= tracks.origin == Origin.DETECTED
-    scored = replace(tracks, score=evidence, accepted=accepted)
-    return replace(scored, accepted=accepted & ~_duplicates(scored))
+    scored = replace(supported(tracks), score=_evidence(tracks))
+    return replace(scored, accepted=scored.accepted & ~_duplicates(scored))
+
+
+def supported(tracks: Tracks, least: float = _LEAST_EVIDENCE) -> Tracks:
+    """The same rows, but a weak or filled one is accepted only if its track is seen well enough."""
+    vouched = tracks.accepted & (_evidence(tracks) >= least)
+    return replace(tracks, accepted=vouched | (tracks.origin == Origin.DETECTED))
 
 
 def _evidence(tracks: Tracks) -> np.ndarray:
