@@ -244,3 +244,15 @@ def test_frames_stamped_with_one_time_still_get_keyframes(tmp_path, out):
     source = write_video(tmp_path / "cam.mkv", walk(4), tick=Fraction(1, 1000), pts=range(100))
     assert run([source], out).cameras[0].keyframes >= 20
     assert clear_frames(out / "cam.mp4") == []
+
+
+@pytest.mark.parametrize(
+    ("side", "own", "score"), [(40, True, 0.9), (8, False, 0.9), (40, False, 0.315)]
+)
+def test_only_a_large_stray_head_in_a_crop_needs_a_second_sighting(side, own, score):
+    seen = Detections.at(0, 0, np.array([[0, 0, side, side]]), np.array([0.9]))
+    body = Tracks([0], [0], [[0, 0, 99, 300]], [0.9], [1], [0], [True]).columns()
+    poses = Poses(
+        **body, points=np.ones((1, 20, 3)), head=seen.box + 60 * (not own), head_score=[1]
+    )
+    assert witnesses.discounted(seen, poses, 500).score == pytest.approx([score])

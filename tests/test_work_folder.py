@@ -2,6 +2,7 @@ import json
 import shutil
 import stat
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from fakes import FakeModels, Killed, clear_frames, run, walk, write_video
 from orveil import InputError, OrveilError
 from orveil.core.progress import Progress
 from orveil.pipeline import runs
+from orveil.pipeline.exporting import export_mot
 from orveil.work import folder
 
 
@@ -150,3 +152,15 @@ def test_damaged_file_is_named(clip, out, work, pattern):
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(InputError, match=f"{path.name}: .*damaged"):
         repaint(work, out)
+
+
+def test_version_1_still_opens(tmp_path):
+    """The stored folder is what users have. Never write it anew: add one for each version."""
+    stored_copy = shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "copy")
+    report = repaint(stored_copy / "work", tmp_path / "out", region="head")
+    assert (report.cameras[0].frames, report.look.color) == (60, "#102030")
+    assert clear_frames(tmp_path / "out/cam.mp4") == []
+    with folder.opened(stored_copy / "work") as opened:
+        export_mot(opened, tmp_path / "mot")
+    rows = np.loadtxt(tmp_path / "mot/cam.txt", delimiter=",")
+    assert rows[:, :2].tolist() == [[frame, 1] for frame in range(1, 61)]

@@ -8,8 +8,8 @@ from orveil.core import boxes
 from orveil.core.tables import Covers, Frames, Origin, Tracks
 
 _LINGER = 0.3  # seconds that a cover comes before its track and stays after it
-_GROWTH = 0.9  # of a cover's size, for each second without a sighting
-_LONE_GROWTH = 2.0  # the same for a single sighting, whose motion is unknown
+_GROWTH = 0.7  # of a cover's size, for each second without a sighting
+_LONE_GROWTH = 1.2  # the same for a single sighting, whose motion is unknown
 _MOST_UNSEEN = 0.5  # seconds, after which a cover grows no more
 _SWERVE = 0.2  # of the way between two keyframes: how far a path may bend
 
@@ -40,7 +40,8 @@ def _reach(run: Tracks, keyframes: Frames) -> tuple[float, float]:
     """At least as far as the keyframes on either side: no frame between was looked at."""
     first, last = np.searchsorted(keyframes.frame, run.frame[[0, -1]])
     before, after = keyframes.time[[max(first - 1, 0), min(last + 1, len(keyframes) - 1)]]
-    return min(before, run.time[0] - _LINGER), max(after, run.time[-1] + _LINGER)
+    linger = _LINGER if len(run) > 1 else 1e-6  # a single sighting is often false
+    return min(before, run.time[0] - linger), max(after, run.time[-1] + linger)
 
 
 def _path(run: Tracks, times: np.ndarray) -> np.ndarray:

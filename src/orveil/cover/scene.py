@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.tables import Frames, Poses, Tracks
+from orveil.core.tables import Detections, Frames, Poses, Tracks
 
 TRUSTED_HEAD = 0.3  # the score of a body's own head
 SAME_HEAD = 0.3  # IoU
@@ -23,7 +23,9 @@ class Scene:
     heads: Tracks
 
 
-def overlaps(heads: Tracks, poses: Poses) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def overlaps(
+    heads: Detections, poses: Poses
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Frame by frame: the rows of the heads, those of the poses, and their heads' IoU."""
     for frame in np.intersect1d(heads.frame, poses.frame):
         mine, theirs = np.flatnonzero(heads.frame == frame), np.flatnonzero(poses.frame == frame)

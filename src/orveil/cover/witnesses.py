@@ -1,11 +1,17 @@
 """Joins what the two witnesses say of heads: the whole frame's, and the close looks'."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from orveil.core import boxes
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
+from orveil.cover.scene import TRUSTED_HEAD, overlaps
 
 _SAME_HEAD = 0.35  # IoU
+_OWN_HEAD = 0.6  # IoU
+_LARGE = 0.04  # of the frame's side
+_DISCOUNT = 0.35  # just too little for a cover by itself
 _SURE = 0.9
 _WITHIN = 0.85  # a sighting that sticks out further keeps a cover of its own
 
@@ -36,3 +42,15 @@ def vouched_for(poses: Poses, score: float) -> Detections:
     """Weak heads on tracked bodies, raised to `score`: each makes the other likely."""
     weak = poses[(poses.track > 0) & (poses.head_score >= LOW_SCORE) & (poses.head_score < score)]
     return Detections(weak.frame, weak.time, weak.head, np.full(len(weak), score))
+
+
+def discounted(seen_closely: Detections, poses: Poses, frame_side: float) -> Detections:
+    """Lowers large heads in a crop that are no body's own. Mostly they are elbows and knees.
+
+    The search of the whole frame sees a head of that size well, and can confirm a true one.
+    """
+    owned = np.zeros(len(seen_closely), bool)
+    for mine, _, overlap in overlaps(seen_closely, poses[poses.head_score >= TRUSTED_HEAD]):
+        owned[mine] = overlap.max(axis=1) >= _OWN_HEAD
+    large = boxes.sizes(seen_closely.box).max(axis=1) >= _LARGE * frame_side
+    return replace(seen_closely, score=seen_closely.score * np.where(large & ~owned, _DISCOUNT, 1))

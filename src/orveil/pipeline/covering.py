@@ -25,10 +25,14 @@ def scene_around(view: Results, chunk: int) -> Scene:
     window = view.around(chunk)
     frames = view["frames"].read(window, "frames", Frames)
     keyframes = frames[frames.key]
-    sightings = (view[stage].read(window, "heads", Detections) for stage in ("heads", "poses"))
     poses = view["poses"].read(window, "poses", Poses)
-    vouched = witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01)
-    heads = merging.two_way(witnesses.joined(*sightings, vouched), bytetrack.HEADS)
+    frame_side = (view.camera.width * view.camera.height) ** 0.5
+    sightings = witnesses.joined(
+        view["heads"].read(window, "heads", Detections),
+        witnesses.discounted(view["poses"].read(window, "heads", Detections), poses, frame_side),
+        witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01),
+    )
+    heads = merging.two_way(sightings, bytetrack.HEADS)
     heads = judging.supported(merging.filled(heads[heads.accepted], keyframes), _HEAD_EVIDENCE)
     return Scene(
         view.camera.width,
