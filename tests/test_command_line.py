@@ -1,6 +1,7 @@
 """Everything that the commands do without a model."""
 
 import json
+import os
 import subprocess
 import sys
 import wave
@@ -118,3 +119,10 @@ def test_export_replaces_only_an_export_and_stays_out_of_the_output(command, cli
     (tmp_path / "mot/cam.txt").write_text("1,1,10,10,20,50,1,-1,-1,-1\n")
     assert command("export", "out.work", "-o", "mot")[0] == 2
     assert (tmp_path / "mot/cam.txt").read_text().startswith("1,1,10,10,")
+
+
+def test_name_that_the_terminal_cannot_show_is_no_error(orveil_command, clip, out, tmp_path):
+    run([clip], out)
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = orveil_command("export", f"{out}.work", "-o", tmp_path / "café", env=plain)
+    assert (done.returncode, done.stdout[-8:]) == (0, "caf\\xe9\n")

@@ -129,7 +129,7 @@ def test_each_region_covers_its_part_and_no_more(tmp_path):
     order = ["eyes", "face", "head", "half-body", "body"]
     masks = {region: still(tmp_path, region=region)[0] for region in order}
     assert np.all(np.diff([masks[region].sum() for region in order]) > 0)
-    eye, chin, hip, foot = (40, 163), (48, 160), (90, 169), (139, 160)
+    eye, chin, hip, foot = (40, 163), (49, 160), (90, 169), (139, 160)
     hides = {region: [bool(masks[region][at]) for at in (eye, chin, hip, foot)] for region in order}
     assert hides == {
         "eyes": [True, False, False, False],

@@ -111,7 +111,7 @@ def demo(
     report = _run(inputs.cameras(videos, options.timing(None, offset)), job)
     picture = Path(f"{output.resolve()}-before-after.jpg")
     demo_footage.compare(videos, [output / camera.output for camera in report.cameras], picture)
-    print(f"Before and after: {picture}")
+    terminal.say(f"Before and after: {picture}")
 
 
 @app.command()
@@ -139,7 +139,7 @@ def export(
     """Write the bodies found, with their ids: DIR/<name>.txt for each camera."""
     with folder.opened(work) as opened:
         exporting.export_mot(opened, output)
-    print(f"Wrote the bodies to {output}")
+    terminal.say(f"Wrote the bodies to {output}")
 
 
 @app.command()
@@ -165,5 +165,7 @@ def _run(cameras: Sequence[Camera], job: runs.Job) -> Report:
 def _summarize(report: Report, output: Path, work: Path) -> None:
     frames = sum(camera.frames for camera in report.cameras)
     covered = sum(camera.frames_covered for camera in report.cameras)
-    print(f"Wrote {output}: covers in {covered} of {frames} frames. Watch it before you share it.")
-    print(f"Keep {work} private: it says where every person is.")
+    terminal.say(
+        f"Wrote {output}: covers in {covered} of {frames} frames. Watch it before you share."
+    )
+    terminal.say(f"Keep {work} private: it says where every person is.")

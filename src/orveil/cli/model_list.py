@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Column, Table
 
+from orveil.cli import terminal
 from orveil.models import catalogue, hub
 
 log = logging.getLogger("orveil")
@@ -34,4 +35,6 @@ def fetch(folder: Path) -> None:
             failures.append(error)
     if len(failures) == len(catalogue.DETECTORS):
         raise failures[-1]
-    print(f"Copy {folder} to the other machine, and set {hub.FOLDER_VARIABLE} to its path there.")
+    terminal.say(
+        f"Copy {folder} to the other machine, and set {hub.FOLDER_VARIABLE} to its path there."
+    )

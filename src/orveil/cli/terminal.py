@@ -1,6 +1,7 @@
-"""Progress, notices and errors, all on standard error. Names are printed as plain text."""
+"""Results, and on standard error progress, notices and errors. Names stay plain text."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,12 @@ _SECONDS_BETWEEN_LINES = 30
 
 def fail(message: str) -> None:
     _console.print(f"Error: {_printable(message)}", style="red")
+
+
+def say(message: str) -> None:
+    """A result, on standard output, whatever that can encode."""
+    encoding = sys.stdout.encoding
+    print(_printable(message).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _printable(text: str) -> str:

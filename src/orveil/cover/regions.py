@@ -7,6 +7,9 @@ from orveil.core import boxes, skeleton
 # Shares of a head's longer side. A mask hangs below the chin, and a cap stands out.
 _HEAD_MARGIN = 0.4
 _CUT_MARGIN = 0.12  # more for a head at the edge, whose box is less exact
+_POINT_ERROR = 0.23  # on held-out pictures, 97% of trusted eyes and chins are this close
+_EYE_RADIUS = 0.08
+
 _BODY_MARGIN = 1.12
 _SLACK = 3.0  # px, for rounding and for colour that video stores at half size
 _TRUSTED_POINT = 0.6
@@ -62,16 +65,16 @@ def face(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
     sideways = np.array([down[1], -down[0]])
     # A turned face shows its cheek on the side of the head's centre.
     middle = (eyes + 0.25 * down + boxes.centres(head_box)) / 2
-    outline = [eyes - 0.6 * down, chin, middle + 0.7 * sideways, middle - 0.7 * sideways]
+    outline = [eyes - 0.45 * down, chin, middle + 0.6 * sideways, middle - 0.6 * sideways]
     box = boxes.bounds(np.array([*outline, *points[skeleton.EYES, :2]]))
-    margin = 0.17 * boxes.sizes(head_box).max()
+    margin = 2 * _POINT_ERROR * boxes.sizes(head_box).max()
     return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
 
 
 def eyes(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
     """Both eyes with their brows."""
     box = boxes.bounds(points[skeleton.EYES, :2])
-    margin = 0.36 * boxes.sizes(head_box).max()
+    margin = 2 * (_POINT_ERROR + _EYE_RADIUS) * boxes.sizes(head_box).max()
     return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
 
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from orveil.core import skeleton
 from orveil.core.errors import InputError
@@ -47,8 +47,16 @@ def read(path: Path) -> Manifest:
                 f"{content['version']}). Upgrade orveil to open it."
             )
         return Manifest.model_validate(content)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path}: not the manifest of an orveil work folder, or damaged. "
-            "Restore it, or choose another work folder."
-        ) from error
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise _damaged(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+    except (KeyError, TypeError) as error:
+        raise _damaged(path, "no format and version number") from error
+    except ValueError as error:
+        raise _damaged(path, str(error)) from error
+
+
+def _damaged(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"{path}: damaged, or not orveil's ({reason}). Restore it, or choose another work folder."
+    )
