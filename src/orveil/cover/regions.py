@@ -13,6 +13,8 @@ _EYE_RADIUS = 0.08
 _BODY_MARGIN = 1.12
 _SLACK = 3.0  # px, for rounding and for colour that video stores at half size
 _TRUSTED_POINT = 0.6
+_TRUSTED_PAIR = 0.25  # lower, since left and right are confused and each then scores half
+_PAST_HIPS = 0.45  # of the trunk's length
 _AT_EDGE = 0.15  # of a head's size
 
 
@@ -83,20 +85,21 @@ def body(box: np.ndarray) -> np.ndarray:
 
 
 def has_trunk(points: np.ndarray) -> bool:
-    sure = points[:, 2] >= _TRUSTED_POINT
-    return bool(sure[skeleton.SHOULDERS].any() and sure[skeleton.HIPS].any())
+    """Whether the hips are known, and lie beyond the shoulders as seen from the head."""
+    shoulders, hips = points[skeleton.SHOULDERS].mean(axis=0), points[skeleton.HIPS].mean(axis=0)
+    from_head = np.linalg.norm([shoulders[:2], hips[:2]] - points[skeleton.HEAD_CENTRE, :2], axis=1)
+    return bool(min(shoulders[2], hips[2]) >= _TRUSTED_PAIR and from_head[1] > 1.8 * from_head[0])
 
 
 def half_body(box: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The body's box, less the end that lies beyond the hips."""
-    sure = points[:, 2] >= _TRUSTED_POINT
     shoulders, hips = (
-        points[pair][sure[pair], :2].mean(axis=0) for pair in (skeleton.SHOULDERS, skeleton.HIPS)
+        points[pair, :2].mean(axis=0) for pair in (skeleton.SHOULDERS, skeleton.HIPS)
     )
     upper = [skeleton.HEAD_CENTRE, *skeleton.SHOULDERS, *skeleton.ELBOWS, *skeleton.HIPS]
-    reach = boxes.bounds(points[upper][sure[upper], :2])
+    reach = boxes.bounds(points[upper, :2])
     axis = int(np.abs(hips - shoulders).argmax())
-    beyond = 0.2 * (hips - shoulders)[axis]
+    beyond = _PAST_HIPS * (hips - shoulders)[axis]
     side = axis + 2 * int(beyond > 0)
     half = body(box)
     half[side] = np.clip(reach[side] + beyond, half[axis], half[axis + 2])
