@@ -33,7 +33,7 @@ def head(box: np.ndarray, width: int, height: int) -> np.ndarray:
 def unsure_head(body: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """A larger cover, for a body whose head was not found: around the best guess."""
     shorter, longer = np.sort(boxes.sizes(body))
-    side = np.clip(1.6 * boxes.sizes(guess).max(), min(0.27 * longer, 0.9 * shorter), 0.9 * longer)
+    side = np.clip(1.8 * boxes.sizes(guess).max(), min(0.27 * longer, 0.9 * shorter), 0.9 * longer)
     return boxes.around(boxes.centres(guess), side + _SLACK)
 
 
@@ -96,8 +96,8 @@ def half_body(box: np.ndarray, points: np.ndarray) -> np.ndarray:
     shoulders, hips = (
         points[pair, :2].mean(axis=0) for pair in (skeleton.SHOULDERS, skeleton.HIPS)
     )
-    upper = [skeleton.HEAD_CENTRE, *skeleton.SHOULDERS, *skeleton.ELBOWS, *skeleton.HIPS]
-    reach = boxes.bounds(points[upper, :2])
+    elbows = [elbow for elbow in skeleton.ELBOWS if points[elbow, 2] >= _TRUSTED_PAIR]
+    reach = boxes.bounds(points[[skeleton.HEAD_CENTRE, *skeleton.HIPS, *elbows], :2])
     axis = int(np.abs(hips - shoulders).argmax())
     beyond = _PAST_HIPS * (hips - shoulders)[axis]
     side = axis + 2 * int(beyond > 0)
