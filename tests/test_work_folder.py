@@ -157,7 +157,7 @@ def test_damaged_file_is_named(clip, out, work, pattern):
 def test_version_1_still_opens(tmp_path):
     """The stored folder is what users have. Never write it anew: add one for each version."""
     stored_copy = shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "copy")
-    report = repaint(stored_copy / "work", tmp_path / "out", region="head")
+    report = repaint(stored_copy / "work", tmp_path / "out")
     assert (report.cameras[0].frames, report.look.color) == (60, "#102030")
     assert clear_frames(tmp_path / "out/cam.mp4") == []
     with folder.opened(stored_copy / "work") as opened:
