@@ -11,7 +11,7 @@ NOSE = NAMES.index("nose")
 CHIN = NAMES.index("chin")
 HEAD_TOP = NAMES.index("head_top")
 HEAD_CENTRE = NAMES.index("head_centre")
-EYES, EARS, SHOULDERS, ELBOWS, WRISTS, HIPS = (
+EYES, EARS, SHOULDERS, ELBOWS, HIPS = (
     [NAMES.index(f"left_{part}"), NAMES.index(f"right_{part}")]
-    for part in ("eye", "ear", "shoulder", "elbow", "wrist", "hip")
+    for part in ("eye", "ear", "shoulder", "elbow", "hip")
 )

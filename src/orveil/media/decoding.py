@@ -85,12 +85,17 @@ def frame_rate(stream: av.VideoStream) -> Fraction:
     return stream.guessed_rate or stream.average_rate or Fraction(25)
 
 
+def frame_ticks(stream: av.VideoStream) -> int:
+    """How long a frame nominally lasts, in the stream's time base."""
+    return max(1, round(1 / frame_rate(stream) / (stream.time_base or DEFAULT_TICK)))
+
+
 def frames(path: Path, index: int) -> Iterator[VideoFrame]:
     """Always from the start: after a seek, some formats give wrong pictures with right times."""
     with opened(path) as container:
         stream = video_stream(container, index)
         tick = stream.time_base or DEFAULT_TICK
-        clock = _Clock(max(1, round(1 / frame_rate(stream) / tick)))
+        clock = _Clock(frame_ticks(stream))
         by_dts = container.format.name in _DECODE_ORDER_ONLY
         first, time = None, 0.0
         try:

@@ -56,7 +56,7 @@ class _Video:
         self.tick = source.time_base or decoding.DEFAULT_TICK
 
         rate = decoding.frame_rate(source)
-        self._duration = max(1, round(1 / rate / self.tick))
+        self._duration = decoding.frame_ticks(source)
         self._stream = output.add_stream("libx264", rate, _QUALITY, time_base=self.tick)
         codec, frame = self._stream.codec_context, first.source
         codec.width, codec.height, codec.pix_fmt = camera.width, camera.height, self._format

@@ -23,8 +23,7 @@ def covers_by_frame(view: Results, region: Region) -> Iterator[Covers]:
 
 def scene_around(view: Results, chunk: int) -> Scene:
     window = view.around(chunk)
-    frames = view["frames"].read(window, "frames", Frames)
-    keyframes = frames[frames.key]
+    keyframes = view.keyframes(window)
     poses = view["poses"].read(window, "poses", Poses)
     frame_side = (view.camera.width * view.camera.height) ** 0.5
     sightings = witnesses.joined(

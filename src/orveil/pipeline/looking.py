@@ -56,17 +56,12 @@ def _to_do(
 ) -> Iterator[tuple[Results, int, Iterator[Frame]]]:
     """Each chunk that `stage` lacks, with its keyframes."""
     missing = [(view, view[stage].missing(view.timeline.chunks)) for view in views]
-    progress.begin(task, sum(len(_keys(v, chunk)) for v, chunks in missing for chunk in chunks))
+    progress.begin(task, sum(len(v.keyframes(chunk)) for v, chunks in missing for chunk in chunks))
     for view, chunks in missing:
         take = _reader(view, progress)
         for chunk in chunks:
             if not view[stage].has(chunk):  # a camera with the same footage may have done it
-                yield view, chunk, take(_keys(view, chunk))
-
-
-def _keys(view: Results, chunk: int) -> Frames:
-    frames = view["frames"].read(chunk, "frames", Frames)
-    return frames[frames.key]
+                yield view, chunk, take(view.keyframes(chunk))
 
 
 def _reader(view: Results, progress: Progress) -> Callable[[Frames], Iterator[Frame]]:

@@ -1,7 +1,7 @@
 """Tracks each camera's bodies through a recording of any length, a chunk at a time."""
 
 from orveil.core.progress import Progress
-from orveil.core.tables import Detections, Frames, Links, Tracklets, Tracks
+from orveil.core.tables import Detections, Links, Tracklets, Tracks
 from orveil.tracking import bytetrack, identities, judging, merging
 from orveil.work.results import Results
 
@@ -39,11 +39,10 @@ def _merge(view: Results, progress: Progress) -> None:
 
 def _tracks_around(view: Results, chunk: int) -> Tracks:
     window = view.around(chunk)
-    frames = view["frames"].read(window, "frames", Frames)
     tracks = merging.merged(
         view["bodies"].read(window, "bodies", Detections),
         view["forward"].read(window, "links", Links),
         view["backward"].read(window, "links", Links),
         bytetrack.BODIES,
     )
-    return judging.judged(merging.filled(tracks, frames[frames.key]))
+    return judging.judged(merging.filled(tracks, view.keyframes(window)))

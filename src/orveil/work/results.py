@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from orveil.core.errors import InputError
 from orveil.core.files import written_whole
 from orveil.core.records import Record
+from orveil.core.tables import Frames
 from orveil.work.chunks import Chunks
 from orveil.work.manifest import CameraWork
 
@@ -42,6 +43,10 @@ class Results:
     def around(self, chunk: int) -> range:
         """A chunk with its neighbours: the context for anything that reaches through time."""
         return range(max(0, chunk - 1), min(chunk + 2, self.timeline.chunks))
+
+    def keyframes(self, chunks: int | range) -> Frames:
+        frames = self["frames"].read(chunks, "frames", Frames)
+        return frames[frames.key]
 
     @cached_property
     def timeline(self) -> Timeline:
