@@ -41,6 +41,10 @@ def anonymize(
     keep_audio: bool = False,
     every_frame: bool = False,
     smallest_head: float | None = None,
+    detections: _Path | None = None,
+    tracking: bool = True,
+    cross_view: bool = True,
+    association: str = "mixture",
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 

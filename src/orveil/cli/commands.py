@@ -12,9 +12,9 @@ from typer import Argument, Option
 from orveil import demo as demo_footage
 from orveil.cli import model_list, options, terminal
 from orveil.core.records import Camera
-from orveil.core.settings import Look, checked
+from orveil.core.settings import Association, Look, checked
 from orveil.media import inputs
-from orveil.pipeline import exporting, runs
+from orveil.pipeline import associating, exporting, runs
 from orveil.release.report import Report
 from orveil.work import folder
 
@@ -27,6 +27,8 @@ app = typer.Typer(
 )
 
 _WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
+
+_Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 
 
 class _Format(StrEnum):
@@ -66,6 +68,10 @@ def anonymize(
     keep_audio: options.KeepAudio = False,
     every_frame: options.EveryFrame = False,
     smallest_head: options.SmallestHead = None,
+    detections: options.Detections = None,
+    tracking: options.Tracking = True,
+    cross_view: options.CrossView = True,
+    association: options.Association = Association.MIXTURE,
 ) -> None:
     """Cover the people in one recording, from one or more cameras."""
     job = runs.Job.of(locals())
@@ -86,7 +92,7 @@ def images(
     smallest_head: options.SmallestHead = None,
 ) -> None:
     """Cover the people in unrelated pictures."""
-    job = runs.Job.of(locals())
+    job = runs.Job.of(locals() | {"cross_view": False})
     _run(inputs.stills(paths), job)
 
 
@@ -104,6 +110,10 @@ def demo(
     keep_audio: options.KeepAudio = False,
     every_frame: options.EveryFrame = False,
     smallest_head: options.SmallestHead = None,
+    detections: options.Detections = None,
+    tracking: options.Tracking = True,
+    cross_view: options.CrossView = True,
+    association: options.Association = Association.MIXTURE,
 ) -> None:
     """Download real four-camera footage and anonymize it."""
     job = runs.Job.of(locals())
@@ -133,13 +143,29 @@ def render(
 @app.command()
 def export(
     work: _WorkFolder,
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")],
+    output: _Folder,
     _: Annotated[_Format, Option("--format", case_sensitive=False)] = _Format.MOT,
 ) -> None:
     """Write the bodies found, with their ids: DIR/<name>.txt for each camera."""
     with folder.opened(work) as opened:
         exporting.export_mot(opened, output)
     terminal.say(f"Wrote the bodies to {output}")
+
+
+@app.command()
+def associate(
+    files: Annotated[list[Path], Argument(metavar="CAM.txt...", help="A MOT file per camera.")],
+    size: Annotated[str, Option(metavar="WxH", help="The size of the cameras' pictures.")],
+    output: _Folder,
+    association: options.Association = Association.MIXTURE,
+) -> None:
+    """Join any detector's boxes between cameras, without video: one id for each person."""
+    with terminal.progress() as progress:
+        summary = associating.associate(files, options.size(size), output, association, progress)
+    terminal.say(
+        f"Wrote {summary.kept} boxes to {output}. Tracking recovered "
+        f"{summary.recovered_by_tracking}, and other cameras {summary.recovered_across_views}."
+    )
 
 
 @app.command()

@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -51,6 +52,26 @@ SmallestHead = Annotated[
     float | None,
     Option(metavar="PX", help="Search large frames for heads this small (10 or more). Slower."),
 ]
+Detections = Annotated[
+    Path | None,
+    Option(metavar="DIR", help="Take the bodies from DIR/<camera>.txt (MOT), with no detector."),
+]
+Tracking = Annotated[
+    bool, Option("--tracking/--no-tracking", help="Recover missed bodies through time.")
+]
+CrossView = Annotated[
+    bool, Option("--cross-view/--no-cross-view", help="Recover them through the other cameras.")
+]
+Association = Annotated[
+    settings.Association,
+    Option(case_sensitive=False, help="How cameras are joined. small and paper are Self-MVA."),
+]
+
+
+def size(text: str) -> tuple[int, int]:
+    if not (sides := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX\u00d7]\s*([1-9]\d{0,4})\s*", text)):
+        raise InputError(f"Bad size {text!r}: write it as WxH, such as 1920x1080.")
+    return int(sides[1]), int(sides[2])
 
 
 def timing(fps: float | None, offsets: list[str] | None) -> settings.Timing:

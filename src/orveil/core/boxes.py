@@ -48,6 +48,12 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return shared / np.maximum(areas(a)[:, None] + areas(b) - shared, 1e-9)
 
 
+def paired_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Of each box in `a` with the box in the same place in `b`."""
+    shared = areas(np.hstack([np.maximum(a[:, :2], b[:, :2]), np.minimum(a[:, 2:], b[:, 2:])]))
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-9)
+
+
 def share_inside(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The share of every box in `a` (rows) that lies within every box in `b` (columns)."""
     return _shared(a, b) / np.maximum(areas(a)[:, None], 1e-9)

@@ -35,3 +35,6 @@ class Perception(Protocol):
 
     def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         """A close look at each body: its pose, and every head seen in its box."""
+
+    def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
+        """A unit vector of `tables.APPEARANCE` numbers for each body."""

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Record(BaseModel):
@@ -26,6 +26,19 @@ class Camera(Record):
     stream: int = 0
     fps: float | None = None
     offset: float = 0.0
+
+
+class Ties(Record):
+    """How a camera stands to the others.
+
+    `offset`: the one that was used, which is the given one plus what was found. `partners`: the
+    cameras that can vouch for it. `moved_at`: in its own seconds. `notices`: of all the cameras.
+    """
+
+    offset: float
+    partners: list[str] = Field(default_factory=list)
+    moved_at: list[float] = Field(default_factory=list)
+    notices: list[str] = Field(default_factory=list)
 
 
 class ModelRecord(Record):

@@ -29,6 +29,12 @@ class Style(StrEnum):
     PIXELATE = "pixelate"
 
 
+class Association(StrEnum):
+    MIXTURE = "mixture"
+    SMALL = "small"
+    PAPER = "paper"
+
+
 class Look(Record):
     """What to cover, and how. Changing it costs only a render."""
 
@@ -50,10 +56,16 @@ class Look(Record):
 
 
 class Analysis(Record):
-    """How closely the networks look."""
+    """How closely the networks look, and which stages run.
+
+    The defaults describe a work folder that says nothing: `pipeline.runs` turns `cross_view` on.
+    """
 
     every_frame: bool = False
     smallest_head: float | None = Field(default=None, ge=FINEST_HEAD)
+    tracking: bool = True
+    cross_view: bool = False
+    association: Association = Association.MIXTURE
 
     def smallest_head_in(self, camera: Camera) -> float:
         area = _SCANNED_PICTURE_AREA if camera.kind == "picture" else SCANNED_VIDEO_AREA

@@ -12,6 +12,8 @@ from orveil.core import skeleton
 LOW_SCORE = 0.1
 HIGH_SCORE = 0.6
 
+APPEARANCE = 384  # numbers that describe how a person looks
+
 _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "frame": (np.int64, ()),
     "time": (np.float64, ()),
@@ -31,7 +33,17 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "covariance": (np.float64, (2, 2)),
     "shape": (np.uint8, ()),
     "doubtful": (np.bool_, ()),
+    "person": (np.int64, ()),
+    "row": (np.int64, ()),
+    "appearance": (np.float16, (APPEARANCE,)),
 }
+
+
+def rows_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each value among integer `keys`, in rising order, with the places where it stands."""
+    order = np.argsort(keys, kind="stable")
+    values, starts = np.unique(keys[order], return_index=True)
+    return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
 
 
 @dataclass(frozen=True)
@@ -59,9 +71,17 @@ class Table:
 
     def groups(self, column: str) -> Iterator[tuple[int, Self]]:
         """Each value of an integer column, in rising order, with its rows."""
-        keys = getattr(self, column)
-        for key in np.unique(keys):
-            yield int(key), self[keys == key]
+        for key, rows in rows_by(getattr(self, column)):
+            yield key, self[rows]
+
+    def between(self, start: float, end: float) -> Self:
+        """Of rows in order of time, those from `start` up to `end`."""
+        return self[slice(*np.searchsorted(self.time, (start, end)))]
+
+    def within(self, starts: np.ndarray, ends: np.ndarray) -> Self:
+        """The same for several spans, which may overlap."""
+        bounds = np.searchsorted(self.time, starts), np.searchsorted(self.time, ends)
+        return self[np.unique(np.concatenate([np.empty(0, int), *map(np.arange, *bounds)]))]
 
     def interpolated(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
         """`values`, one for each of these rows in order of time, at other times."""
@@ -131,6 +151,8 @@ class Origin:
     DETECTED = 0  # a high score
     WEAK = 1  # a low score, which counts only if a track vouches for it
     FILLED = 2  # no detection: placed between its neighbours in time
+    VOUCHED = 3  # rejected in its own camera, but another camera sees a person there
+    PREDICTED = 4  # no detection: placed from the other cameras
 
 
 @dataclass(frozen=True)
@@ -145,6 +167,24 @@ class Tracks(Detections):
     track: np.ndarray
     origin: np.ndarray
     accepted: np.ndarray
+
+
+@dataclass(frozen=True)
+class Described(Tracks):
+    """`appearance`: a unit vector, near those of people who look alike."""
+
+    appearance: np.ndarray
+
+
+@dataclass(frozen=True)
+class People(Tracks):
+    """Tracks joined between cameras. `person`: an id from 1, the same in every camera, or 0."""
+
+    person: np.ndarray
+
+    def by_person(self) -> Tracks:
+        """The accepted rows, with the person's id as `track`."""
+        return Tracks.of(self.columns() | {"track": self.person})[self.accepted]
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,135 @@
 """MOTChallenge text: `frame,id,x,y,w,h,score,-1,-1,-1`, with frames counted from 1."""
 
 import re
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from orveil.core import boxes
+from orveil.core.errors import InputError
 from orveil.core.tables import Tracks
+from orveil.formats import numbers
+
+MOST_FRAMES = 10_000_000
+MOST_IN_A_FRAME = 1000
+_MOST_PIXELS = 1e6
+
+_COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
+_SYNONYMS = (
+    "frame|frameid|framenumber|frameno|frameindex",
+    "id|track|trackid|objectid|personid",
+    "x|left|bbleft|x1|xmin",
+    "y|top|bbtop|y1|ymin",
+    "w|width|bbwidth",
+    "h|height|bbheight",
+    "score|conf|confidence",
+)
+_OTHER_BOXES = re.compile("x2|xmax|right|cx|xc|xcenter|xcentre|centerx|centrex")
+_WITH_VISIBILITY = 9  # fields, in the labels of MOT16 and later
+
+
+@dataclass(frozen=True)
+class Rows:
+    """In order of `frame`, which counts from 0. `box`: (x1, y1, x2, y2).
+
+    `score` is 1 and `id` is -1 where the file gives none; `visibility` is then NaN.
+    """
+
+    frame: np.ndarray
+    id: np.ndarray
+    box: np.ndarray
+    score: np.ndarray
+    visibility: np.ndarray
+
+
+def read(path: Path) -> Rows:
+    values, order, width, heading = array("d"), None, 0, None
+    for line, fields in numbers.lines(path):
+        try:
+            if not values and not any(map(numbers.is_number, fields)):
+                heading, order = heading or line, _order(fields) or order
+                continue
+            width = width or min(len(fields), len(_COLUMNS))
+            values.extend(_row(fields, order, width))
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}.") from None
+    if heading and not values and not order:
+        raise InputError(f"{path}, line {heading}: not a box file. A row is {','.join(_COLUMNS)}.")
+    table = np.frombuffer(values).reshape(-1, 8)
+    # In an order of its own, so that a result never depends on the file's.
+    table = table[np.lexsort((*table[:, 2:7].T, table[:, 0]))]
+    frames, counts = np.unique(table[:, 0], return_counts=True)
+    if counts.max(initial=0) > MOST_IN_A_FRAME:
+        raise InputError(
+            f"{path}: frame {frames[counts.argmax()]:.0f} has {counts.max()} boxes, and the limit "
+            f"is {MOST_IN_A_FRAME}. Leave out the lowest scores."
+        )
+    box = np.hstack([table[:, 2:4], table[:, 2:4] + table[:, 4:6]])
+    return Rows(table[:, 0].astype(int) - 1, table[:, 1].astype(int), box, *table[:, 6:].T)
+
+
+def _order(header: list[str]) -> list[int | None] | None:
+    """The place of each column, if this line names them."""
+    names = [re.sub(r"\(.*\)|[^a-z0-9]", "", name.lower()) for name in header]
+    order = [
+        next((place for place, name in enumerate(names) if name in synonyms.split("|")), None)
+        for synonyms in _SYNONYMS
+    ]
+    if other := next(filter(_OTHER_BOXES.fullmatch, names), None):
+        raise ValueError(f"the column {other!r} is not MOT's. Give left, top, width and height")
+    if None in (order[0], *order[2:6]):
+        return None
+    if order[0] == 0 and order[2:6] == [2, 3, 4, 5]:
+        return [0, 1, 2, 3, 4, 5, 6 if order[6] is None else order[6]]
+    return order
+
+
+def _row(fields: list[str], order: Sequence[int | None] | None, width: int) -> list[float]:
+    if len(fields) < max(width, 5 if order else 6):
+        raise ValueError(f"only {len(fields)} of the fields {','.join(_COLUMNS)}")
+    row = []
+    for name, place in zip(_COLUMNS, order or range(len(_COLUMNS)), strict=True):
+        field = fields[place] if place is not None and place < len(fields) else ""
+        if not field and name in ("id", "score"):
+            field = "-1"
+        if not numbers.is_number(field):
+            raise ValueError(f"{name} is {field[:30]!r}, not a number")
+        row.append(float(field))
+    frame, identity, *box, score = row
+    if not (frame.is_integer() and 1 <= frame <= MOST_FRAMES):
+        raise ValueError(f"frame is {frame:g}, but frames count from 1 to {MOST_FRAMES:,}")
+    if not identity.is_integer() or abs(identity) > 2**53:
+        raise ValueError(f"id is {identity:g}, not a whole number. Are the columns MOT's?")
+    if min(box[2:]) <= 0 or max(map(abs, box)) > _MOST_PIXELS:
+        raise ValueError("the box is {:g},{:g},{:g},{:g}, not x,y,w,h in pixels".format(*box))
+    if not (0 <= score <= 1 or score == -1):
+        raise ValueError(f"score is {score:g}, but must lie from 0 to 1, or be -1 for none")
+    told = len(fields) == _WITH_VISIBILITY and numbers.is_number(fields[-1])
+    visibility = float(fields[-1]) if told else -1
+    return [*row[:6], abs(score), visibility if 0 <= visibility <= 1 else np.nan]
+
+
+def check_within(path: Path, rows: Rows, size: tuple[int, int]) -> None:
+    """Boxes may reach outside the picture. But if many lie outside, it is another picture."""
+    outside = boxes.areas(boxes.clipped(rows.box, *size)) == 0
+    if outside.sum() > 0.1 * len(outside):
+        raise InputError(
+            f"{path}: {outside.mean():.0%} of the boxes lie outside a picture of "
+            f"{size[0]}x{size[1]}. Check the size that they were made for."
+        )
+    if len(outside) and rows.box.max() <= 2:
+        raise InputError(f"{path}: the boxes seem to be shares of the picture. Give pixels.")
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """By camera."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: not a folder. Give one with a <camera>.txt for each camera.")
+    paths = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
+    return {p.stem: p for suffix in (".csv", ".txt") for p in paths if p.suffix.lower() == suffix}
 
 
 def text(bodies: Tracks) -> str:
@@ -18,8 +142,10 @@ def text(bodies: Tracks) -> str:
     )
 
 
-def is_ours(path: Path) -> bool:
-    """Whether the file starts as `text` writes. Someone's labels often have the same name."""
-    with path.open("rb") as file:
-        first = file.readline(200)
-    return not first or bool(re.fullmatch(rb"\d+,\d+,(-?\d+\.\d\d,){4}\d\.\d{3},-1,-1,-1\n", first))
+def check_free(path: Path) -> None:
+    """Only a file that starts as `text` writes may be replaced. Labels often have the same name."""
+    if path.exists():
+        with path.open("rb") as file:
+            first = file.readline(200)
+        if first and not re.fullmatch(rb"\d+,\d+,(-?\d+\.\d\d,){4}\d\.\d{3},-1,-1,-1\n", first):
+            raise InputError(f"{path}: in the way, and not an export. Move it, or change -o.")

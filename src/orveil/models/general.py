@@ -21,10 +21,14 @@ _LEAST_BODY = 4  # px
 
 class GeneralModels:
     def __init__(
-        self, detector: str | None = None, pose: str | None = None, device: str | None = None
+        self,
+        detector: str | None = None,
+        pose: str | None = None,
+        device: str | None = None,
+        finds_bodies: bool = True,
     ) -> None:
         self._device = devices.chosen(device)
-        self._located, self.notices = selection.select(detector, pose)
+        self._located, self.notices = selection.select(detector, pose, finds_bodies)
         self.models = {role: located.record() for role, located in self._located.items()}
 
     @cached_property
@@ -32,7 +36,7 @@ class GeneralModels:
         """Loaded on first use: a run that finds its results in the work folder needs none."""
         from orveil.models.networks import Networks
 
-        return Networks.load(self._located, self._device)
+        return Networks(self._located, self._device)
 
     def bodies(self, frame: Frame) -> Detections:
         found, raw = self._networks.detector(relit(frame.rgb))
@@ -58,6 +62,11 @@ class GeneralModels:
         heads = np.concatenate([sighting.heads for sighting in seen])
         raw = np.concatenate([sighting.head_scores for sighting in seen])
         return poses, self._detections("heads", frame, heads, raw, _SAME_HEAD)
+
+    def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
+        from orveil.models.appearance import described
+
+        return described(self._networks.backbone, relit(frame.rgb), bodies.box)
 
     def _detections(
         self, role: str, frame: Frame, found: np.ndarray, raw: np.ndarray, overlap: float

@@ -1,6 +1,6 @@
 """Loads the general models' networks."""
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from transformers.utils import logging
@@ -13,19 +13,18 @@ from orveil.models.keypoints import BodyReader
 from orveil.models.selection import Located
 
 
-@dataclass(frozen=True)
 class Networks:
-    detector: TransformersDetector
-    heads: HeadFinder
-    reader: BodyReader
-
-    @staticmethod
-    def load(located: dict[str, Located], device: torch.device) -> "Networks":
+    def __init__(self, located: dict[str, Located], device: torch.device) -> None:
         logging.set_verbosity_error()
         logging.disable_progress_bar()
+        self._located, self._device = located, device
         keypoints = KeypointDecoder.load(located["keypoints"].path, device)
-        backbone = Backbone(located["features"].path, device)
+        self.backbone = Backbone(located["features"].path, device)
         head_decoder = HeadDecoder.load(located["heads"].path, device)
-        heads = HeadFinder(backbone, head_decoder, located["heads"].model.low)
-        detector = TransformersDetector(located["bodies"].path, device)
-        return Networks(detector, heads, BodyReader(backbone, keypoints, heads))
+        self.heads = HeadFinder(self.backbone, head_decoder, located["heads"].model.low)
+        self.reader = BodyReader(self.backbone, keypoints, self.heads)
+
+    @cached_property
+    def detector(self) -> TransformersDetector:
+        """Not needed when the bodies come from box files."""
+        return TransformersDetector(self._located["bodies"].path, self._device)

@@ -34,12 +34,18 @@ class Located:
         )
 
 
-def select(detector: str | None, pose: str | None) -> tuple[dict[str, Located], list[str]]:
+def select(
+    detector: str | None, pose: str | None, finds_bodies: bool = True
+) -> tuple[dict[str, Located], list[str]]:
     """A model for every role, and what the user should know about the choice."""
     keypoints = _keypoints(pose)
-    bodies, notices = (_named_detector(detector), []) if detector else _default_detector()
-    located = {
-        "bodies": bodies,
+    located: dict[str, Located] = {}
+    notices: list[str] = []
+    if finds_bodies:
+        located["bodies"], notices = (
+            (_named_detector(detector), []) if detector else _default_detector()
+        )
+    located |= {
         "features": Located(catalogue.DINOV2, hub.locate(catalogue.DINOV2)),
         "heads": _built_in(catalogue.HEADS),
         "keypoints": keypoints,

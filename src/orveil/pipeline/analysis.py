@@ -1,7 +1,7 @@
 """The data flow, from footage to everything that a render needs.
 
-    frames -+-> bodies -> forward, backward -> tracks -> poses
-            +-> heads
+    frames -+-> bodies -> forward, backward -> tracks -+-> poses -----------+-> people
+            +-> heads                                  +-> linked (by all) -+
 
 Every stage does only the chunks that the work folder lacks.
 """
@@ -10,59 +10,92 @@ from collections.abc import Sequence
 
 from orveil.core.frame import Perception
 from orveil.core.progress import Progress
-from orveil.core.records import Camera
-from orveil.core.settings import Analysis
+from orveil.core.records import Camera, ModelRecord
+from orveil.core.settings import Analysis, Association
 from orveil.media.footage import fingerprint
-from orveil.pipeline import indexing, looking, tracking
+from orveil.pipeline import crossing, indexing, looking, tracking
+from orveil.pipeline.given import GivenBodies
+from orveil.views.association import ONE_CAMERA
 from orveil.work.folder import WorkFolder, result_key
 from orveil.work.manifest import CameraWork
+
+_Keys = dict[str, str]
 
 
 def analyse(
     work: WorkFolder,
     cameras: Sequence[Camera],
     perception: Perception,
+    given: GivenBodies | None,
     analysis: Analysis,
     progress: Progress,
 ) -> None:
+    models = perception.models | ({"bodies": given.record()} if given else {})
+    crossed = analysis.cross_view and len(cameras) > 1
+    hashes = [fingerprint(camera) for camera in progress.through("Hashing the sources", cameras)]
+    keys = [_keys(*pair, models, given, analysis) for pair in zip(cameras, hashes, strict=True)]
+    if crossed:
+        keys = _with_shared_keys(keys, cameras, models, analysis.association)
     work.update(
         cameras=[
-            _planned(work, camera, perception, analysis)
-            for camera in progress.through("Hashing the sources", cameras)
+            CameraWork(camera=camera, nearby=work.way_to(camera.path), sha256=sha256, results=own)
+            for camera, sha256, own in zip(cameras, hashes, keys, strict=True)
         ],
-        models=perception.models,
+        models=models,
         analysis=analysis,
-        notices=perception.notices,
+        notices=perception.notices + [ONE_CAMERA] * (analysis.cross_view and not crossed),
     )
     views = work.cameras()
     indexing.index(views, analysis, progress)
-    looking.find_bodies(views, perception, progress)
+    if given:
+        for view in views:
+            given.store(view)
+    else:
+        looking.find_bodies(views, perception, progress)
     looking.find_heads(views, perception, analysis, progress)
-    tracking.track(views, progress)
-    # Every camera's tracks are complete here, so this is where one camera can help another.
+    (tracking.track if analysis.tracking else tracking.threshold)(views, progress)
     looking.read_poses(views, perception, progress)
+    if crossed:
+        looking.describe([view for view in views if "appearance" in view], perception, progress)
+        crossing.link(views, analysis.association, progress)
+        looking.look_again(views, perception, progress)
 
 
-def _planned(
-    work: WorkFolder, camera: Camera, perception: Perception, analysis: Analysis
-) -> CameraWork:
+def _keys(
+    camera: Camera,
+    sha256: str,
+    models: dict[str, ModelRecord],
+    given: GivenBodies | None,
+    analysis: Analysis,
+) -> _Keys:
     """Raise a stage's number when it would give other results, so that old ones are redone."""
-    model = {role: (m.sha256, m.low, m.high) for role, m in perception.models.items()}
+    model = {role: (m.sha256, m.low, m.high) for role, m in models.items()}
     head_model = model["features"], model["heads"]
-    sha256 = fingerprint(camera)
     frames = result_key(1, sha256, camera.stream, camera.fps, indexing.all_keys(camera, analysis))
-    bodies = result_key(1, frames, model["bodies"])
+    bodies = result_key(1, frames, given.fingerprint(camera) if given else model["bodies"])
     passes = result_key(1, bodies)
-    tracks = result_key(1, passes)
-    results = {
+    tracks = result_key(1, passes) if analysis.tracking else result_key(1, bodies, "threshold")
+    return {
         "frames": frames,
         "bodies": bodies,
         "heads": result_key(1, frames, head_model, float(analysis.smallest_head_in(camera))),
-        "forward": passes,
-        "backward": passes,
+        **({"forward": passes, "backward": passes} if analysis.tracking else {}),
         "tracks": tracks,
         "poses": result_key(1, tracks, head_model, model["keypoints"]),
     }
-    return CameraWork(
-        camera=camera, nearby=work.way_to(camera.path), sha256=sha256, results=results
-    )
+
+
+def _with_shared_keys(
+    keys: list[_Keys], cameras: Sequence[Camera], models: dict[str, ModelRecord], way: Association
+) -> list[_Keys]:
+    """With the stages that depend on every camera."""
+    if way is Association.PAPER:
+        looks = [result_key(1, own["tracks"], models["features"].sha256) for own in keys]
+        keys = [own | {"appearance": key} for own, key in zip(keys, looks, strict=True)]
+    inputs = [own.get("appearance", own["tracks"]) for own in keys]
+    everyone = inputs, [(camera.name, camera.offset) for camera in cameras], way
+    links = [result_key(1, everyone, place) for place in range(len(keys))]
+    return [
+        own | {"linked": linked, "people": result_key(1, linked, own["poses"])}
+        for own, linked in zip(keys, links, strict=True)
+    ]

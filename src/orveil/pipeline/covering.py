@@ -24,11 +24,11 @@ def covers_by_frame(view: Results, region: Region) -> Iterator[Covers]:
 def scene_around(view: Results, chunk: int) -> Scene:
     window = view.around(chunk)
     keyframes = view.keyframes(window)
-    poses = view["poses"].read(window, "poses", Poses)
+    poses = view.close_looks.read(window, "poses", Poses)
     frame_side = (view.camera.width * view.camera.height) ** 0.5
     sightings = witnesses.joined(
         view["heads"].read(window, "heads", Detections),
-        witnesses.discounted(view["poses"].read(window, "heads", Detections), poses, frame_side),
+        witnesses.discounted(view.close_looks.read(window, "heads", Detections), poses, frame_side),
         witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01),
     )
     heads = merging.two_way(sightings, bytetrack.HEADS)

@@ -7,10 +7,12 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.errors import InputError
 from orveil.core.frame import Frame, Perception
+from orveil.core.instants import equal_pairs
 from orveil.core.progress import Progress
 from orveil.core.settings import Analysis
-from orveil.core.tables import Detections, Frames, Poses, Tracks
+from orveil.core.tables import Described, Detections, Frames, People, Poses, Tracks
 from orveil.media.footage import footage_of
+from orveil.views.confirming import confirmed
 from orveil.work.results import Results
 
 _SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
@@ -41,6 +43,61 @@ def read_poses(views: list[Results], perception: Perception, progress: Progress)
         )
 
 
+def describe(views: list[Results], perception: Perception, progress: Progress) -> None:
+    for view, chunk, frames in _to_do(views, "appearance", "Describing people", progress):
+        tracks, parts = view["tracks"].read(chunk, "tracks", Tracks), []
+        for frame in frames:
+            if len(rows := tracks[tracks.frame == frame.number]):
+                looks = perception.appearance(frame, rows)
+                parts.append(Described(**rows.columns(), appearance=looks))
+        view["appearance"].write(chunk, tracks=Described.join(parts))
+
+
+def look_again(views: list[Results], perception: Perception, progress: Progress) -> None:
+    """Wherever another camera vouches for someone whom the first look passed over."""
+    todo = _to_do(views, "people", "Looking again", progress, _needing_a_look)
+    for view, chunk, frames in todo:
+        people = view["linked"].read(chunk, "people", People)
+        poses = view["poses"].read(chunk, "poses", Poses)
+        pose_of = _row_in(poses, people)
+        poses.accepted[pose_of[people.accepted & (pose_of >= 0)]] = True
+        new_poses, heads = [], [view["poses"].read(chunk, "heads", Detections)]
+        for frame in frames:
+            rows = np.flatnonzero((people.frame == frame.number) & _unseen(people, pose_of))
+            found, seen = perception.look(frame, Tracks.of(people[rows].columns()))
+            known = Poses.join([poses[poses.frame == frame.number], found])
+            found.accepted[:] |= confirmed(found, known[known.accepted])
+            people.accepted[rows] = found.accepted
+            new_poses.append(found)
+            heads.append(seen)
+        poses = Poses.join([poses, *new_poses])
+        view["people"].write(
+            chunk,
+            people=people,
+            poses=poses[np.argsort(poses.frame, kind="stable")],
+            heads=Detections.join(heads),
+        )
+
+
+def _needing_a_look(view: Results, chunk: int) -> Frames:
+    people, keyframes = view["linked"].read(chunk, "people", People), view.keyframes(chunk)
+    unseen = _unseen(people, _row_in(view["poses"].read(chunk, "poses", Poses), people))
+    return keyframes[np.isin(keyframes.frame, people.frame[unseen])]
+
+
+def _unseen(people: People, pose_of: np.ndarray) -> np.ndarray:
+    return (people.person > 0) & (pose_of < 0)
+
+
+def _row_in(poses: Poses, people: People) -> np.ndarray:
+    """The pose that the first look found for each box, or -1."""
+    i, j = equal_pairs(people.frame, poses.frame)
+    same = (people.box[i] == poses.box[j]).all(axis=1) & (people.track[i] == poses.track[j])
+    rows = np.full(len(people), -1)
+    rows[i[same]] = j[same]
+    return rows
+
+
 def _worth_a_look(bodies: Tracks) -> Tracks:
     """Rejected boxes too: dropping a body must never uncover a head."""
     alike = boxes.iou(bodies.box, bodies.box) >= _SAME_CROP
@@ -52,16 +109,20 @@ def _worth_a_look(bodies: Tracks) -> Tracks:
 
 
 def _to_do(
-    views: list[Results], stage: str, task: str, progress: Progress
+    views: list[Results],
+    stage: str,
+    task: str,
+    progress: Progress,
+    wanted: Callable[[Results, int], Frames] = Results.keyframes,
 ) -> Iterator[tuple[Results, int, Iterator[Frame]]]:
-    """Each chunk that `stage` lacks, with its keyframes."""
+    """Each chunk that `stage` lacks, with the frames to look at."""
     missing = [(view, view[stage].missing(view.timeline.chunks)) for view in views]
-    progress.begin(task, sum(len(v.keyframes(chunk)) for v, chunks in missing for chunk in chunks))
+    progress.begin(task, sum(len(wanted(v, chunk)) for v, chunks in missing for chunk in chunks))
     for view, chunks in missing:
         take = _reader(view, progress)
         for chunk in chunks:
             if not view[stage].has(chunk):  # a camera with the same footage may have done it
-                yield view, chunk, take(view.keyframes(chunk))
+                yield view, chunk, take(wanted(view, chunk))
 
 
 def _reader(view: Results, progress: Progress) -> Callable[[Frames], Iterator[Frame]]:

@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from orveil.core.errors import InputError
 from orveil.core.frame import Perception
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis, Look, checked
 from orveil.pipeline.analysis import analyse
+from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
 from orveil.release.output import OutputFolder
 from orveil.release.report import Report
@@ -30,36 +32,42 @@ class Job:
     look: Look
     analysis: Analysis
     keep_audio: bool = False
+    detections: Path | None = None
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Job":
         """From the parameters of `orveil.anonymize` or of a command, which are named alike."""
-        output = Path(given["output"])
+        given = {"cross_view": True, **given}
+        output, detections = Path(given["output"]), given.get("detections")
+        if detections and given.get("detector"):
+            raise InputError("--detections takes the place of --detector. Give one of them.")
         names = {key: str(given[key]) for key in ("detector", "pose", "device") if given.get(key)}
         return Job(
             output,
             Path(given.get("work") or f"{output.resolve()}.work"),
-            partial(_general_models, **names),
+            partial(_general_models, not detections, **names),
             checked(Look, **{name: given.get(name) for name in Look.model_fields}),
             checked(Analysis, **{name: given.get(name) for name in Analysis.model_fields}),
             given.get("keep_audio", False),
+            Path(detections) if detections else None,
         )
 
 
-def _general_models(**names: str) -> Perception:
+def _general_models(finds_bodies: bool, **names: str) -> Perception:
     from orveil.models.general import GeneralModels  # importing PyTorch takes seconds
 
-    return GeneralModels(**names)
+    return GeneralModels(finds_bodies=finds_bodies, **names)
 
 
 def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
     OutputFolder(job.output, job.work).check(cameras)
+    given = GivenBodies.read(job.detections, cameras) if job.detections else None
     with folder.opened(job.work, create=True) as work:
         perception = job.models()
         for notice in perception.notices:
             log.warning(notice)
         work.update(look=job.look)
-        analyse(work, cameras, perception, job.analysis, progress)
+        analyse(work, cameras, perception, given, job.analysis, progress)
         return _told(render(work, job.output, job.keep_audio, progress), perception.notices)
 
 

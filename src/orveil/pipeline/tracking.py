@@ -1,5 +1,7 @@
 """Tracks each camera's bodies through a recording of any length, a chunk at a time."""
 
+from dataclasses import replace
+
 from orveil.core.progress import Progress
 from orveil.core.tables import Detections, Links, Tracklets, Tracks
 from orveil.tracking import bytetrack, identities, judging, merging
@@ -13,6 +15,18 @@ def track(views: list[Results], progress: Progress) -> None:
         _one_pass(view, "forward", progress)
         _one_pass(view, "backward", progress)
         _merge(view, progress)
+
+
+def threshold(views: list[Results], progress: Progress) -> None:
+    """In place of tracking: each high score is a body, with an id of its own."""
+    for view in progress.through("Applying the threshold", views):
+        highest = 0
+        for chunk in range(view.timeline.chunks):
+            rows = merging.untracked(view["bodies"].read(chunk, "bodies", Detections))
+            ids = (highest + rows.accepted.cumsum()) * rows.accepted
+            highest += int(rows.accepted.sum())
+            if not view["tracks"].has(chunk):
+                view["tracks"].write(chunk, tracks=replace(rows, track=ids))
 
 
 def _one_pass(view: Results, direction: str, progress: Progress) -> None:

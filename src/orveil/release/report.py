@@ -33,7 +33,17 @@ class BodyCounts(Record):
     detected: int = 0
     recovered_by_tracking: int = 0
     filled_in: int = 0
+    recovered_across_views: int = 0
+    placed_from_other_views: int = 0
     rejected: int = 0
+
+
+class CrossView(Record):
+    """See `Ties`."""
+
+    offset: float
+    partners: list[str]
+    moved_at: list[float]
 
 
 class CameraReport(Record):
@@ -47,6 +57,7 @@ class CameraReport(Record):
     keyframes: int
     smallest_head: float
     bodies: BodyCounts
+    cross_view: CrossView | None = None
     frames_covered: int
     frames_in_doubt: int
     share_covered: float
@@ -73,6 +84,7 @@ def describe(
 ) -> Report:
     cameras = [_camera(*pair, manifest.analysis) for pair in zip(views, coverage, strict=True)]
     faults = [f"{view.camera.name}: {notice}" for view in views for notice in view.timeline.notices]
+    faults += ties.notices if (ties := views[0].ties) else []
     files = sorted(path for path in media.rglob("*") if path.is_file())
     return Report(
         orveil=version("orveil"),
@@ -92,6 +104,7 @@ def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraRepo
         **view.timeline.model_dump(include={"seconds", "frames", "keyframes"}),
         smallest_head=analysis.smallest_head_in(view.camera),
         bodies=_count_bodies(view),
+        cross_view=CrossView(**ties.model_dump()) if (ties := view.ties) else None,
         frames_covered=coverage.frames_covered,
         frames_in_doubt=coverage.frames_in_doubt,
         share_covered=round(coverage.summed_share / view.timeline.frames, 4),
@@ -103,10 +116,13 @@ def _count_bodies(view: Results) -> BodyCounts:
         Origin.DETECTED: "detected",
         Origin.WEAK: "recovered_by_tracking",
         Origin.FILLED: "filled_in",
+        Origin.VOUCHED: "recovered_across_views",
+        Origin.PREDICTED: "placed_from_other_views",
     }
     counts = BodyCounts().model_dump()
+    stage = "people" if "people" in view else "tracks"
     for chunk in range(view.timeline.chunks):
-        tracks = view["tracks"].read(chunk, "tracks", Tracks)
+        tracks = view[stage].read(chunk, stage, Tracks)
         counts["rejected"] += int((~tracks.accepted).sum())
         for origin, rows in tracks[tracks.accepted].groups("origin"):
             counts[names[origin]] += len(rows)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes
-from orveil.core.tables import HIGH_SCORE, Detections, Links, Tracklets
+from orveil.core.tables import HIGH_SCORE, Detections, Links, Tracklets, rows_by
 from orveil.tracking import kalman
 
 
@@ -57,8 +57,7 @@ def follow(
     Passing those on with the next stretch of detections gives the same as one long pass.
     """
     to_frame, to_rank = np.full(len(found), Links.NONE), np.full(len(found), Links.NONE)
-    for frame in np.unique(found.frame)[:: -1 if backward else 1]:
-        rows = np.flatnonzero(found.frame == frame)
+    for _, rows in list(rows_by(found.frame))[:: -1 if backward else 1]:
         now = found[rows]
         alive = alive[np.abs(now.time[0] - alive.time) <= rules.patience]
         unseen = np.abs(now.time[0] - alive.time)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from orveil.core.tables import Detections, Frames, Links, Origin, Tracklets, Tracks
+from orveil.core.tables import HIGH_SCORE, Detections, Frames, Links, Origin, Tracklets, Tracks
 from orveil.tracking import bytetrack
 from orveil.tracking.bytetrack import Rules
 
@@ -14,12 +14,20 @@ def two_way(found: Detections, rules: Rules) -> Tracks:
     return merged(found, forward, backward, rules)
 
 
+def untracked(found: Detections) -> Tracks:
+    """By a threshold alone."""
+    high = found.score >= HIGH_SCORE
+    origin = np.where(high, Origin.DETECTED, Origin.WEAK)
+    return Tracks(**found.columns(), track=np.zeros(len(found)), origin=origin, accepted=high)
+
+
 def merged(found: Detections, forward: Links, backward: Links, rules: Rules) -> Tracks:
     """`found`, which is in frame order, with ids. Where passes differ, the shorter step wins."""
     steps = [(int(to), row) for row, to in enumerate(_rows_linked(found, forward)) if to >= 0]
     steps += [(row, int(to)) for row, to in enumerate(_rows_linked(found, backward)) if to >= 0]
     before, has_after = np.full(len(found), -1), np.zeros(len(found), bool)
-    for earlier, later in sorted(steps, key=lambda step: np.ptp(found.frame[list(step)])):
+    frames = found.frame.tolist()
+    for earlier, later in sorted(steps, key=lambda step: abs(frames[step[1]] - frames[step[0]])):
         if before[later] < 0 and not has_after[earlier]:
             before[later], has_after[earlier] = earlier, True
 

@@ -1,0 +1,1 @@
+"""Between cameras: who is who, and who was missed. Start at `association.py`."""
