@@ -10,11 +10,13 @@ import typer
 from typer import Argument, Option
 
 from orveil import demo as demo_footage
-from orveil.cli import model_list, options, terminal
+from orveil.cli import model_list, options, scores, terminal
 from orveil.core.records import Camera
 from orveil.core.settings import Association, Look, checked
+from orveil.evaluation import plot as plots
+from orveil.evaluation.metrics import Rules
 from orveil.media import inputs
-from orveil.pipeline import associating, exporting, runs
+from orveil.pipeline import associating, evaluating, exporting, runs
 from orveil.release.report import Report
 from orveil.work import folder
 
@@ -166,6 +168,38 @@ def associate(
         f"Wrote {summary.kept} boxes to {output}. Tracking recovered "
         f"{summary.recovered_by_tracking}, and other cameras {summary.recovered_across_views}."
     )
+
+
+@app.command()
+def evaluate(
+    predicted: Annotated[
+        Path, Argument(metavar="PREDICTED", help="A work folder, or a folder of MOT files.")
+    ],
+    truth: Annotated[
+        Path,
+        Argument(metavar="TRUTH", help="A folder of MOT files, or COCO's or the paper's JSON."),
+    ],
+    iou: Annotated[float, Option(metavar="X", help="The overlap at which bodies match.")] = 0.5,
+    face_iou: Annotated[float, Option(metavar="X", help="The same for faces and eyes.")] = 0.3,
+    face_size: Annotated[float, Option(metavar="PX", help="The side of a face's square.")] = 40,
+    first_frame: Annotated[
+        int | None, Option(metavar="N", help="A video's first frame, in labelled pictures' names.")
+    ] = None,
+    failures: Annotated[bool, Option("--failures", help="Say why faces were missed.")] = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Save a precision-recall plot: PNG, SVG or PDF.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+) -> None:
+    """Measure bodies, faces and eyes against labels, as the paper does."""
+    rules = checked(Rules, iou=iou, face_iou=face_iou, face_size=face_size)
+    if plot:
+        plots.check_name(plot)
+    result = evaluating.evaluate(predicted, truth, rules, first_frame)
+    show = scores.as_json if json else scores.as_table
+    show(result.parts, result.failures() if failures else None)
+    if plot:
+        plots.save(result.parts, plot)
 
 
 @app.command()

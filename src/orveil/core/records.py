@@ -14,7 +14,8 @@ class Camera(Record):
     """A video track, a folder of numbered pictures, or one picture that stands alone.
 
     `width` and `height` are those of the upright frame. `output` is its name in the output folder.
-    Adding `offset` to a frame's time puts it on the clock that all cameras share.
+    Adding `offset` to a frame's time puts it on the clock that all cameras share. `shares_folder`:
+    its pictures lie among other cameras', as in 4D-OR, and this is its name there.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Camera(Record):
     stream: int = 0
     fps: float | None = None
     offset: float = 0.0
+    shares_folder: str | None = None
 
 
 class Ties(Record):

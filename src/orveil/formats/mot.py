@@ -125,9 +125,11 @@ def check_within(path: Path, rows: Rows, size: tuple[int, int]) -> None:
 
 
 def files_in(folder: Path) -> dict[str, Path]:
-    """By camera."""
+    """By camera. One file may stand for a folder that holds it alone."""
+    if folder.is_file():
+        return {folder.stem: folder}
     if not folder.is_dir():
-        raise InputError(f"{folder}: not a folder. Give one with a <camera>.txt for each camera.")
+        raise InputError(f"{folder}: no such folder. Give one with a <camera>.txt for each camera.")
     paths = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
     return {p.stem: p for suffix in (".csv", ".txt") for p in paths if p.suffix.lower() == suffix}
 

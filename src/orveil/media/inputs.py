@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from orveil.core.errors import InputError
 from orveil.core.records import Camera
 from orveil.core.settings import Timing
+from orveil.formats import four_d_or
 from orveil.media import decoding, pictures
 
 log = logging.getLogger("orveil")
@@ -20,7 +22,7 @@ def cameras(paths: Sequence[Path], timing: Timing) -> list[Camera]:
     names = [camera.name for camera in found]
     if unknown := sorted(timing.offsets.keys() - names):
         raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {names}.")
-    return [c.model_copy(update={"offset": timing.offsets.get(c.name, 0.0)}) for c in found]
+    return [c.model_copy(update={"offset": timing.offsets.get(c.name, c.offset)}) for c in found]
 
 
 def stills(paths: Sequence[Path]) -> list[Camera]:
@@ -61,11 +63,7 @@ def _checked(paths: Sequence[Path]) -> list[Path]:
 
 def _cameras_in(path: Path, fps: float | None) -> Iterator[Camera]:
     if path.is_dir():
-        height, width, _ = pictures.read(_pictures_in(path)[0]).shape
-        yield Camera(
-            name=path.name, kind="folder", path=path, output=path.name, width=width, height=height,
-            fps=fps,
-        )  # fmt: skip
+        yield from _picture_cameras(path, fps)
         return
     if path.suffix.lower() in pictures.SUFFIXES:
         raise InputError(
@@ -79,6 +77,26 @@ def _cameras_in(path: Path, fps: float | None) -> Iterator[Camera]:
             name=name, kind="video", path=path, output=f"{name}.mp4", width=width, height=height,
             stream=stream,
         )  # fmt: skip
+
+
+def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
+    inner = folder if pictures.listed(folder)[0] else four_d_or.picture_folder(folder)
+    files = _pictures_in(inner)
+    shared = four_d_or.by_camera(files)
+    if len(shared) < 2 or sum(map(len, shared.values())) < len(files):
+        yield _folder_camera(folder.name, inner, files[0], fps=fps)
+        return
+    fps, earliest = fps or four_d_or.FPS, min(map(min, shared.values()))
+    for name, own in shared.items():
+        offset = (min(own) - earliest) / fps
+        yield _folder_camera(name, inner, own[min(own)], fps=fps, offset=offset, shares_folder=name)
+
+
+def _folder_camera(name: str, folder: Path, first: Path, **more: Any) -> Camera:
+    height, width, _ = pictures.read(first).shape
+    return Camera(
+        name=name, kind="folder", path=folder, output=name, width=width, height=height, **more
+    )
 
 
 def _pictures_in(folder: Path) -> list[Path]:

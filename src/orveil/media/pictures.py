@@ -1,7 +1,7 @@
 """Single pictures, and folders of numbered pictures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 from orveil.core.errors import InputError
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
+from orveil.formats import four_d_or
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
@@ -100,6 +101,11 @@ class Pictures:
         self._camera = camera
         self._files = listed(camera.path)[0] if camera.kind == "folder" else [camera.path]
         self._fps = camera.fps or _ASSUMED_FPS
+        self._numbers: Sequence[int] = range(len(self._files))
+        if camera.shares_folder:
+            own = four_d_or.by_camera(self._files).get(camera.shares_folder, {})
+            self._files, first = list(own.values()), min(own, default=0)
+            self._numbers = [number - first for number in own]
 
     def files(self) -> list[Path]:
         return self._files
@@ -113,7 +119,7 @@ class Pictures:
         return len(self._files) / self._fps
 
     def frames(self) -> Iterator[_Picture]:
-        for number, path in enumerate(self._files):
+        for number, path in zip(self._numbers, self._files, strict=True):
             yield _Picture(path, number / self._fps, self._camera)
 
     def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:

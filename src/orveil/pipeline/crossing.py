@@ -53,7 +53,8 @@ def _view(results: Results) -> View:
 
 
 def _reader(results: Results) -> Callable[[np.ndarray, np.ndarray], Watched]:
-    stage, kind = ("appearance", Described) if "appearance" in results else ("tracks", Tracks)
+    stage = "appearance" if "appearance" in results else "tracks"
+    kind: type[Tracks] = Described if "appearance" in results else Tracks
 
     @lru_cache(_CACHED_CHUNKS)
     def chunk(number: int) -> tuple[Tracks, Frames]:

@@ -9,6 +9,7 @@ from orveil.views.relation import Fit, Relation, Space, learned
 _VANISHED = 0.45  # of the usual agreement
 _OFF_THE_MARK = 0.25  # of a body's width
 _LEAST_INSTANTS = 12  # for which a sign must be plain
+_BEYOND_ERROR = 1.8
 _LEAST_COMPARED = 20  # boxes
 
 
@@ -34,16 +35,25 @@ def doubted(relation: Relation, pair: Candidates, proved_at: np.ndarray) -> np.n
 
 
 def differ(one: Fit, other: Fit) -> bool:
-    """Whether, for boxes that both relations know, they point to different places."""
-    errors = []
+    """Whether, for boxes that both relations know, they point further apart than they err."""
     for side in (0, 1):
         box = np.concatenate([fit.matches()[side].box for fit in (one, other)])
         box = box[one.relation.knows(side, box) & other.relation.knows(side, box)]
         if len(box) >= _LEAST_COMPARED:
-            apart = _apart(one.relation.across(side, box), other.relation.across(side, box))
-            errors.append(np.linalg.norm(np.median(apart, axis=0)))
-            errors.append(np.median(np.linalg.norm(apart, axis=1)) / 2)
-    return bool(max(errors, default=0) > _OFF_THE_MARK)
+            apart = _median_distance(*(fit.relation.across(side, box) for fit in (one, other)))
+            error = np.mean([_usual_error(fit, side) for fit in (one, other)])
+            if apart > max(_OFF_THE_MARK, _BEYOND_ERROR * error):
+                return True
+    return False
+
+
+def _usual_error(fit: Fit, side: int) -> float:
+    matches = fit.matches()
+    return _median_distance(fit.relation.across(side, matches[side].box), matches[1 - side].box)
+
+
+def _median_distance(one: np.ndarray, other: np.ndarray) -> float:
+    return float(np.median(np.linalg.norm(_apart(one, other), axis=1))) if len(one) else 0.0
 
 
 def _agreement(relation: Relation, pair: Candidates) -> tuple[np.ndarray, np.ndarray]:

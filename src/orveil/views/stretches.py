@@ -57,7 +57,8 @@ def stretches(a: View, b: View, span: _Span) -> list[Stretch]:
 
 
 def _divided(a: View, b: View, span: _Span) -> list[_Part]:
-    done, todo = [], [span]
+    done: list[_Part] = []
+    todo = [span]
     while todo and len(done) < _MOST_TRIES:
         start, end = todo.pop()
         done.append(part := _one_within(a, b, (start, end)))

@@ -52,9 +52,13 @@ class WorkFolder:
         return cameras
 
 
+def is_work(path: Path) -> bool:
+    return (path / _MANIFEST).is_file()
+
+
 @contextmanager
 def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
-    is_new = not (path / _MANIFEST).is_file()
+    is_new = not is_work(path)
     if is_new and not create:
         raise InputError(f"{path}: not a work folder. It is OUT.work, beside the output folder.")
     if is_new:
@@ -70,7 +74,7 @@ def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
     except Timeout:
         raise OrveilError(f"{path}: another run is using it. Wait for that one to end.") from None
     with lock:
-        if not (path / _MANIFEST).is_file():
+        if not is_work(path):
             _write(path, Manifest())
         yield WorkFolder(path)
 

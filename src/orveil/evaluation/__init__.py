@@ -1,0 +1,1 @@
+"""The paper's metrics. Start at `metrics.py`."""

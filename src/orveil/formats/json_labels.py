@@ -1,0 +1,139 @@
+"""Labels in JSON: the paper's own format, or COCO's."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field, TypeAdapter, ValidationError
+
+from orveil.core.errors import InputError
+from orveil.core.labels import UNSEEN, Figure, Labelled
+from orveil.core.records import Record
+
+_Box = tuple[float, float, float, float]
+_Point = Annotated[list[float], Field(max_length=3)] | None
+_PAPER = TypeAdapter(dict[str, list[tuple[_Box, _Point, _Point, _Point, int | str, bool]]])
+
+_COCO_EYES = 1, 2
+_WHOLE_BODY_CHIN = 8  # among `face_kpts`
+_VISIBLE = 2
+
+
+class _Image(Record):
+    id: int | str
+    file_name: str
+
+
+class _Category(Record):
+    id: int
+    name: str
+    keypoints: list[str] = Field(default_factory=list)
+
+
+class _Annotation(Record):
+    image_id: int | str
+    bbox: _Box
+    category_id: int | None = None
+    score: float = 1.0
+    iscrowd: bool = False
+    keypoints: list[float] | None = None
+    face_kpts: list[float] | None = None
+    track_id: int | str | None = None
+    person_id: int | str | None = None
+    is_hard: bool | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+
+class _Coco(Record):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category] = Field(default_factory=list)
+
+
+def read(path: Path) -> Labelled:
+    try:
+        content = json.loads(path.read_bytes())
+        if isinstance(content, dict) and {"images", "annotations"} & content.keys():
+            return _from_coco(_Coco.model_validate(content))
+        return Labelled(
+            {
+                name: [_from_paper(name, *row) for row in rows]
+                for name, rows in _PAPER.validate_python(content).items()
+            }
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        place = "".join(f"[{part!r}]" for part in fault["loc"]) or "the top"
+        reason = f"not COCO's labels or the paper's: at {place}, {fault['msg'].lower()}"
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}.") from None
+    except (ValueError, RecursionError) as error:
+        reason = str(error)
+    raise InputError(f"{path}: {reason}.")
+
+
+def _from_paper(name: str, box: _Box, *rest: Any) -> Figure:
+    *points, person, hard = rest
+    if any(point and len(point) < 2 for point in points):
+        raise ValueError(f"in {name}, a point is neither [x, y] nor []")
+    face = np.array([point[:2] if point else (np.nan, np.nan) for point in points])
+    return Figure(_checked(np.array(box), name), face=face, person=_identity(person), hard=hard)
+
+
+def _checked(box: np.ndarray, name: str) -> np.ndarray:
+    if not (np.isfinite(box).all() and (box[2:] >= box[:2]).all()):
+        raise ValueError(f"in {name}, a box has the corners {box.tolist()}, which enclose nothing")
+    return box
+
+
+def _identity(stated: object) -> str | None:
+    return None if str(stated) in ("None", "-1", "") else str(stated)
+
+
+def _from_coco(coco: _Coco) -> Labelled:
+    people = [c for c in coco.categories if c.name.strip().lower() in ("person", "pedestrian")]
+    if not people and len(coco.categories) > 1:
+        raise ValueError('no category is called "person"')
+    names = next((category.keypoints for category in people or coco.categories), [])
+    pictures = {str(image.id): image.file_name for image in coco.images}
+    figures: dict[str, list[Figure]] = {name: [] for name in pictures.values()}
+    rows = [
+        row
+        for row in coco.annotations
+        if not people or row.category_id in (None, *(category.id for category in people))
+    ]
+    pointed = any(row.keypoints for row in rows)
+    for row in rows:
+        if (name := pictures.get(str(row.image_id))) is None:
+            raise ValueError(f"an annotation is of image {row.image_id!r}, which is not listed")
+        x, y, width, height = row.bbox
+        stated = row.attributes | row.model_dump(exclude_none=True)
+        figures[name].append(
+            Figure(
+                _checked(np.array([x, y, x + width, y + height]), name),
+                row.score,
+                _face(row, names) if pointed else None,
+                _identity(stated.get("person_id", stated.get("track_id"))),
+                TypeAdapter(bool | None).validate_python(stated.get("is_hard")),
+                row.iscrowd,
+            )
+        )
+    return Labelled(figures, "chin" in names or any(row.face_kpts for row in rows))
+
+
+def _face(row: _Annotation, names: list[str]) -> np.ndarray:
+    eyes = [names.index(eye) for eye in ("left_eye", "right_eye") if eye in names]
+    places = [(row.keypoints, place) for place in (eyes if names else _COCO_EYES)]
+    face = UNSEEN.copy()
+    face[: len(places)] = np.reshape([_point(*place) for place in places], (-1, 2))
+    if "chin" in names:
+        face[2] = _point(row.keypoints, names.index("chin"))
+    else:
+        face[2] = _point(row.face_kpts, _WHOLE_BODY_CHIN, least=0.5)  # these are flagged 0 or 1
+    return face
+
+
+def _point(triples: list[float] | None, place: int, least: float = _VISIBLE) -> list[float]:
+    point = (triples or [])[3 * place : 3 * place + 3]
+    return point[:2] if len(point) == 3 and point[2] >= least else [np.nan, np.nan]
