@@ -16,7 +16,7 @@ from orveil.views.relation import Relation
 from orveil.views.stretches import Stretch
 from orveil.views.window import Expected, Verdict, Window, doubles
 
-_SCORE_RANGE = (-5.0, 8.0)  # nats: no one pair of cameras may overrule all the others
+_SCORE_RANGE = (-2.0, 8.0)  # nats: no one pair of cameras may overrule all the others
 _WEAK_COST = 1.0  # nats that a rejected box must earn
 _COST_PER_LOG_SCORE = 2.0  # and more, the further its score lies under the high one
 _USUALLY_SEEN = 0.5
