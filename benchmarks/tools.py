@@ -28,6 +28,15 @@ def _run(command: list[object]) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss * unit)
 
 
+def said(*arguments: object) -> tuple[float, str, str]:
+    """The seconds that an orveil command took, its output, and its notices."""
+    start, command = time.perf_counter(), [sys.executable, "-m", "orveil", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return time.perf_counter() - start, done.stdout, done.stderr
+
+
 def orveil(sources: list[Path], output: Path, *options: object) -> Cost:
     command = "anonymize" if sources[0].suffix == ".mp4" else "images"
     return _run(

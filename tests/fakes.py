@@ -11,7 +11,7 @@ from orveil.core import boxes, skeleton
 from orveil.core.progress import Progress
 from orveil.core.records import ModelRecord
 from orveil.core.settings import Timing
-from orveil.core.tables import Detections, Poses
+from orveil.core.tables import APPEARANCE, Detections, Poses
 from orveil.media import inputs
 from orveil.pipeline import runs
 
@@ -129,10 +129,15 @@ class FakeModels:
         poses = Poses(**bodies.columns(), points=points, head=head, head_score=scores)
         return poses, self._found("close", frame, head)
 
+    def appearance(self, frame, bodies):
+        self.calls["appearance"] += 1
+        return np.full((len(bodies), APPEARANCE), APPEARANCE**-0.5)
+
 
 def run(sources, output, models=None, stills=False, fps=None, **choices):
     """The real pipeline around the stand-in."""
     job = runs.Job.of({"output": output, **choices})
     job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
-    cameras = inputs.stills(sources) if stills else inputs.cameras(sources, Timing(fps=fps))
+    timing = Timing(fps=fps, offsets=choices.get("offsets", {}))
+    cameras = inputs.stills(sources) if stills else inputs.cameras(sources, timing)
     return runs.run(cameras, job, Progress())

@@ -30,6 +30,7 @@ from orveil.cover.paint import paint
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.media import pictures
+from orveil.views.association import ONE_CAMERA
 
 BLACK = (0, 0, 0)
 
@@ -121,8 +122,8 @@ def test_body_with_no_trustworthy_head_gets_a_larger_cover_and_a_notice(tmp_path
     assert unsure[sure].all()
     assert unsure.sum() > 1.5 * sure.sum()
     assert report.cameras[0].frames_in_doubt == 1
-    assert "more was covered" in report.notices[0]
-    assert quiet.notices == []
+    assert "more was covered" in report.notices[-1]
+    assert quiet.notices == [ONE_CAMERA]
 
 
 def test_each_region_covers_its_part_and_no_more(tmp_path):

@@ -12,6 +12,7 @@ from PIL import Image
 
 from orveil import InputError
 from orveil.media import pictures
+from orveil.views.association import ONE_CAMERA
 
 FRAMES = walk(0.8)
 
@@ -35,7 +36,7 @@ def test_common_formats_give_every_frame_evenly_and_covered(tmp_path, out, name,
     np.testing.assert_allclose(np.diff(times), [0.04] * 19, atol=0.002)
     assert near(frames[3][150:], ROOM, 12).all()
     assert clear_frames(out / "cam.mp4") == []
-    assert report.notices == []
+    assert report.notices == [ONE_CAMERA]
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,7 @@ def test_demo_keeps_every_frame_and_releases_nothing_else(demo_output):
         for video in (demo.footage()[0], demo_output / names[0])
     )
     assert after == before
+    assert "too little footage" in (demo_output / "report.json").read_text()
     assert '"/' not in (demo_output / "report.json").read_text()
 
 

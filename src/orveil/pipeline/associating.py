@@ -79,7 +79,10 @@ def associate(
     learned = association.learn(views, way, clock.reach, clock, progress)
     for notice in learned.ties[0].notices if len(views) > 1 else [association.ONE_CAMERA]:
         log.warning("%s", notice)
-    parts = [part for _, part in linked(learned.views, learned.associator, progress, predict=False)]
+    busy = np.concatenate(
+        [w.rows.time + v.offset for w, v in zip(watched, learned.views, strict=True)]
+    )
+    parts = [part for _, part in linked(learned.views, learned.associator, progress, False, busy)]
     people = [People.join(camera) for camera in zip(*parts, strict=True)]
 
     kept, highest = [], max(int(rows.person.max(initial=0)) for rows in people)

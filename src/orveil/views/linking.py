@@ -18,14 +18,19 @@ _MOSTLY_IN_VIEW = 0.5
 
 
 def linked(
-    views: list[View], associator: Associator, progress: Progress, predict: bool = True
+    views: list[View],
+    associator: Associator,
+    progress: Progress,
+    predict: bool = True,
+    busy: np.ndarray | None = None,
 ) -> Iterator[tuple[float, list[People]]]:
     """A time of the shared clock, and each camera's rows since the last such time.
 
     They are its tracks, with more of them accepted, and with `predict` boxes yet to be confirmed.
+    `busy`: the times of all boxes, if they are known, so that empty hours cost nothing.
     """
     persons = Persons()
-    starts = _window_starts(views)
+    starts = _window_starts(views, busy)
     progress.begin("Joining the cameras", len(starts))
     for start in starts:
         end = start + _SECONDS
@@ -42,8 +47,10 @@ def linked(
     yield np.inf, [People.empty()] * len(views)
 
 
-def _window_starts(views: list[View]) -> list[float]:
+def _window_starts(views: list[View], busy: np.ndarray | None) -> list[float]:
     """Only where a camera runs, as offsets may lie far apart."""
+    if busy is not None:
+        return (np.unique(busy.round(4) // _SECONDS) * _SECONDS).tolist()
     spans = [np.floor_divide((v.offset - 0.1, v.offset + v.seconds + 0.1), _SECONDS) for v in views]
     return sorted({n * _SECONDS for first, last in spans for n in range(int(first), int(last) + 1)})
 
