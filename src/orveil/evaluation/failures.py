@@ -40,22 +40,25 @@ class Failures(Record):
 def explain(pictures: Sequence[Picture], faces: Measured, part: Part, rules: Rules) -> Failures:
     """Of the misses in `faces`, at its threshold."""
     counts: Counter[str] = Counter()
-    boxed, threshold = 0, faces.scores.threshold or 0
+    # Every threshold down to the next face's score gives the same result, so bodies up there count.
+    lower = faces.curve.thresholds[faces.curve.thresholds < (faces.scores.threshold or 0)]
+    boxed, too_weak = 0, lower.max(initial=-np.inf)
     for picture, missed in zip(pictures, faces.missed, strict=True):
-        found = [figure for figure in picture.found if figure.score >= threshold]
+        found = [figure for figure in picture.found if figure.score > too_weak]
         true = [f for f in picture.true if not f.ignored and box_of(f, part, rules) is not None]
+        is_missed = np.array([any(face is other for other in missed) for face in true], bool)
         covers = np.array([[_covers(body, face) for body in found] for face in true], bool)
         covers = covers.reshape(len(true), len(found))
-        merit = covers * (len(true) + boxes.iou(stacked(true), stacked(found)))
+        # As many pairs as can be. Then a shared box is the found face's, and then the best fit's.
+        fit = boxes.iou(stacked(true), stacked(found)) / (len(true) + 1)
+        merit = covers * (len(true) + 1 + ~is_missed[:, None] + fit)
         own = {
             i: j for i, j in zip(*linear_sum_assignment(merit, True), strict=True) if covers[i, j]
         }
         boxed += len(own)
-        for row, face in enumerate(true):
-            if not any(face is other for other in missed):
-                continue
+        for row in np.flatnonzero(is_missed):
             if row in own:
-                counts[_pose_fault(found[own[row]], face, true, part, rules)] += 1
+                counts[_pose_fault(found[own[row]], true[row], true, part, rules)] += 1
             else:
                 counts["merged_bodies" if covers[row].any() else "missed_body"] += 1
     patterns, labelled = Patterns(**counts), faces.scores.labelled

@@ -37,6 +37,16 @@ class Picture:
     found: list[Figure]
     true: list[Figure]
 
+    def __post_init__(self) -> None:
+        # Ties in matching go to the first in line, which must not depend on a file's order.
+        object.__setattr__(self, "found", sorted(self.found, key=_rank))
+        object.__setattr__(self, "true", sorted(self.true, key=_rank))
+
+
+def _rank(figure: Figure) -> tuple[object, ...]:
+    face = b"" if figure.face is None else figure.face.tobytes()
+    return figure.box.tolist(), figure.score, face, bool(figure.hard), figure.person or ""
+
 
 class Scores(Record):
     """None where the labels cannot tell."""
@@ -101,7 +111,7 @@ def measure(pictures: Sequence[Picture], part: Part, rules: Rules) -> Measured |
         outcomes.append(outcome(found, scores, true, least, _pardons(found, picture, part, rules)))
     hits = np.concatenate([o.hits for o in outcomes])
     curve = _curve(hits, np.concatenate([o.false for o in outcomes]), len(labels))
-    best = int(curve.f3.argmax())
+    best = int(curve.f3.round(12).argmax())  # of equals, the highest threshold
     threshold = float(curve.thresholds[best])
     is_found = np.concatenate([o.found_at for o in outcomes]) >= threshold
     hard = np.array([bool(figure.hard) for _, figure in labels])

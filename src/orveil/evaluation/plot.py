@@ -8,6 +8,7 @@ from orveil.core.files import written_whole
 from orveil.evaluation.metrics import Measured, Part
 
 _KINDS = ("png", "svg", "pdf")
+_DASHES = {Part.BODY: "-", Part.FACE: "--", Part.EYES: ":"}  # faces and eyes often coincide
 
 
 def check_name(path: Path) -> None:
@@ -23,7 +24,8 @@ def save(parts: Mapping[Part, Measured | None], path: Path) -> None:
     for part, measured in parts.items():
         if measured:
             curve, best = measured.curve, measured.scores
-            (line,) = axes.plot(curve.recall, curve.precision, label=f"{part}: F3 {best.f3:.3f}")
+            label = f"{part}: F3 {best.f3:.3f}"
+            (line,) = axes.plot(curve.recall, curve.precision, _DASHES[part], label=label)
             axes.plot(best.recall, best.precision, "o", color=line.get_color())
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.02), ylim=(0, 1.02))
     axes.set_title("A dot marks the threshold with the best F3")
