@@ -1,19 +1,22 @@
 """Labels in JSON: the paper's own format, or COCO's."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from orveil.core.errors import InputError
 from orveil.core.labels import UNSEEN, Figure, Labelled
 from orveil.core.records import Record
 
-_Box = tuple[float, float, float, float]
-_Point = Annotated[list[float], Field(max_length=3)] | None
-_PAPER = TypeAdapter(dict[str, list[tuple[_Box, _Point, _Point, _Point, int | str, bool]]])
+_Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+_Point = Annotated[list[FiniteFloat], Field(max_length=3)] | None
+_Id = int | str
+_PAPER = TypeAdapter(dict[str, list[tuple[_Box, _Point, _Point, _Point, _Id | None, bool]]])
+_FLAG: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 
 _COCO_EYES = 1, 2
 _WHOLE_BODY_CHIN = 8  # among `face_kpts`
@@ -21,7 +24,7 @@ _VISIBLE = 2
 
 
 class _Image(Record):
-    id: int | str
+    id: _Id
     file_name: str
 
 
@@ -32,15 +35,16 @@ class _Category(Record):
 
 
 class _Annotation(Record):
-    image_id: int | str
+    image_id: _Id
     bbox: _Box
     category_id: int | None = None
     score: float = 1.0
     iscrowd: bool = False
+    ignore: bool = False
     keypoints: list[float] | None = None
     face_kpts: list[float] | None = None
-    track_id: int | str | None = None
-    person_id: int | str | None = None
+    track_id: _Id | None = None
+    person_id: _Id | None = None
     is_hard: bool | None = None
     attributes: dict[str, Any] = Field(default_factory=dict)
 
@@ -53,7 +57,7 @@ class _Coco(Record):
 
 def read(path: Path) -> Labelled:
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
         if isinstance(content, dict) and {"images", "annotations"} & content.keys():
             return _from_coco(_Coco.model_validate(content))
         return Labelled(
@@ -67,17 +71,34 @@ def read(path: Path) -> Labelled:
         place = "".join(f"[{part!r}]" for part in fault["loc"]) or "the top"
         reason = f"not COCO's labels or the paper's: at {place}, {fault['msg'].lower()}"
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON: {error.msg}.") from None
+        near = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        place = f"at {near!r}" if near else "where the file ends"
+        raise InputError(f"{path}, line {error.lineno}: not JSON {place}: {error.msg}.") from None
+    except UnicodeDecodeError:
+        reason = "not text in UTF-8. Save it in that encoding"
     except (ValueError, RecursionError) as error:
         reason = str(error)
     raise InputError(f"{path}: {reason}.")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    _check_unique([key for key, _ in pairs], "the key")
+    return dict(pairs)
+
+
+def _check_unique(values: list[str], what: str) -> None:
+    """Else one picture's labels would silently replace or join another's."""
+    if len(set(values)) < len(values):
+        repeated = Counter(values).most_common(1)[0][0]
+        raise ValueError(f"{what} {repeated!r} occurs twice. Give each its own")
 
 
 def _from_paper(name: str, box: _Box, *rest: Any) -> Figure:
     *points, person, hard = rest
     if any(point and len(point) < 2 for point in points):
         raise ValueError(f"in {name}, a point is neither [x, y] nor []")
-    face = np.array([point[:2] if point else (np.nan, np.nan) for point in points])
+    # A third number is a score or COCO's flag, and 0 is then unseen.
+    face = np.array([p[:2] if p and p[2:] != [0] else (np.nan, np.nan) for p in points])
     return Figure(_checked(np.array(box), name), face=face, person=_identity(person), hard=hard)
 
 
@@ -88,7 +109,8 @@ def _checked(box: np.ndarray, name: str) -> np.ndarray:
 
 
 def _identity(stated: object) -> str | None:
-    return None if str(stated) in ("None", "-1", "") else str(stated)
+    name = str(stated).strip().removesuffix(".0")
+    return None if name in ("None", "-1", "") else name
 
 
 def _from_coco(coco: _Coco) -> Labelled:
@@ -96,6 +118,8 @@ def _from_coco(coco: _Coco) -> Labelled:
     if not people and len(coco.categories) > 1:
         raise ValueError('no category is called "person"')
     names = next((category.keypoints for category in people or coco.categories), [])
+    _check_unique([str(image.id) for image in coco.images], "the image id")
+    _check_unique([image.file_name for image in coco.images], "the file name")
     pictures = {str(image.id): image.file_name for image in coco.images}
     figures: dict[str, list[Figure]] = {name: [] for name in pictures.values()}
     rows = [
@@ -115,8 +139,8 @@ def _from_coco(coco: _Coco) -> Labelled:
                 row.score,
                 _face(row, names) if pointed else None,
                 _identity(stated.get("person_id", stated.get("track_id"))),
-                TypeAdapter(bool | None).validate_python(stated.get("is_hard")),
-                row.iscrowd,
+                _FLAG.validate_python(stated.get("is_hard")),
+                row.iscrowd or row.ignore,
             )
         )
     return Labelled(figures, "chin" in names or any(row.face_kpts for row in rows))

@@ -1,5 +1,6 @@
 """MOTChallenge text: `frame,id,x,y,w,h,score,-1,-1,-1`, with frames counted from 1."""
 
+import logging
 import re
 from array import array
 from collections.abc import Sequence
@@ -13,20 +14,25 @@ from orveil.core.errors import InputError
 from orveil.core.tables import Tracks
 from orveil.formats import numbers
 
+log = logging.getLogger("orveil")
+
 MOST_FRAMES = 10_000_000
 MOST_IN_A_FRAME = 1000
 _MOST_PIXELS = 1e6
 
 _COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
+# The surest name comes first: MOT's own header has `bb_left`, and an `x` that is something else.
 _SYNONYMS = (
-    "frame|frameid|framenumber|frameno|frameindex",
-    "id|track|trackid|objectid|personid",
-    "x|left|bbleft|x1|xmin",
-    "y|top|bbtop|y1|ymin",
-    "w|width|bbwidth",
-    "h|height|bbheight",
-    "score|conf|confidence",
+    "frame|frameid|framenumber|frameno|frameindex|frameidx",
+    "trackid|track|objectid|personid|id",
+    "bbleft|bboxleft|left|x1|xmin|x",
+    "bbtop|bboxtop|top|y1|ymin|y",
+    "bbwidth|bboxwidth|w|width",
+    "bbheight|bboxheight|h|height",
+    "score|conf|confidence|prob|probability",
+    "visibility|visibilityratio|vis",
 )
+_NO_SCORE = re.compile("class|classid|cls|category|categoryid|label|" + _SYNONYMS[-1])
 _OTHER_BOXES = re.compile("x2|xmax|right|cx|xc|xcenter|xcentre|centerx|centrex")
 _WITH_VISIBILITY = 9  # fields, in the labels of MOT16 and later
 
@@ -58,9 +64,11 @@ def read(path: Path) -> Rows:
             raise InputError(f"{path}, line {line}: {error}.") from None
     if heading and not values and not order:
         raise InputError(f"{path}, line {heading}: not a box file. A row is {','.join(_COLUMNS)}.")
+    if not values:
+        log.warning("%s: holds no boxes.", path)
     table = np.frombuffer(values).reshape(-1, 8)
     # In an order of its own, so that a result never depends on the file's.
-    table = table[np.lexsort((*table[:, 2:7].T, table[:, 0]))]
+    table = table[np.lexsort((table[:, 7], *table[:, 1:7].T, table[:, 0]))]
     frames, counts = np.unique(table[:, 0], return_counts=True)
     if counts.max(initial=0) > MOST_IN_A_FRAME:
         raise InputError(
@@ -72,27 +80,36 @@ def read(path: Path) -> Rows:
 
 
 def _order(header: list[str]) -> list[int | None] | None:
-    """The place of each column, if this line names them."""
-    names = [re.sub(r"\(.*\)|[^a-z0-9]", "", name.lower()) for name in header]
+    """The place of each column and of the visibility, if this line names them."""
+    names = [re.sub(r"\(.*\)|\[.*\]|[^a-z0-9]", "", name.lower()) for name in header]
     order = [
-        next((place for place, name in enumerate(names) if name in synonyms.split("|")), None)
+        next((names.index(name) for name in synonyms.split("|") if name in names), None)
         for synonyms in _SYNONYMS
     ]
+    if sum(place is not None for place in order) < 3:  # a title
+        return None
     if other := next(filter(_OTHER_BOXES.fullmatch, names), None):
         raise ValueError(f"the column {other!r} is not MOT's. Give left, top, width and height")
     if None in (order[0], *order[2:6]):
+        if any(place not in (None, usual) for usual, place in enumerate(order[:6])):
+            raise ValueError(f"the columns are not in MOT's order. Name them {','.join(_COLUMNS)}")
         return None
-    if order[0] == 0 and order[2:6] == [2, 3, 4, 5]:
-        return [0, 1, 2, 3, 4, 5, 6 if order[6] is None else order[6]]
+    if order[0] == 0 and order[2:6] == [2, 3, 4, 5]:  # MOT's order, whatever the rest is called
+        if order[1] is None and not _NO_SCORE.fullmatch(names[1]) and order[6] != 1:
+            order[1] = 1
+        if order[6] is None and not any(map(_NO_SCORE.fullmatch, names[6:7])):
+            order[6] = 6
     return order
 
 
 def _row(fields: list[str], order: Sequence[int | None] | None, width: int) -> list[float]:
     if len(fields) < max(width, 5 if order else 6):
         raise ValueError(f"only {len(fields)} of the fields {','.join(_COLUMNS)}")
+    unnamed = _WITH_VISIBILITY - 1 if len(fields) == _WITH_VISIBILITY else None
+    *places, visibility_place = order or [*range(len(_COLUMNS)), unnamed]
     row = []
-    for name, place in zip(_COLUMNS, order or range(len(_COLUMNS)), strict=True):
-        field = fields[place] if place is not None and place < len(fields) else ""
+    for name, place in zip(_COLUMNS, places, strict=True):
+        field = _field(fields, place)
         if not field and name in ("id", "score"):
             field = "-1"
         if not numbers.is_number(field):
@@ -107,9 +124,13 @@ def _row(fields: list[str], order: Sequence[int | None] | None, width: int) -> l
         raise ValueError("the box is {:g},{:g},{:g},{:g}, not x,y,w,h in pixels".format(*box))
     if not (0 <= score <= 1 or score == -1):
         raise ValueError(f"score is {score:g}, but must lie from 0 to 1, or be -1 for none")
-    told = len(fields) == _WITH_VISIBILITY and numbers.is_number(fields[-1])
-    visibility = float(fields[-1]) if told else -1
+    stated = _field(fields, visibility_place)
+    visibility = float(stated) if numbers.is_number(stated) else -1
     return [*row[:6], abs(score), visibility if 0 <= visibility <= 1 else np.nan]
+
+
+def _field(fields: list[str], place: int | None) -> str:
+    return fields[place] if place is not None and place < len(fields) else ""
 
 
 def check_within(path: Path, rows: Rows, size: tuple[int, int]) -> None:
