@@ -83,9 +83,14 @@ def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
     inner = folder if pictures.listed(folder)[0] else four_d_or.picture_folder(folder)
     files = _pictures_in(inner)
     shared = four_d_or.by_camera(files)
-    if len(shared) < 2 or sum(map(len, shared.values())) < len(files):
+    if len(shared) < 2:
         yield _folder_camera(folder.name, inner, files[0], fps=fps)
         return
+    _name_skipped(
+        inner,
+        sorted(set(files).difference(*(own.values() for own in shared.values()))),
+        "what is no camera's picture",
+    )
     fps, earliest = fps or four_d_or.FPS, min(map(min, shared.values()))
     for name, own in shared.items():
         offset = (min(own) - earliest) / fps
@@ -105,11 +110,15 @@ def _pictures_in(folder: Path) -> list[Path]:
         raise InputError(
             f"{folder}: holds no pictures. Give a folder of them, or name video files."
         )
+    _name_skipped(folder, strays, "what is not a picture")
+    return found
+
+
+def _name_skipped(folder: Path, strays: list[Path], what: str) -> None:
     if strays:
         more = f" and {len(strays) - _NAMED_STRAYS} more" if len(strays) > _NAMED_STRAYS else ""
         names = ", ".join(stray.name for stray in strays[:_NAMED_STRAYS])
-        log.warning("%s: skipped what is not a picture: %s%s.", folder, names, more)
-    return found
+        log.warning("%s: skipped %s: %s%s.", folder, what, names, more)
 
 
 def _named_apart(found: list[Camera]) -> list[Camera]:

@@ -1,15 +1,18 @@
 """What a tool found, by camera and frame: from a work folder or from box files."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes, skeleton
+from orveil.core.errors import InputError
 from orveil.core.instants import Watched
 from orveil.core.labels import Figure
+from orveil.core.records import Camera
 from orveil.core.tables import Frames, Poses, rows_by
 from orveil.formats import mot
 from orveil.media.footage import footage_of
@@ -19,6 +22,7 @@ from orveil.work.results import Results
 
 _FACE = [*skeleton.EYES, skeleton.CHIN]
 _PLACED_POINT = 0.1  # a keypoint's score
+_SAME_BODY = 0.5  # IoU of a body with the box in which a pose was sought
 _HARD = 0.33  # visibility
 
 ByFrame = dict[int, list[Figure]]
@@ -28,13 +32,31 @@ ByFrame = dict[int, list[Figure]]
 class Predicted:
     """One camera. `read` gives these frames, or all.
 
-    `pictures`: each frame's file, where it has one. `frames`: how many, where that is known.
+    `frames`: how many, where that is known. `source`: the camera, if orveil was the tool.
     """
 
     read: Callable[[Collection[int] | None], ByFrame]
-    pictures: list[Path] = field(default_factory=list)
     frames: int | None = None
-    has_faces: bool = False
+    source: Camera | None = None
+
+    @property
+    def stands_alone(self) -> bool:
+        """An unrelated picture, which shares its instant with no other."""
+        return self.source is not None and self.source.kind == "picture"
+
+    @cached_property
+    def pictures(self) -> list[Path]:
+        """Each frame's file, where it has one."""
+        camera = self.source
+        if camera is None or camera.kind == "video":
+            return []
+        files = footage_of(camera).files() if self.stands_alone or camera.path.is_dir() else []
+        if len(files) != self.frames:
+            raise InputError(
+                f"{camera.path}: no longer holds the {self.frames} pictures of {camera.name}, "
+                "whose names say which label is whose. Put them back."
+            )
+        return files
 
 
 def cameras_in(path: Path) -> dict[str, Predicted]:
@@ -42,15 +64,14 @@ def cameras_in(path: Path) -> dict[str, Predicted]:
         with folder.opened(path) as work:
             views = work.finished_cameras()
         return {
-            view.camera.name: Predicted(
-                partial(_read, view), _files(view), view.timeline.frames, True
-            )
+            view.camera.name: Predicted(partial(_read, view), view.timeline.frames, view.camera)
             for view in views
         }
-    return {
-        name: Predicted(lambda _, file=file: figures_in(file))  # type: ignore[misc]
-        for name, file in mot.files_in(path).items()
-    }
+    return {name: Predicted(partial(_boxes, file)) for name, file in mot.files_in(path).items()}
+
+
+def _boxes(path: Path, _: Collection[int] | None) -> ByFrame:
+    return figures_in(path)
 
 
 def figures_in(path: Path, labels: bool = False) -> ByFrame:
@@ -71,14 +92,6 @@ def figures_in(path: Path, labels: bool = False) -> ByFrame:
     }
 
 
-def _files(view: Results) -> list[Path]:
-    camera = view.camera
-    if camera.kind == "picture":
-        return [camera.path]
-    files = footage_of(camera).files() if camera.kind == "folder" and camera.path.is_dir() else []
-    return files if len(files) == view.timeline.frames else []
-
-
 def _read(view: Results, wanted: Collection[int] | None) -> ByFrame:
     figures: ByFrame = {}
     for chunk in range(view.timeline.chunks):
@@ -93,10 +106,13 @@ def _read(view: Results, wanted: Collection[int] | None) -> ByFrame:
         for place, frame in enumerate(frames.frame.tolist()):
             now, near = bodies[bodies.frame == frame], moved[moved.frame == place]
             faces = _faces(poses[near.row], near.box)
+            # One to one: a body with no pose must not borrow its neighbour's face.
             overlap = boxes.iou(now.box, near.box)
+            pairs = zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
+            own = {body: faces[pose] for body, pose in pairs if overlap[body, pose] >= _SAME_BODY}
             figures[frame] = [
-                Figure(box, round(score, 3), faces[row.argmax()] if row.any() else None)
-                for box, score, row in zip(now.box, now.score.tolist(), overlap, strict=True)
+                Figure(box, round(score, 3), own.get(body))
+                for body, (box, score) in enumerate(zip(now.box, now.score.tolist(), strict=True))
             ]
     return figures
 
