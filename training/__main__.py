@@ -6,8 +6,9 @@ from pathlib import Path
 import cv2
 import torch
 
+from orveil.models import losses
 from orveil.models.decoders import HeadDecoder, KeypointDecoder
-from training import features, fit, losses, sources, unlabelled, validate
+from training import features, fit, sources, unlabelled, validate
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ import torch
 
 from orveil.models import catalogue, hub
 from orveil.models.backbone import PATCH, Backbone
+from orveil.models.losses import Record
 from training.samples import Sample, Sampler
 from training.sources import Picture
 
@@ -17,7 +18,6 @@ SHARD_BODIES = 64
 VALIDATION_SHARDS = 6
 
 _CELL = PATCH // 2
-Record = dict[str, torch.Tensor]
 
 
 def extract(pictures: list[Picture], folder: Path, shards: list[int]) -> None:

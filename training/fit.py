@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from training.features import Record
+from orveil.models.losses import Record
 
 BATCH_PATCHES = 2000
 LEARNING_RATE = 2e-3

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from orveil.core import boxes, skeleton
+from orveil.core.examples import ABSENT, PRESENT, UNKNOWN
 from orveil.models.crops import OUTSIDE, Crop
+from orveil.models.losses import IGNORED, SURE
 from training import theatre
-from training.sources import ABSENT, IGNORED, PRESENT, SURE, UNKNOWN, Person, Picture
+from training.sources import Person, Picture
 
 SMALLEST_HEAD = 8  # px; smaller ones are ignored, not taught as background
 

@@ -11,12 +11,9 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes, skeleton
+from orveil.core.examples import PRESENT, UNKNOWN
+from orveil.models.losses import DOUBTFUL, IGNORED, SURE
 from training import head_fit
-
-UNKNOWN, ABSENT, PRESENT = -1, 0, 1  # the third value of a keypoint
-
-# How far a pixel outside every labelled head can be trusted to be no head.
-IGNORED, DOUBTFUL, SURE = 0, 1, 2
 
 _LIMBS = ((5, 7), (7, 9), (6, 8), (8, 10), (11, 13), (13, 15), (12, 14), (14, 16), (5, 12), (6, 11))
 

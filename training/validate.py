@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from orveil.core import boxes, skeleton
+from orveil.core.examples import ABSENT, PRESENT
 from orveil.core.planes import Plane
 from orveil.core.settings import Style
 from orveil.core.tables import Covers, Shape
@@ -19,11 +20,12 @@ from orveil.models.backbone import PATCH, Backbone
 from orveil.models.crops import OUTSIDE
 from orveil.models.decoders import HeadDecoder, KeypointDecoder
 from orveil.models.heads import HeadFinder
+from orveil.models.losses import SURE
 from orveil.tracking.bytetrack import HEADS
 from training import theatre
 from training.features import Record
 from training.fit import batches
-from training.sources import ABSENT, PRESENT, SURE, Picture
+from training.sources import Picture
 
 _WINDOW = 13 * PATCH
 _CPU = torch.device("cpu")

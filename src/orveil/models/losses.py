@@ -4,10 +4,14 @@ import torch
 from torch.nn import functional
 
 from orveil.core import skeleton
+from orveil.core.examples import ABSENT, PRESENT
 from orveil.models.backbone import PATCH
 from orveil.models.decoders import HeadDecoder, KeypointDecoder, cell_centres
-from training.features import Record
-from training.sources import ABSENT, DOUBTFUL, PRESENT, SURE
+
+# How far a pixel outside every labelled head can be trusted to be no head.
+IGNORED, DOUBTFUL, SURE = 0, 1, 2
+
+Record = dict[str, torch.Tensor]
 
 _ON_HEAD = [skeleton.NOSE, *skeleton.EYES, *skeleton.EARS, skeleton.CHIN, skeleton.HEAD_TOP]
 _SPREAD = torch.full((len(skeleton.NAMES),), 3.5)  # px, of the target around each keypoint
@@ -28,11 +32,11 @@ def heads(decoder: HeadDecoder, batch: Record) -> torch.Tensor:
 
     voters = share > 0.25
     say = (share * batch["weight"] ** 0.8)[voters]
-    misfit = 1 - _generalized_iou(votes[voters], batch["target"][voters])
+    misfit = 1 - generalized_iou(votes[voters], batch["target"][voters])
     return 10 * finding + (misfit * say).sum() / say.sum().clamp(min=1)
 
 
-def _generalized_iou(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+def generalized_iou(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     def area(low: torch.Tensor, high: torch.Tensor) -> torch.Tensor:
         return (high - low).clamp(min=0).prod(dim=-1)
 
@@ -48,10 +52,12 @@ def keypoints(decoder: KeypointDecoder, batch: Record) -> torch.Tensor:
     cells = cell_centres(rows, columns, decoder.STRIDE, log_chance.device)
     points, state = batch["points"][..., :2], batch["points"][..., 2]
     across, down = (
-        (-(((line - points[..., axis, None]) / _SPREAD[:, None]) ** 2) / 2).softmax(dim=-1)
+        (-(((line - points[..., axis, None]) / _SPREAD.to(points)[:, None]) ** 2) / 2).softmax(
+            dim=-1
+        )
         for axis, line in enumerate((cells[0, :, 0], cells[:, 0, 1]))
     )
     target = (down[..., None] * across[..., None, :]).flatten(2)
     placed = -(target * log_chance[..., :-1]).sum(dim=-1)
     loss = placed * (state == PRESENT) - log_chance[..., -1] * (state == ABSENT)
-    return (loss * _WORTH).mean()
+    return (loss * _WORTH.to(loss)).mean()
