@@ -23,7 +23,10 @@ class Perception(Protocol):
 
     @property
     def models(self) -> dict[str, ModelRecord]:
-        """By role: "bodies", "features", "heads" and "keypoints"."""
+        """By role: "bodies", "features", "heads" and "keypoints".
+
+        Where the user named them, also "pose", "appearance", and "prompted" for heads or faces.
+        """
 
     @property
     def notices(self) -> list[str]: ...

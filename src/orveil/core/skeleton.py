@@ -15,3 +15,12 @@ EYES, EARS, SHOULDERS, ELBOWS, HIPS = (
     [NAMES.index(f"left_{part}"), NAMES.index(f"right_{part}")]
     for part in ("eye", "ear", "shoulder", "elbow", "hip")
 )
+
+COCO = 17  # the points that every pose model has, first and in this order
+
+# COCO-WholeBody: COCO's points, 6 on the feet, 68 on the face and 21 on each hand.
+WHOLE_BODY = 133
+WHOLE_CHIN = 31
+WHOLE_FACE = list(range(23, 91))
+WHOLE_EYES = [*range(40, 50), *range(59, 71)]  # the brows, and the eyes' outlines
+WHOLE_ARMS = [*range(7, 11), *range(91, 133)]  # from the elbows to the fingertips

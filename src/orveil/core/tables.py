@@ -1,7 +1,7 @@
 """The data that passes between stages: dataclasses of parallel arrays, one row per thing."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "origin": (np.uint8, ()),
     "accepted": (np.bool_, ()),
     "points": (np.float32, (len(skeleton.NAMES), 3)),
+    "whole_body": (np.float32, (skeleton.WHOLE_BODY, 3)),
     "head": (np.float32, (4,)),
     "head_score": (np.float32, ()),
     "key": (np.bool_, ()),
@@ -37,6 +38,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "row": (np.int64, ()),
     "appearance": (np.float16, (APPEARANCE,)),
 }
+OPTIONAL = {"whole_body"}  # columns that may be left out, and then are all zeros
 
 
 def rows_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -57,6 +59,8 @@ class Table:
         rows = len(self.frame)
         for name, values in self.columns().items():
             dtype, shape = _COLUMNS[name]
+            if name in OPTIONAL and not len(values):
+                values = np.zeros((rows, *shape), dtype)
             object.__setattr__(self, name, np.asarray(values, dtype).reshape(rows, *shape))
 
     def columns(self) -> dict[str, np.ndarray]:
@@ -92,7 +96,8 @@ class Table:
     @classmethod
     def of(cls, columns: Mapping[str, np.ndarray]) -> Self:
         """From these columns and perhaps others, which are left out."""
-        return cls(**{field.name: columns[field.name] for field in fields(cls)})
+        names = {field.name for field in fields(cls)} - (OPTIONAL - columns.keys())
+        return cls(**{name: columns[name] for name in names})
 
     @classmethod
     def empty(cls) -> Self:
@@ -192,12 +197,14 @@ class Poses(Tracks):
     """Tracked bodies after a close look.
 
     `points`: (x, y, score) for each of `skeleton.NAMES`. `head`: the box of this body's head,
-    a best guess where `head_score` is low.
+    a best guess where `head_score` is low. `whole_body`: the same for COCO-WholeBody's points,
+    or zeros if the pose model has none.
     """
 
     points: np.ndarray
     head: np.ndarray
     head_score: np.ndarray
+    whole_body: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)
 
 
 class Shape:

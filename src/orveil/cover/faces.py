@@ -14,7 +14,7 @@ _PART_INSIDE, _LEAST_PART = 0.85, 0.15  # of a sighting's area, and of the head'
 
 
 def narrowed(
-    scene: Scene, place: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    scene: Scene, place: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 ) -> tuple[Tracks, Tracks]:
     """The heads with a clear face, boxed by `place`; and the heads that must be covered whole."""
     heads, poses = scene.heads, scene.poses
@@ -24,9 +24,11 @@ def narrowed(
     for mine, theirs, overlap in pairs:
         for row, claimed_by in zip(mine, overlap >= SAME_HEAD, strict=True):
             # Every pose on this head must agree: they may be two people, one behind the other.
-            claims = poses.points[theirs[claimed_by]]
-            if len(claims) and all(regions.has_face(points, box[row]) for points in claims):
-                found = np.array([place(points, box[row]) for points in claims])
+            claims, head = theirs[claimed_by], heads.box[row]
+            if len(claims) and all(regions.has_face(poses.points[n], head) for n in claims):
+                found = np.array(
+                    [place(poses.points[n], head, poses.whole_body[n]) for n in claims]
+                )
                 clear[row], box[row] = True, boxes.bounds(found.reshape(-1, 2))
 
     narrow, part = _lasting(clear, scene), np.zeros(len(heads), bool)

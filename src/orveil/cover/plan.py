@@ -92,6 +92,7 @@ def _bodies(scene: Scene, region: Region) -> list[_Marks]:
         [region == Region.HALF_BODY and regions.has_trunk(p) for p in poses.points], bool
     )
     halves, wholes = poses[halved], poses[~halved]
+    upper = list(map(regions.half_body, halves.box, halves.points, halves.whole_body))
 
     heads = scene.heads[(scene.heads.score >= _SURE_HEAD) | (scene.heads.origin == Origin.FILLED)]
     alone = np.ones(len(heads), bool)
@@ -101,7 +102,7 @@ def _bodies(scene: Scene, region: Region) -> list[_Marks]:
     return [
         _Marks(_with_boxes(rows, box), Shape.RECTANGLE, doubtful)
         for rows, box, doubtful in (
-            (halves, list(map(regions.half_body, halves.box, halves.points)), False),
+            (halves, upper, False),
             (wholes, regions.body(wholes.box), region == Region.HALF_BODY),
             (lone, regions.body_under(lone.box, _HEADS_LONG[region]), True),
         )

@@ -17,6 +17,9 @@ _TRUSTED_PAIR = 0.25  # lower, since left and right are confused and each then s
 _PAST_HIPS = 0.45  # of the trunk's length
 _AT_EDGE = 0.15  # of a head's size
 
+# Whole-body points only ever widen a region, so the margins measured without them still hold.
+_UNKNOWN = np.zeros((skeleton.WHOLE_BODY, 3))
+
 
 def head(box: np.ndarray, width: int, height: int) -> np.ndarray:
     """For (n, 4) heads. One that the frame cuts is drawn whole, or its oval would miss corners."""
@@ -60,7 +63,11 @@ def has_face(points: np.ndarray, head_box: np.ndarray) -> bool:
     )
 
 
-def face(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
+def _trusted(points: np.ndarray) -> np.ndarray:
+    return points[points[:, 2] >= _TRUSTED_POINT, :2]
+
+
+def face(points: np.ndarray, head_box: np.ndarray, whole_body: np.ndarray = _UNKNOWN) -> np.ndarray:
     """From the hairline to under the chin, and from cheek to cheek."""
     eyes, chin = points[skeleton.EYES, :2].mean(axis=0), points[skeleton.CHIN, :2]
     down = chin - eyes
@@ -68,14 +75,16 @@ def face(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
     # A turned face shows its cheek on the side of the head's centre.
     middle = (eyes + 0.25 * down + boxes.centres(head_box)) / 2
     outline = [eyes - 0.45 * down, chin, middle + 0.6 * sideways, middle - 0.6 * sideways]
-    box = boxes.bounds(np.array([*outline, *points[skeleton.EYES, :2]]))
+    landmarks = _trusted(whole_body[skeleton.WHOLE_FACE])
+    box = boxes.bounds(np.array([*outline, *points[skeleton.EYES, :2], *landmarks]))
     margin = 2 * _POINT_ERROR * boxes.sizes(head_box).max()
     return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
 
 
-def eyes(points: np.ndarray, head_box: np.ndarray) -> np.ndarray:
+def eyes(points: np.ndarray, head_box: np.ndarray, whole_body: np.ndarray = _UNKNOWN) -> np.ndarray:
     """Both eyes with their brows."""
-    box = boxes.bounds(points[skeleton.EYES, :2])
+    landmarks = _trusted(whole_body[skeleton.WHOLE_EYES])
+    box = boxes.bounds(np.array([*points[skeleton.EYES, :2], *landmarks]))
     margin = 2 * (_POINT_ERROR + _EYE_RADIUS) * boxes.sizes(head_box).max()
     return boxes.around(boxes.centres(box), boxes.sizes(box) + margin + _SLACK)
 
@@ -91,8 +100,8 @@ def has_trunk(points: np.ndarray) -> bool:
     return bool(min(shoulders[2], hips[2]) >= _TRUSTED_PAIR and from_head[1] > 1.8 * from_head[0])
 
 
-def half_body(box: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The body's box, less the end that lies beyond the hips."""
+def half_body(box: np.ndarray, points: np.ndarray, whole_body: np.ndarray = _UNKNOWN) -> np.ndarray:
+    """The body's box, less the end that lies beyond the hips, and with any hands that are known."""
     shoulders, hips = (
         points[pair, :2].mean(axis=0) for pair in (skeleton.SHOULDERS, skeleton.HIPS)
     )
@@ -103,7 +112,8 @@ def half_body(box: np.ndarray, points: np.ndarray) -> np.ndarray:
     side = axis + 2 * int(beyond > 0)
     half = body(box)
     half[side] = np.clip(reach[side] + beyond, half[axis], half[axis + 2])
-    return half
+    arms = boxes.around(_trusted(whole_body[skeleton.WHOLE_ARMS]), abs(beyond) + _SLACK)
+    return boxes.bounds(np.vstack([half, arms]).reshape(-1, 2))
 
 
 def body_under(head_box: np.ndarray, heads_long: float) -> np.ndarray:

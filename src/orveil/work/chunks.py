@@ -10,7 +10,7 @@ import numpy as np
 
 from orveil.core.errors import InputError
 from orveil.core.files import written_whole
-from orveil.core.tables import Table
+from orveil.core.tables import OPTIONAL, Table
 
 _Rows = TypeVar("_Rows", bound=Table)
 
@@ -35,6 +35,7 @@ class Chunks:
             f"{name}.{column}": values
             for name, table in tables.items()
             for column, values in table.columns().items()
+            if column not in OPTIONAL or values.any()
         }
         self.folder.mkdir(parents=True, exist_ok=True)
         with written_whole(self._path(chunk)) as file:
