@@ -1,4 +1,4 @@
-"""Loads the original DETR-R50 checkpoint onto the ResNet that `transformers` has itself.
+"""Loads the original DETR and Deformable DETR onto the ResNet-50 that `transformers` has itself.
 
 The stock path needs timm, hence torchvision, which must match the installed PyTorch build exactly.
 """
@@ -8,15 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 from safetensors.torch import load_file
-from transformers import DetrConfig, DetrForObjectDetection, ResNetConfig
+from transformers import ResNetConfig
 
 _PREFIX = "model.backbone.conv_encoder.model."
+_FAMILIES = {"detr": "Detr", "deformable_detr": "DeformableDetr"}
 
 
 def describes(config: dict[str, Any]) -> bool:
     return (
-        config.get("model_type") == "detr"
+        config.get("model_type") in _FAMILIES
         and config.get("backbone") == "resnet50"
         and config.get("use_timm_backbone", True)
         and not config.get("dilation")
@@ -27,9 +29,12 @@ def load(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """The model, and the loader's account of its weights."""
     settings = {key: value for key, value in config.items() if "backbone" not in key}
     weights = load_file(folder / "model.safetensors")
-    model, loading = DetrForObjectDetection.from_pretrained(
+    family = _FAMILIES[config["model_type"]]
+    several_levels = family != "Detr" and config.get("num_feature_levels", 4) > 1
+    resnet = ResNetConfig(out_indices=[2, 3, 4] if several_levels else [4])
+    model, loading = getattr(transformers, f"{family}ForObjectDetection").from_pretrained(
         None,
-        config=DetrConfig(**settings, backbone_config=ResNetConfig(out_features=["stage4"])),
+        config=getattr(transformers, f"{family}Config")(**settings, backbone_config=resnet),
         state_dict={_renamed(name): value for name, value in weights.items()},
         output_loading_info=True,
     )
