@@ -115,7 +115,7 @@ def test_unknown_names_are_bad_input(prepared, tmp_path):
     with pytest.raises(InputError, match="No detector 'yolo'"):
         selection.select("yolo", None)
     with pytest.raises(InputError, match="No pose model"):
-        selection.select(None, "vitpose")
+        selection.select(None, "openpose")
     with pytest.raises(InputError, match="No device 'tpu'"):
         devices.chosen("tpu")
     (tmp_path / "weights").write_text("not weights")

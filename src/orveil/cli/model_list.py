@@ -1,13 +1,15 @@
 """What `orveil models` prints and fetches."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from rich.console import Console
 from rich.table import Column, Table
 
 from orveil.cli import terminal
-from orveil.models import catalogue, hub
+from orveil.core.errors import InputError
+from orveil.models import catalogue, hub, naming
 
 log = logging.getLogger("orveil")
 
@@ -24,8 +26,10 @@ def show() -> None:
     print(f"\nDevices, the default first: {', '.join(devices.present())}")
 
 
-def fetch(folder: Path) -> None:
-    hub.download(catalogue.DINOV2, folder)
+def fetch(folder: Path, names: Sequence[str] = ()) -> None:
+    """The default models, and those named."""
+    for model in (*map(_named, names), catalogue.DINOV2):
+        hub.download(model, folder)
     failures = []
     for model in catalogue.DETECTORS:
         try:
@@ -38,3 +42,9 @@ def fetch(folder: Path) -> None:
     terminal.say(
         f"Copy {folder} to the other machine, and set {hub.FOLDER_VARIABLE} to its path there."
     )
+
+
+def _named(name: str) -> catalogue.Model:
+    if model := naming.in_catalogue(name) or naming.on_hub(name, "any"):
+        return model
+    raise InputError(f"No model {name!r} to fetch. Give a name from `orveil models` or a hub id.")

@@ -6,10 +6,16 @@ import numpy as np
 
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE
 
+TRANSFORMERS_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")  # no pickle
+SAM3_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+
 
 @dataclass(frozen=True)
 class Model:
-    """`low` and `high` are the raw scores that behave like the paper's 0.1 and 0.6."""
+    """`low` and `high` are the raw scores that behave like the paper's 0.1 and 0.6.
+
+    `files`: those needed from `source`. `prompt`: what a model that is asked in words should find.
+    """
 
     name: str
     role: str
@@ -18,9 +24,12 @@ class Model:
     licence: str = "unknown"
     low: float = LOW_SCORE
     high: float = 0.5
+    files: tuple[str, ...] = TRANSFORMERS_FILES
+    prompt: str | None = None
 
     def on_common_scale(self, raw: np.ndarray) -> np.ndarray:
-        return np.interp(raw, (0, self.low, self.high, 1), (0, LOW_SCORE, HIGH_SCORE, 1))
+        top = 1 if self.high < 1 else 2 * self.high  # not every model's scores end at 1
+        return np.interp(raw, (0, self.low, self.high, top), (0, LOW_SCORE, HIGH_SCORE, 1))
 
 
 DFINE = Model("d-fine", "bodies", "ustc-community/dfine-small-coco", "main", "Apache-2.0", 0.15)
@@ -43,6 +52,29 @@ DINOV2 = Model(
 HEADS = Model("orveil-heads", "heads", "built in", "1", "Apache-2.0", low=0.15, high=0.6)
 KEYPOINTS = Model("orveil-keypoints", "keypoints", "built in", "1", "Apache-2.0")
 
+DEFORMABLE_DETR = Model(
+    "deformable-detr", "bodies", "SenseTime/deformable-detr", licence="Apache-2.0"
+)
+SAM3 = Model(
+    "sam3", "bodies", "facebook/sam3", licence="SAM License", files=SAM3_FILES, prompt="person"
+)
+RTMW = Model(
+    "rtmw",
+    "pose",
+    "Tau-J/RTMPose",
+    licence="Apache-2.0",
+    low=1,  # it is trained towards peaks ten times as high as RTMPose's
+    high=5,
+    files=("rtmw/onnx_sdk/rtmw-dw-x-l_simcc-cocktail14_270e-384x288_20231122.zip",),
+)
+RTMPOSE = Model(
+    "rtmpose", "pose", "yzd-v/DWPose", licence="Apache-2.0", files=("dw-ll_ucoco_384.onnx",)
+)
+VITPOSE = Model("vitpose", "pose", "usyd-community/vitpose-base-simple", licence="Apache-2.0")
+OSNET = Model(
+    "osnet", "appearance", "kornia/osnet", licence="MIT", files=("osnet_x0_25_msmt17.onnx",)
+)
+
 DETECTORS = (DFINE, DETR)  # in order of preference
-FROM_HUB = (*DETECTORS, DINOV2)
+FROM_HUB = (*DETECTORS, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET)
 BUILT_IN = (HEADS, KEYPOINTS)

@@ -9,6 +9,7 @@ from orveil.core import boxes
 from orveil.core.frame import Frame
 from orveil.core.tables import LOW_SCORE, Detections, Poses, Tracks
 from orveil.models import devices, selection
+from orveil.models.adapters.second_opinion import with_points
 from orveil.models.lighting import relit
 
 if TYPE_CHECKING:
@@ -26,9 +27,10 @@ class GeneralModels:
         pose: str | None = None,
         device: str | None = None,
         finds_bodies: bool = True,
+        appearance: str | None = None,
     ) -> None:
         self._device = devices.chosen(device)
-        self._located, self.notices = selection.select(detector, pose, finds_bodies)
+        self._located, self.notices = selection.select(detector, pose, finds_bodies, appearance)
         self.models = {role: located.record() for role, located in self._located.items()}
 
     @cached_property
@@ -45,13 +47,17 @@ class GeneralModels:
         return self._detections("bodies", frame, found[large], raw[large], _SAME_BODY)
 
     def heads(self, frame: Frame, smallest: float) -> Detections:
-        found, raw = self._networks.heads(relit(frame.rgb), smallest)
-        return self._detections("heads", frame, found, raw, _SAME_HEAD)
+        rgb = relit(frame.rgb)
+        seen = {"heads": self._networks.heads(rgb, smallest)}
+        if "prompted" in self._located:
+            seen["prompted"] = self._networks.prompted(rgb)
+        return Detections.join(self._detections(r, frame, *seen[r], _SAME_HEAD) for r in seen)
 
     def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         if not len(bodies):
             return Poses.empty(), Detections.empty()
-        seen = self._networks.reader(relit(frame.rgb), bodies.box)
+        rgb = relit(frame.rgb)
+        seen = self._networks.reader(rgb, bodies.box)
         own_scores = np.array([sighting.head_score for sighting in seen])
         poses = Poses(
             **bodies.columns(),
@@ -59,6 +65,9 @@ class GeneralModels:
             head=np.stack([sighting.head for sighting in seen]),
             head_score=self._located["heads"].model.on_common_scale(own_scores),
         )
+        if self._networks.pose:
+            points = self._networks.pose(rgb, bodies.box)
+            poses = with_points(poses, points, self._located["pose"].model)
         heads = np.concatenate([sighting.heads for sighting in seen])
         raw = np.concatenate([sighting.head_scores for sighting in seen])
         return poses, self._detections("heads", frame, heads, raw, _SAME_HEAD)
@@ -66,6 +75,8 @@ class GeneralModels:
     def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
         from orveil.models.appearance import described
 
+        if self._networks.appearance:
+            return self._networks.appearance(relit(frame.rgb), bodies.box)
         return described(self._networks.backbone, relit(frame.rgb), bodies.box)
 
     def _detections(

@@ -4,11 +4,12 @@ import os
 from pathlib import Path
 
 from orveil.core.errors import OrveilError
+from orveil.models import catalogue
 from orveil.models.catalogue import Model
 
 FOLDER_VARIABLE = "ORVEIL_MODELS"
 
-FILES = ["config.json", "preprocessor_config.json", "model.safetensors"]  # never a pickle
+FILES = catalogue.TRANSFORMERS_FILES
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -21,15 +22,16 @@ def on_disk(model: Model) -> Path | None:
     """The model's folder, if finding it needs no network."""
     from huggingface_hub import try_to_load_from_cache
 
+    first = model.files[0]
     if prepared := os.environ.get(FOLDER_VARIABLE):
         folder = Path(prepared) / _folder_name(model)
     elif isinstance(
-        cached := try_to_load_from_cache(model.source, FILES[0], revision=model.revision), str
+        cached := try_to_load_from_cache(model.source, first, revision=model.revision), str
     ):
-        folder = Path(cached).parent
+        folder = Path(cached).parents[first.count("/")]
     else:
         return None
-    return folder if all((folder / name).is_file() for name in FILES) else None
+    return folder if all((folder / name).is_file() for name in model.files) else None
 
 
 def locate(model: Model) -> Path:
@@ -38,7 +40,7 @@ def locate(model: Model) -> Path:
     if prepared := os.environ.get(FOLDER_VARIABLE):
         raise UnavailableError(
             f"{prepared} ({FOLDER_VARIABLE}) does not hold {model.source}. "
-            "Fill it with `orveil models --fetch DIR` on a machine with a network."
+            f"Fill it with `{_fetch_command(model)}` on a machine with a network."
         )
     return download(model)
 
@@ -51,22 +53,27 @@ def download(model: Model, prepared: Path | None = None) -> Path:
             snapshot_download(
                 model.source,
                 revision=model.revision,
-                allow_patterns=FILES,
+                allow_patterns=list(model.files),
                 local_dir=prepared / _folder_name(model) if prepared else None,
             )
         )
     except Exception as error:  # the hub client passes on its HTTP library's errors as they are
         raise _unavailable(model, type(error).__name__) from error
-    if missing := [name for name in FILES if not (folder / name).is_file()]:
+    if missing := [name for name in model.files if not (folder / name).is_file()]:
         raise _unavailable(model, f"no {missing[0]}")
     return folder
 
 
 def _unavailable(model: Model, reason: str) -> UnavailableError:
     return UnavailableError(
-        f"Could not download {model.source} ({reason}). Run `orveil models --fetch DIR` on a "
+        f"Could not download {model.source} ({reason}). Run `{_fetch_command(model)}` on a "
         f"machine that can, copy DIR here and set {FOLDER_VARIABLE}=DIR."
     )
+
+
+def _fetch_command(model: Model) -> str:
+    by_default = model in (*catalogue.DETECTORS, catalogue.DINOV2)
+    return "orveil models --fetch DIR" + ("" if by_default else f" {model.name}")
 
 
 def _folder_name(model: Model) -> str:

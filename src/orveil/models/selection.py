@@ -1,56 +1,75 @@
 """From what the user named, or did not, to model files on this machine."""
 
-import re
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.files import sha256_of_all
 from orveil.core.records import ModelRecord
-from orveil.models import catalogue, hub
+from orveil.models import catalogue, hub, naming
+from orveil.models.adapters import onnx_settings
 from orveil.models.catalogue import Model
 
 _WEIGHTS = Path(__file__).parent / "weights"
+_CHOICES = {
+    "bodies": ("detector", "a hub id, a model's folder or an ONNX file"),
+    "pose": ("pose model", f"{catalogue.KEYPOINTS.name}, a hub id, a folder or a weights file"),
+    "appearance": ("appearance model", "or an ONNX file"),
+}
 
 
 @dataclass(frozen=True)
 class Located:
-    """`path`: a model's folder, or a decoder's one file."""
+    """`path`: a model's folder, or the one file of a decoder or of an ONNX model."""
 
     model: Model
     path: Path
 
+    @property
+    def is_onnx(self) -> bool:
+        return self.path.suffix.lower() in naming.ONNX_SUFFIXES and self.path.is_file()
+
+    @property
+    def is_trainable(self) -> bool:
+        """A box detector of `transformers`, or one of orveil's own decoders."""
+        foreign_pose = self.model.role == "pose"
+        return not (self.is_onnx or self.model.prompt or foreign_pose)
+
     def record(self) -> ModelRecord:
-        files = [self.path / name for name in hub.FILES] if self.path.is_dir() else [self.path]
-        model = self.model
+        model, path = self.model, self.path
+        files = [path / name for name in model.files] if path.is_dir() else [path]
+        root = path.parents[model.files[0].count("/")] if self.is_onnx else path
+        name = naming.split_prompt(model.name)[0]
         return ModelRecord(
-            name=model.name,
+            name=f"{name}:{model.prompt}" if model.prompt else name,
             source=model.source,
-            revision=self.path.name if self.path.parent.name == "snapshots" else model.revision,
+            revision=root.name if root.parent.name == "snapshots" else model.revision,
             licence=model.licence,
-            sha256=sha256_of_all(files),
+            sha256=sha256_of_all(files + (onnx_settings.companions(path) if self.is_onnx else [])),
             low=model.low,
             high=model.high,
         )
 
 
 def select(
-    detector: str | None, pose: str | None, finds_bodies: bool = True
+    detector: str | None, pose: str | None, finds_bodies: bool = True, appearance: str | None = None
 ) -> tuple[dict[str, Located], list[str]]:
     """A model for every role, and what the user should know about the choice."""
-    keypoints = _keypoints(pose)
+    chosen = _pose_models(pose)
+    if appearance:
+        chosen["appearance"] = _appearance_model(appearance)
     located: dict[str, Located] = {}
     notices: list[str] = []
-    if finds_bodies:
-        located["bodies"], notices = (
-            (_named_detector(detector), []) if detector else _default_detector()
-        )
+    if finds_bodies and detector:
+        located = _named_detector(detector)
+    elif finds_bodies:
+        located["bodies"], notices = _default_detector()
     located |= {
         "features": Located(catalogue.DINOV2, hub.locate(catalogue.DINOV2)),
         "heads": _built_in(catalogue.HEADS),
-        "keypoints": keypoints,
     }
-    return located, notices
+    return located | chosen, notices
 
 
 def _built_in(model: Model) -> Located:
@@ -66,30 +85,79 @@ def _default_detector() -> tuple[Located, list[str]]:
         return Located(second, hub.locate(second)), [notice]
 
 
-def _named_detector(name: str) -> Located:
-    for model in catalogue.DETECTORS:
-        if name.lower() in (model.name, model.source):
-            return Located(model, hub.locate(model))
-    if (path := Path(name).expanduser()).is_dir():
-        if missing := [file for file in hub.FILES if not (path / file).is_file()]:
-            raise InputError(f"{path}: no {missing[0]}. Give a folder saved by `transformers`.")
-        return Located(_local("bodies"), path.resolve())
-    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name):
-        model = Model(name, "bodies", name)
-        return Located(model, hub.locate(model))
-    known = ", ".join(model.name for model in catalogue.DETECTORS)
-    raise InputError(f"No detector {name!r}. Give one of {known}, a hub id or a model's folder.")
+def _named_detector(name: str) -> dict[str, Located]:
+    """Asked for heads or faces, SAM 3 still finds the bodies, which the other stages need."""
+    bodies, prompt = _named(name, "bodies"), naming.split_prompt(name)[1]
+    if prompt and not bodies.model.prompt:
+        raise InputError(f"{name}: only SAM 3 takes a prompt. Leave out ':{prompt}'.")
+    if prompt in (None, bodies.model.prompt):
+        return {"bodies": bodies}
+    prompted = replace(bodies.model, role="prompted", prompt=prompt)
+    return {"bodies": bodies, "prompted": Located(prompted, bodies.path)}
 
 
-def _keypoints(name: str | None) -> Located:
+def _pose_models(name: str | None) -> dict[str, Located]:
+    """orveil's own decoder runs beside any other model: it tells which head is a body's own."""
+    own = {"keypoints": _built_in(catalogue.KEYPOINTS)}
     if name is None or name.lower() == catalogue.KEYPOINTS.name:
-        return _built_in(catalogue.KEYPOINTS)
-    if (path := Path(name).expanduser()).is_file():
-        return Located(_local("keypoints"), path)
-    raise InputError(
-        f"No pose model {name!r}. Give {catalogue.KEYPOINTS.name}, or a .safetensors file of the "
-        "same network."
-    )
+        return own
+    path = Path(name).expanduser()
+    if path.is_file() and path.suffix.lower() not in naming.ONNX_SUFFIXES:
+        return {"keypoints": Located(_local("keypoints"), path)}
+    return own | {"pose": _named(name, "pose")}
+
+
+def _appearance_model(name: str) -> Located:
+    if not (located := _named(name, "appearance")).is_onnx:
+        raise _unknown(name, "appearance")
+    return located
+
+
+def _named(name: str, role: str) -> Located:
+    model = naming.in_catalogue(name)
+    if not model or model.role != role:
+        path = Path(naming.split_prompt(name)[0]).expanduser()
+        if path.is_dir():
+            return _folder(path.resolve(), role)
+        if path.is_file() and path.suffix.lower() in naming.ONNX_SUFFIXES:
+            return _onnx_file(_local(role), path.absolute())
+        if model or not (model := naming.on_hub(name, role)):
+            raise _unknown(name, role)
+    folder = hub.locate(model)
+    if len(model.files) == 1:
+        return _onnx_file(model, folder / model.files[0])
+    return Located(model, folder)
+
+
+def _folder(path: Path, role: str) -> Located:
+    model = _local(role)
+    if _model_type(path) in ("sam3", "sam3_video"):
+        model = replace(model, files=catalogue.SAM3_FILES, prompt="person")
+    if missing := [file for file in model.files if not (path / file).is_file()]:
+        raise InputError(f"{path}: no {missing[0]}. Give a folder saved by `transformers`.")
+    return Located(model, path)
+
+
+def _model_type(folder: Path) -> str | None:
+    try:
+        return json.loads((folder / "config.json").read_bytes())["model_type"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None  # whatever loads the model says what is wrong
+
+
+def _onnx_file(model: Model, path: Path) -> Located:
+    # Nothing in the file tells RTMW from RTMPose, whose scores are on another scale.
+    usual = catalogue.RTMW if model.role == "pose" and "rtmw" in path.name.lower() else model
+    stated = onnx_settings.read(path)
+    low, high = stated.thresholds or (usual.low, usual.high)
+    return Located(replace(model, low=low, high=high), path)
+
+
+def _unknown(name: str, role: str) -> InputError:
+    kind, others = _CHOICES[role]
+    known = [model.name for model in catalogue.FROM_HUB if model.role == role]
+    known += [f"{catalogue.SAM3.name}:{p}" for p in naming.PROMPTS[1:] if role == "bodies"]
+    return InputError(f"No {kind} {name!r}. Give {', '.join(known)}, {others}.")
 
 
 def _local(role: str) -> Model:

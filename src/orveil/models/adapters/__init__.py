@@ -1,0 +1,1 @@
+"""Other people's models, behind the calls that `Networks` makes."""
