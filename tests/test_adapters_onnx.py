@@ -60,7 +60,7 @@ def test_detector_with_unknown_classes_is_not_guessed_at(path, classes, stated):
 def test_file_of_another_kind_is_refused_by_its_tensors(path, adapter):
     graph = onnx_graphs.Graph(images=[1, 3, 64, 64])
     graph.save(path, output0=graph.Reshape("images", [1, 6, 2048]))
-    found = r"model\.onnx: .*images \(1x3x64x64\).*output0 \(1x6x2048\)\.\nExport it with"
+    found = r"model\.onnx: .*images \(1x3x64x64\).*output0 \(1x6x2048\)\. Export it with"
     with pytest.raises(InputError, match=found):
         adapter(path, CPU)
 

@@ -96,7 +96,7 @@ class OnnxFile:
             for shapes in (_shapes(self._session.get_inputs()), self.outputs)
         )
         return InputError(
-            f"{self.path}: not {kind} that orveil can read. It takes {takes} and gives {gives}.\n"
+            f"{self.path}: not {kind} that orveil can read. It takes {takes} and gives {gives}. "
             f"Export it with {wanted}."
         )
 
