@@ -36,6 +36,7 @@ def anonymize(
     device: str | None = None,
     detector: _Path | None = None,
     pose: _Path | None = None,
+    appearance: _Path | None = None,
     fps: float | None = None,
     offsets: Mapping[str, float] | None = None,
     keep_audio: bool = False,

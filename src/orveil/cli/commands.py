@@ -74,6 +74,7 @@ def anonymize(
     tracking: options.Tracking = True,
     cross_view: options.CrossView = True,
     association: options.Association = Association.MIXTURE,
+    appearance: options.Appearance = None,
 ) -> None:
     """Cover the people in one recording, from one or more cameras."""
     job = runs.Job.of(locals())
@@ -116,6 +117,7 @@ def demo(
     tracking: options.Tracking = True,
     cross_view: options.CrossView = True,
     association: options.Association = Association.MIXTURE,
+    appearance: options.Appearance = None,
 ) -> None:
     """Download real four-camera footage and anonymize it."""
     job = runs.Job.of(locals())
@@ -204,13 +206,16 @@ def evaluate(
 
 @app.command()
 def models(
+    names: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="Models to fetch besides the default.")
+    ] = None,
     fetch: Annotated[
         Path | None, Option(metavar="DIR", help="Fill a folder for a machine with no network.")
     ] = None,
 ) -> None:
     """List the models, their licences and the devices."""
     if fetch:
-        model_list.fetch(fetch)
+        model_list.fetch(fetch, names or ())
     else:
         model_list.show()
 

@@ -30,11 +30,17 @@ Device = Annotated[
 ]
 Detector = Annotated[
     str | None,
-    Option(metavar="NAME", help="Finds bodies: a name from `orveil models`, a hub id or a folder."),
+    Option(metavar="NAME", help="Finds bodies: a name from `orveil models`, a hub id or a path."),
 ]
 Pose = Annotated[
     str | None,
-    Option(metavar="NAME", help="Finds keypoints: a name from `orveil models`, or a weights file."),
+    Option(
+        metavar="NAME", help="Finds keypoints: a name from `orveil models`, a hub id or a path."
+    ),
+]
+Appearance = Annotated[
+    str | None,
+    Option(metavar="NAME", help="Describes people for --association paper: osnet or an ONNX file."),
 ]
 Fps = Annotated[
     float | None,

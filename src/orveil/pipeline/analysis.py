@@ -71,6 +71,8 @@ def _keys(
     """Raise a stage's number when it would give other results, so that old ones are redone."""
     model = {role: (m.sha256, m.low, m.high) for role, m in models.items()}
     head_model = model["features"], model["heads"]
+    prompted = [models["prompted"].name, model["prompted"]] if "prompted" in model else []
+    pose = [model["pose"]] if "pose" in model else []
     frames = result_key(1, sha256, camera.stream, camera.fps, indexing.all_keys(camera, analysis))
     bodies = result_key(1, frames, given.fingerprint(camera) if given else model["bodies"])
     passes = result_key(1, bodies)
@@ -78,10 +80,12 @@ def _keys(
     return {
         "frames": frames,
         "bodies": bodies,
-        "heads": result_key(1, frames, head_model, float(analysis.smallest_head_in(camera))),
+        "heads": result_key(
+            1, frames, head_model, float(analysis.smallest_head_in(camera)), *prompted
+        ),
         **({"forward": passes, "backward": passes} if analysis.tracking else {}),
         "tracks": tracks,
-        "poses": result_key(1, tracks, head_model, model["keypoints"]),
+        "poses": result_key(1, tracks, head_model, model["keypoints"], *pose),
     }
 
 
@@ -90,7 +94,8 @@ def _with_shared_keys(
 ) -> list[_Keys]:
     """With the stages that depend on every camera."""
     if way is Association.PAPER:
-        looks = [result_key(1, own["tracks"], models["features"].sha256) for own in keys]
+        describer = models.get("appearance", models["features"])
+        looks = [result_key(1, own["tracks"], describer.sha256) for own in keys]
         keys = [own | {"appearance": key} for own, key in zip(keys, looks, strict=True)]
     inputs = [own.get("appearance", own["tracks"]) for own in keys]
     everyone = inputs, [(camera.name, camera.offset) for camera in cameras], way

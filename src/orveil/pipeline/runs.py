@@ -11,7 +11,7 @@ from orveil.core.errors import InputError
 from orveil.core.frame import Perception
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
-from orveil.core.settings import Analysis, Look, checked
+from orveil.core.settings import Analysis, Association, Look, checked
 from orveil.pipeline.analysis import analyse
 from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
@@ -41,7 +41,10 @@ class Job:
         output, detections = Path(given["output"]), given.get("detections")
         if detections and given.get("detector"):
             raise InputError("--detections takes the place of --detector. Give one of them.")
-        names = {key: str(given[key]) for key in ("detector", "pose", "device") if given.get(key)}
+        if given.get("appearance") and given.get("association") != Association.PAPER:
+            raise InputError("Only --association paper uses --appearance. Give both, or neither.")
+        named = ("detector", "pose", "appearance", "device")
+        names = {key: str(given[key]) for key in named if given.get(key)}
         return Job(
             output,
             Path(given.get("work") or f"{output.resolve()}.work"),
