@@ -6,6 +6,9 @@ import pytest
 from fakes import walk, write_video
 from hypothesis import settings
 
+from orveil import cli
+from orveil.pipeline import runs
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -32,6 +35,23 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the labelled footage is not beside the checkout, in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def command(monkeypatch, capsys, tmp_path):
+    """Runs in this process, in `tmp_path`, where loading a model fails the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(runs, "_general_models", lambda *_, **__: pytest.fail("a model was loaded"))
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["orveil", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        printed = capsys.readouterr()
+        return ended.value.code, printed.out, printed.err
+
+    return call
 
 
 @pytest.fixture(scope="session")

@@ -113,6 +113,8 @@ class FakeModels:
         return self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
 
     def look(self, frame, bodies):
+        if not len(bodies):
+            return Poses.empty(), Detections.empty()
         centre = np.column_stack([boxes.centres(bodies.box)[:, 0], bodies.box[:, 1] + RADIUS])
         close, face = (self._score[name](frame.time) for name in ("close", "face"))
         if close and len(seen := boxes.centres(_blobs(near(frame.rgb, SKIN)))):
@@ -134,10 +136,12 @@ class FakeModels:
         return np.full((len(bodies), APPEARANCE), APPEARANCE**-0.5)
 
 
-def run(sources, output, models=None, stills=False, fps=None, **choices):
+def run(sources, output, models=None, stills=False, fps=None, adapted=None, **choices):
     """The real pipeline around the stand-in."""
     job = runs.Job.of({"output": output, **choices})
     job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
+    if adapted:
+        job = runs.Job(**vars(job) | {"site": lambda _: adapted})
     timing = Timing(fps=fps, offsets=choices.get("offsets", {}))
     cameras = inputs.stills(sources) if stills else inputs.cameras(sources, timing)
     return runs.run(cameras, job, Progress())

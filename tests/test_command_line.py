@@ -10,25 +10,7 @@ import pytest
 from fakes import clear_frames, drawn, run
 
 import orveil
-from orveil import cli
 from orveil.media import pictures
-from orveil.pipeline import runs
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs in this process, in `tmp_path`, where loading a model fails the test."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runs, "_general_models", lambda **_: pytest.fail("a model was loaded"))
-
-    def call(*arguments):
-        monkeypatch.setattr(sys, "argv", ["orveil", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        printed = capsys.readouterr()
-        return ended.value.code, printed.out, printed.err
-
-    return call
 
 
 @pytest.fixture

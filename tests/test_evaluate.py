@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -10,25 +9,9 @@ import pytest
 from fakes import RADIUS, SKIN, FakeModels, drawn, near, run, write_video
 from pytest import approx
 
-from orveil import cli
 from orveil.media import pictures
 
 METRICS = ["f3", "precision", "recall", "hard_recall", "holistic_recall"]
-
-
-@pytest.fixture
-def command(monkeypatch, capsys, tmp_path):
-    """Runs in this process, in `tmp_path`."""
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["orveil", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return ended.value.code, *capsys.readouterr()
-
-    return call
 
 
 @pytest.fixture

@@ -27,19 +27,27 @@ def vitpose(folder, experts=1):
     return _saved(transformers.VitPoseForPoseEstimation(config), folder)
 
 
+def dfine(folder):
+    return _on_hgnet(folder, transformers.DFineConfig, transformers.DFineForObjectDetection)
+
+
 def deim(folder):
+    return _on_hgnet(folder, transformers.Deimv2Config, transformers.Deimv2ForObjectDetection)
+
+
+def _on_hgnet(folder, settings, architecture):
     torch.manual_seed(0)
     backbone = transformers.HGNetV2Config(
         stem_channels=[3, 8, 8], stage_in_channels=[8, 16, 16, 16], stage_mid_channels=[8] * 4,
         stage_out_channels=[16] * 4, hidden_sizes=[16] * 4, stage_num_blocks=[1] * 4,
         stage_numb_of_layers=[1] * 4, out_indices=[2, 3, 4],
     )  # fmt: skip
-    config = transformers.Deimv2Config(
+    config = settings(
         backbone_config=backbone, encoder_in_channels=[16] * 3, encoder_hidden_dim=32, d_model=32,
         decoder_in_channels=[32] * 3, encoder_ffn_dim=32, decoder_ffn_dim=32, decoder_layers=2,
         num_queries=10, **LABELS,
     )  # fmt: skip
-    model = transformers.Deimv2ForObjectDetection(config)
+    model = architecture(config)
     return _saved(model, folder, do_normalize=False, size={"height": 128, "width": 128})
 
 

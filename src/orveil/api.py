@@ -46,6 +46,7 @@ def anonymize(
     tracking: bool = True,
     cross_view: bool = True,
     association: str = "mixture",
+    site: _Path | None = None,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 

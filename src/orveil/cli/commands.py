@@ -10,14 +10,16 @@ import typer
 from typer import Argument, Option
 
 from orveil import demo as demo_footage
+from orveil.adaptation.request import Request
 from orveil.cli import model_list, options, scores, terminal
 from orveil.core.records import Camera
-from orveil.core.settings import Association, Look, checked
+from orveil.core.settings import Association, Look, Schedule, checked
 from orveil.evaluation import plot as plots
 from orveil.evaluation.metrics import Rules
 from orveil.media import inputs
 from orveil.pipeline import associating, evaluating, exporting, runs
 from orveil.release.report import Report
+from orveil.site import stored
 from orveil.work import folder
 
 app = typer.Typer(
@@ -28,6 +30,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
+_Cameras = Annotated[
+    list[Path], Argument(metavar="CAMERA...", help="Videos, or folders of numbered pictures.")
+]
 _WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
 
 _Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
@@ -54,14 +59,13 @@ def _orveil(
 
 @app.command()
 def anonymize(
-    cameras: Annotated[
-        list[Path], Argument(metavar="CAMERA...", help="Videos, or folders of numbered pictures.")
-    ],
+    cameras: _Cameras,
     output: options.Output,
     region: options.Region = None,
     style: options.Style = None,
     color: options.Color = None,
     work: options.Work = None,
+    site: options.Site = None,
     device: options.Device = None,
     detector: options.Detector = None,
     pose: options.Pose = None,
@@ -89,6 +93,7 @@ def images(
     style: options.Style = None,
     color: options.Color = None,
     work: options.Work = None,
+    site: options.Site = None,
     device: options.Device = None,
     detector: options.Detector = None,
     pose: options.Pose = None,
@@ -106,6 +111,7 @@ def demo(
     style: options.Style = None,
     color: options.Color = None,
     work: options.Work = None,
+    site: options.Site = None,
     device: options.Device = None,
     detector: options.Detector = None,
     pose: options.Pose = None,
@@ -126,6 +132,53 @@ def demo(
     picture = Path(f"{output.resolve()}-before-after.jpg")
     demo_footage.compare(videos, [output / camera.output for camera in report.cameras], picture)
     terminal.say(f"Before and after: {picture}")
+
+
+@app.command()
+def adapt(
+    cameras: _Cameras,
+    output: Annotated[Path, Option("--output", "-o", metavar="SITE", help="The folder to write.")],
+    rounds: Annotated[int, Option(metavar="N", help="Of fine-tuning the detector.")] = 2,
+    minutes: Annotated[
+        float | None, Option(metavar="M", help="The most time to take.", show_default="30")
+    ] = None,
+    schedule: Annotated[
+        Schedule, Option(case_sensitive=False, help="paper: all layers and epochs, for a GPU.")
+    ] = Schedule.BUDGET,
+    replay: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE", help="Labelled pictures to mix in: COCO's .json, CrowdHuman's .odgt."
+        ),
+    ] = None,
+    student: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What the student starts from.", show_default="resnet18"),
+    ] = None,
+    work: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Holds pictures until it is done.", show_default="SITE.work"),
+    ] = None,
+    device: options.Device = None,
+    detector: options.Detector = None,
+    pose: options.Pose = None,
+    fps: options.Fps = None,
+    offset: options.Offset = None,
+) -> None:
+    """Train on a site's own footage, with no labels. Then give --site to the other commands."""
+    given = dict(locals())
+    request = Request.of(inputs.cameras(cameras, options.timing(fps, offset)), given)
+    from orveil.adaptation import run  # importing PyTorch takes seconds
+
+    with terminal.progress() as progress:
+        manifest = run.adapt(request, progress)
+    for check in manifest.checks:
+        before, after = check.covered
+        verdict = "kept" if check.kept else "not kept"
+        terminal.say(f"{check.name}: covers {after:.1%} held back, from {before:.1%}; {verdict}.")
+    terminal.say(
+        f"Wrote {output}: see {output / stored.REPORT}. Keep it as private as the footage."
+    )
 
 
 @app.command()

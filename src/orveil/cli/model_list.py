@@ -28,7 +28,7 @@ def show() -> None:
 
 def fetch(folder: Path, names: Sequence[str] = ()) -> None:
     """The default models, and those named."""
-    for model in (*map(_named, names), catalogue.DINOV2):
+    for model in (*map(_named, names), catalogue.DINOV2, catalogue.RESNET):
         hub.download(model, folder)
     failures = []
     for model in catalogue.DETECTORS:

@@ -25,6 +25,9 @@ Work = Annotated[
     Path | None,
     Option(metavar="DIR", help="The work folder, which is sensitive.", show_default="OUT.work"),
 ]
+Site = Annotated[
+    Path | None, Option(metavar="DIR", help="Models from `orveil adapt`, for the same cameras.")
+]
 Device = Annotated[
     str | None, Option(metavar="NAME", help="cpu, cuda or mps.", show_default="the best present")
 ]

@@ -41,3 +41,17 @@ class Perception(Protocol):
 
     def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
         """A unit vector of `tables.APPEARANCE` numbers for each body."""
+
+
+class Site(Protocol):
+    """Models adapted to some cameras. `large`: those that the student's doubts go to."""
+
+    record: ModelRecord
+    large: Perception
+    has_student: bool
+
+    def knows(self, frame: Frame) -> bool:
+        """Whether it shows one of the views that were adapted to."""
+
+    def glance(self, frame: Frame) -> tuple[Poses, Detections]:
+        """The student's bodies, untracked, and all its heads."""

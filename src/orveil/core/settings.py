@@ -35,6 +35,11 @@ class Association(StrEnum):
     PAPER = "paper"
 
 
+class Schedule(StrEnum):
+    BUDGET = "budget"
+    PAPER = "paper"
+
+
 class Look(Record):
     """What to cover, and how. Changing it costs only a render."""
 
@@ -78,6 +83,18 @@ class Timing(Record):
 
     fps: float | None = Field(default=None, ge=0.01, le=1000)
     offsets: dict[str, float] = Field(default_factory=dict)
+
+
+class Training(Record):
+    """How `adapt` goes about it."""
+
+    rounds: int = Field(default=2, ge=0, le=20)
+    minutes: float | None = Field(default=None, ge=1)
+    schedule: Schedule = Schedule.BUDGET
+
+    @property
+    def budget(self) -> float | None:
+        return self.minutes or (30 if self.schedule is Schedule.BUDGET else None)
 
 
 _Settings = TypeVar("_Settings", bound=Record)

@@ -15,6 +15,9 @@ EYES, EARS, SHOULDERS, ELBOWS, HIPS = (
     [NAMES.index(f"left_{part}"), NAMES.index(f"right_{part}")]
     for part in ("eye", "ear", "shoulder", "elbow", "hip")
 )
+FACE = [*EYES, CHIN]
+_SIDES = {"left": "right", "right": "left"}
+MIRRORED = [NAMES.index("_".join(_SIDES.get(w, w) for w in name.split("_"))) for name in NAMES]
 
 COCO = 17  # the points that every pose model has, first and in this order
 

@@ -11,6 +11,7 @@ from orveil.core import skeleton
 # Every detector's scores are mapped to the paper's scale, where these two thresholds hold.
 LOW_SCORE = 0.1
 HIGH_SCORE = 0.6
+COVERED_HEAD = 0.35  # a head with this score is covered, with no other evidence
 
 APPEARANCE = 384  # numbers that describe how a person looks
 
@@ -35,6 +36,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "shape": (np.uint8, ()),
     "doubtful": (np.bool_, ()),
     "person": (np.int64, ()),
+    "by": (np.uint8, ()),
     "row": (np.int64, ()),
     "appearance": (np.float16, (APPEARANCE,)),
 }
@@ -205,6 +207,21 @@ class Poses(Tracks):
     head: np.ndarray
     head_score: np.ndarray
     whole_body: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)
+
+
+class By:
+    """Which models answer for a keyframe, in a run with a site."""
+
+    STUDENT = 0
+    SITE = 1  # its large models, as the student failed a check
+    GENERAL = 2  # the site does not know this view
+
+
+@dataclass(frozen=True)
+class Authors(Table):
+    """`by`: a `By` for each keyframe."""
+
+    by: np.ndarray
 
 
 class Shape:

@@ -2,6 +2,8 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +21,7 @@ _PAPER = TypeAdapter(dict[str, list[tuple[_Box, _Point, _Point, _Point, _Id | No
 _FLAG: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 
 _COCO_EYES = 1, 2
-_WHOLE_BODY_CHIN = 8  # among `face_kpts`
+WHOLE_BODY_CHIN = 8  # among `face_kpts`
 _VISIBLE = 2
 
 
@@ -34,7 +36,7 @@ class _Category(Record):
     keypoints: list[str] = Field(default_factory=list)
 
 
-class _Annotation(Record):
+class Annotation(Record):
     image_id: _Id
     bbox: _Box
     category_id: int | None = None
@@ -49,27 +51,44 @@ class _Annotation(Record):
     attributes: dict[str, Any] = Field(default_factory=dict)
 
 
-class _Coco(Record):
+class Coco(Record):
     images: list[_Image]
-    annotations: list[_Annotation]
+    annotations: list[Annotation]
     categories: list[_Category] = Field(default_factory=list)
+
+    def by_picture(self) -> Iterator[tuple[str, Annotation]]:
+        """Each annotation, with its picture's name."""
+        _check_unique([str(image.id) for image in self.images], "the image id")
+        _check_unique([image.file_name for image in self.images], "the file name")
+        pictures = {str(image.id): image.file_name for image in self.images}
+        for row in self.annotations:
+            if (name := pictures.get(str(row.image_id))) is None:
+                raise ValueError(f"an annotation is of image {row.image_id!r}, which is not listed")
+            yield name, row
 
 
 def read(path: Path) -> Labelled:
-    try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    with loaded(path, "COCO's labels or the paper's") as content:
         if isinstance(content, dict) and {"images", "annotations"} & content.keys():
-            return _from_coco(_Coco.model_validate(content))
+            return _from_coco(Coco.model_validate(content))
         return Labelled(
             {
                 name: [_from_paper(name, *row) for row in rows]
                 for name, rows in _PAPER.validate_python(content).items()
             }
         )
+
+
+@contextmanager
+def loaded(path: Path, kind: str) -> Iterator[Any]:
+    """The file's content. What the block finds wrong with it becomes an error that names it."""
+    try:
+        yield json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        return
     except ValidationError as error:
         fault = error.errors()[0]
         place = "".join(f"[{part!r}]" for part in fault["loc"]) or "the top"
-        reason = f"not COCO's labels or the paper's: at {place}, {fault['msg'].lower()}"
+        reason = f"not {kind}: at {place}, {fault['msg'].lower()}"
     except json.JSONDecodeError as error:
         near = error.doc[error.pos : error.pos + 20].partition("\n")[0]
         place = f"at {near!r}" if near else "where the file ends"
@@ -113,24 +132,19 @@ def _identity(stated: object) -> str | None:
     return None if name in ("None", "-1", "") else name
 
 
-def _from_coco(coco: _Coco) -> Labelled:
+def _from_coco(coco: Coco) -> Labelled:
     people = [c for c in coco.categories if c.name.strip().lower() in ("person", "pedestrian")]
     if not people and len(coco.categories) > 1:
         raise ValueError('no category is called "person"')
     names = next((category.keypoints for category in people or coco.categories), [])
-    _check_unique([str(image.id) for image in coco.images], "the image id")
-    _check_unique([image.file_name for image in coco.images], "the file name")
-    pictures = {str(image.id): image.file_name for image in coco.images}
-    figures: dict[str, list[Figure]] = {name: [] for name in pictures.values()}
+    figures: dict[str, list[Figure]] = {image.file_name: [] for image in coco.images}
     rows = [
-        row
-        for row in coco.annotations
+        (name, row)
+        for name, row in coco.by_picture()
         if not people or row.category_id in (None, *(category.id for category in people))
     ]
-    pointed = any(row.keypoints for row in rows)
-    for row in rows:
-        if (name := pictures.get(str(row.image_id))) is None:
-            raise ValueError(f"an annotation is of image {row.image_id!r}, which is not listed")
+    pointed = any(row.keypoints for _, row in rows)
+    for name, row in rows:
         x, y, width, height = row.bbox
         stated = row.attributes | row.model_dump(exclude_none=True)
         figures[name].append(
@@ -143,10 +157,10 @@ def _from_coco(coco: _Coco) -> Labelled:
                 row.iscrowd or row.ignore,
             )
         )
-    return Labelled(figures, "chin" in names or any(row.face_kpts for row in rows))
+    return Labelled(figures, "chin" in names or any(row.face_kpts for _, row in rows))
 
 
-def _face(row: _Annotation, names: list[str]) -> np.ndarray:
+def _face(row: Annotation, names: list[str]) -> np.ndarray:
     eyes = [names.index(eye) for eye in ("left_eye", "right_eye") if eye in names]
     places = [(row.keypoints, place) for place in (eyes if names else _COCO_EYES)]
     face = UNSEEN.copy()
@@ -154,7 +168,7 @@ def _face(row: _Annotation, names: list[str]) -> np.ndarray:
     if "chin" in names:
         face[2] = _point(row.keypoints, names.index("chin"))
     else:
-        face[2] = _point(row.face_kpts, _WHOLE_BODY_CHIN, least=0.5)  # these are flagged 0 or 1
+        face[2] = _point(row.face_kpts, WHOLE_BODY_CHIN, least=0.5)  # these are flagged 0 or 1
     return face
 
 

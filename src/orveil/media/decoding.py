@@ -19,6 +19,8 @@ DEFAULT_TICK = Fraction(1, 90_000)
 _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "image2"}
 # These store only the order of decoding, so with B-frames the times of display are guesses.
 _DECODE_ORDER_ONLY = {"avi", "asf"}
+_SEEKABLE = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "asf", "mpegts"}
+_SEEK_MARGIN = 2.0  # seconds: in a transport stream, pictures begin at the keyframe after a seek
 
 
 @contextmanager
@@ -90,8 +92,11 @@ def frame_ticks(stream: av.VideoStream) -> int:
     return max(1, round(1 / frame_rate(stream) / (stream.time_base or DEFAULT_TICK)))
 
 
-def frames(path: Path, index: int) -> Iterator[VideoFrame]:
-    """Always from the start: after a seek, some formats give wrong pictures with right times."""
+def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
+    """Covers need them from the first: after a seek, some formats give wrong pictures.
+
+    With a `start`, those long before it may be left out.
+    """
     with opened(path) as container:
         stream = video_stream(container, index)
         tick = stream.time_base or DEFAULT_TICK
@@ -99,7 +104,7 @@ def frames(path: Path, index: int) -> Iterator[VideoFrame]:
         by_dts = container.format.name in _DECODE_ORDER_ONLY
         first, time = None, 0.0
         try:
-            for frame in container.decode(stream):
+            for frame in _decoded(container, stream, round((start - _SEEK_MARGIN) / tick)):
                 pts = clock.next(frame.dts if by_dts else frame.pts)
                 if first is None:
                     turns = round(frame.rotation / 90) % 4
@@ -113,6 +118,19 @@ def frames(path: Path, index: int) -> Iterator[VideoFrame]:
             ) from error
         if first is None:
             raise InputError(f"{path}: holds no frame that can be read. Check that it is whole.")
+
+
+def _decoded(
+    container: InputContainer, stream: av.VideoStream, ticks: int
+) -> Iterator[av.VideoFrame]:
+    """The first frame, which sets the clock, and then those from a keyframe before `ticks`."""
+    for frame in container.decode(stream):
+        yield frame
+        if ticks > 0 and frame.pts is not None and container.format.name in _SEEKABLE:
+            container.seek(frame.pts + ticks, stream=stream)
+            first = frame.pts
+            yield from (later for later in container.decode(stream) if later.pts != first)
+            return
 
 
 class _Clock:

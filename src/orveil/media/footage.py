@@ -8,7 +8,7 @@ from orveil.core.planes import Painter
 from orveil.core.records import Camera
 from orveil.media import decoding, encoding
 from orveil.media.pictures import Pictures
-from orveil.media.protocols import Footage
+from orveil.media.protocols import Footage, spaced
 
 
 class _Video:
@@ -27,12 +27,23 @@ class _Video:
     def frames(self) -> Iterator[decoding.VideoFrame]:
         return decoding.frames(self._camera.path, self._camera.stream)
 
+    def between(self, start: float, end: float, gap: float) -> Iterator[decoding.VideoFrame]:
+        return spaced(
+            decoding.frames(self._camera.path, self._camera.stream, start), start, end, gap
+        )
+
     def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
         encoding.write(self._camera, folder / self._camera.output, paint, ink, keep_audio)
 
 
 def footage_of(camera: Camera) -> Footage:
     return _Video(camera) if camera.kind == "video" else Pictures(camera)
+
+
+def length_of(camera: Camera) -> float:
+    """In seconds."""
+    footage = footage_of(camera)
+    return footage.stated_length() or max(frame.time for frame in footage.frames())
 
 
 def fingerprint(camera: Camera) -> str:

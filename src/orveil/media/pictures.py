@@ -14,6 +14,7 @@ from orveil.core.errors import InputError
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
 from orveil.formats import four_d_or
+from orveil.media.protocols import spaced
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
@@ -121,6 +122,9 @@ class Pictures:
     def frames(self) -> Iterator[_Picture]:
         for number, path in zip(self._numbers, self._files, strict=True):
             yield _Picture(path, number / self._fps, self._camera)
+
+    def between(self, start: float, end: float, gap: float) -> Iterator[_Picture]:
+        return spaced(self.frames(), start, end, gap)
 
     def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
         for picture, name in zip(self.frames(), self.output_names(), strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,19 @@ class Decoded(Protocol):
     def grey(self, width: int, height: int) -> np.ndarray: ...
 
 
+_Decoded = TypeVar("_Decoded", bound=Decoded)
+
+
+def spaced(frames: Iterator[_Decoded], start: float, end: float, gap: float) -> Iterator[_Decoded]:
+    due = start
+    for frame in frames:
+        if frame.time >= end - 1e-3:
+            return
+        if frame.time >= due - 1e-3:
+            due = frame.time + 0.9 * gap
+            yield frame
+
+
 class Footage(Protocol):
     def files(self) -> list[Path]: ...
 
@@ -33,6 +46,9 @@ class Footage(Protocol):
         """Seconds from the first frame to the end, if the file says."""
 
     def frames(self) -> Iterator[Decoded]: ...
+
+    def between(self, start: float, end: float, gap: float) -> Iterator[Decoded]:
+        """Frames about `gap` apart, reached by a seek. Good for a sample, and not for covers."""
 
     def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
         """Every frame, painted, and nothing else of the source."""

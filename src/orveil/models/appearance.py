@@ -3,9 +3,10 @@
 import numpy as np
 
 from orveil.core import boxes
+from orveil.core.scaling import resized
 from orveil.core.tables import APPEARANCE
 from orveil.models.backbone import PATCH, Backbone
-from orveil.models.tensors import finite, resized
+from orveil.models.tensors import finite
 
 _PATCHES = 800
 

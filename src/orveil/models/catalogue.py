@@ -74,7 +74,17 @@ VITPOSE = Model("vitpose", "pose", "usyd-community/vitpose-base-simple", licence
 OSNET = Model(
     "osnet", "appearance", "kornia/osnet", licence="MIT", files=("osnet_x0_25_msmt17.onnx",)
 )
+RESNET = Model(
+    "resnet18",
+    "student",
+    "timm/resnet18.a1_in1k",
+    "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "Apache-2.0",
+    files=("config.json", "model.safetensors"),
+)
+# A detector that `adapt` has fine-tuned is modest: a person whom it barely sees scores under 0.1.
+TUNED = Model("fine-tuned", "bodies", "orveil adapt", revision="", low=0.02)
 
 DETECTORS = (DFINE, DETR)  # in order of preference
-FROM_HUB = (*DETECTORS, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET)
+FROM_HUB = (*DETECTORS, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET, RESNET)
 BUILT_IN = (HEADS, KEYPOINTS)

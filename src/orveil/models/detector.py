@@ -11,23 +11,24 @@ from transformers import AutoModelForObjectDetection
 
 from orveil.core import boxes
 from orveil.core.errors import InputError
+from orveil.core.scaling import resized
 from orveil.models import detr_resnet
-from orveil.models.tensors import IMAGENET_MEAN, IMAGENET_STD, finite, normalized, resized
+from orveil.models.tensors import IMAGENET_MEAN, IMAGENET_STD, finite, normalized
 
 # For models that take any size. DETR was trained down to 480 px, and its cost grows with area.
 _FREE_INPUT_AREA = 640 * 480
 
 
 class TransformersDetector:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: torch.device, for_training: bool = False) -> None:
         try:
             self._preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
-            self._model = _load(folder).to(device).eval()
+            self.model = _load(folder, for_training).to(device).eval()
         except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InputError(f"{folder}: not a usable object detector: {reason}") from error
         self._device = device
-        people = [i for i, name in self._model.config.id2label.items() if name.lower() == "person"]
+        people = [i for i, name in self.model.config.id2label.items() if name.lower() == "person"]
         if not people:
             raise InputError(f'{folder}: this detector has no class "person". Choose another.')
         self._person = people[0]
@@ -36,14 +37,23 @@ class TransformersDetector:
     def __call__(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every query's box and its raw score for "person"."""
         height, width = rgb.shape[:2]
-        picture = resized(rgb, *self._input_size(width, height))
-        output = self._model(pixel_values=normalized(picture[None], self._device, *self._scaling()))
-        # The stock post-processing keeps a top-k over all classes, which drops weak people.
-        logits = output.logits[0]
-        has_no_object_class = logits.shape[-1] > self._model.config.num_labels
-        scores = logits.softmax(-1) if has_no_object_class else logits.sigmoid()
+        output = self.model(pixel_values=self.pixels(rgb))
         found = finite(output.pred_boxes[0]) * (width, height, width, height)
-        return boxes.around(found[:, :2], found[:, 2:]), finite(scores[:, self._person])
+        scores = self.person_logits(output.logits[0]).sigmoid()
+        return boxes.around(found[:, :2], found[:, 2:]), finite(scores)
+
+    def pixels(self, rgb: np.ndarray) -> torch.Tensor:
+        picture = resized(rgb, *self._input_size(*rgb.shape[1::-1]))
+        return normalized(picture[None], self._device, *self._scaling())
+
+    def person_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        """The stock post-processing keeps a top-k over all classes, which drops weak people."""
+        own = logits[..., self._person]
+        if logits.shape[-1] == self.model.config.num_labels:
+            return own
+        # There is a class for "no object", and all compete in a softmax.
+        others = torch.arange(logits.shape[-1]) != self._person
+        return own - logits[..., others].logsumexp(dim=-1)
 
     def _input_size(self, width: int, height: int) -> tuple[int, int]:
         size = self._preprocessing.get("size")
@@ -61,11 +71,13 @@ class TransformersDetector:
         )
 
 
-def _load(folder: Path) -> Any:
+def _load(folder: Path, for_training: bool) -> Any:
     model, loading = _pretrained(folder)
     # `transformers` would fill them in at random, and the detector would quietly find nobody.
     if missing := loading["missing_keys"]:
         raise ValueError(f"the checkpoint lacks {len(missing)} weights")
+    if model.config.model_type == "detr" and not for_training:  # folded, it could not be saved
+        detr_resnet.fold_normalization(model)
     return model
 
 

@@ -38,7 +38,6 @@ def load(folder: Path, config: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state_dict={_renamed(name): value for name, value in weights.items()},
         output_loading_info=True,
     )
-    _fold_normalization(model)
     return model.to(memory_format=torch.channels_last), loading
 
 
@@ -56,10 +55,12 @@ def _renamed(name: str) -> str:
     return _PREFIX + part
 
 
-def _fold_normalization(model: Any) -> None:
+def fold_normalization(model: Any) -> None:
     """The normalization is frozen, so it can be part of each convolution, which is faster."""
     for block in list(model.modules()):
-        if hasattr(block, "convolution") and hasattr(block, "normalization"):
+        if hasattr(block, "convolution") and hasattr(
+            getattr(block, "normalization", None), "running_var"
+        ):
             conv, norm = block.convolution, block.normalization
             conv.weight, conv.bias = torch.nn.utils.fuse_conv_bn_weights(
                 conv.weight, conv.bias, norm.running_mean, norm.running_var, 1e-5, norm.weight,

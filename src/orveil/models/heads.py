@@ -7,11 +7,12 @@ import numpy as np
 import torch
 
 from orveil.core import boxes
+from orveil.core.scaling import resized
 from orveil.core.settings import FINEST_HEAD, SCANNED_VIDEO_AREA
 from orveil.models import readout
 from orveil.models.backbone import PATCH, Backbone
 from orveil.models.decoders import HeadDecoder
-from orveil.models.tensors import finite, resized
+from orveil.models.tensors import finite
 
 _COARSE_SIDE = 224  # at this size, a head that fills the frame is like the largest in training
 _LEAST_AREA = 588 * 448  # smaller frames are enlarged: small heads are found better so
@@ -23,6 +24,11 @@ _COARSE_FROM = 40
 _FINE_UP_TO = 56
 
 
+def usual_scale(width: int, height: int) -> float:
+    area = np.clip(width * height, _LEAST_AREA, SCANNED_VIDEO_AREA)
+    return float(min((area / (width * height)) ** 0.5, _MOST_ENLARGEMENT))
+
+
 class HeadFinder:
     def __init__(self, backbone: Backbone, decoder: HeadDecoder, least: float) -> None:
         self._backbone, self._decoder, self.least = backbone, decoder, least
@@ -30,8 +36,7 @@ class HeadFinder:
     def __call__(self, rgb: np.ndarray, smallest: float) -> tuple[np.ndarray, np.ndarray]:
         """Boxes and raw scores. One head may be found at more than one scale."""
         height, width = rgb.shape[:2]
-        area = np.clip(width * height, _LEAST_AREA, SCANNED_VIDEO_AREA)
-        usual = min((area / (width * height)) ** 0.5, _MOST_ENLARGEMENT)
+        usual = usual_scale(width, height)
         levels = [(usual, 0.0, np.inf), (_COARSE_SIDE / max(width, height), _COARSE_FROM, np.inf)]
         if (fine := FINEST_HEAD / smallest) > 1.15 * usual:
             levels.append((fine, 0, max(_FINE_UP_TO, 2 * FINEST_HEAD * fine / usual)))

@@ -72,7 +72,7 @@ def _unavailable(model: Model, reason: str) -> UnavailableError:
 
 
 def _fetch_command(model: Model) -> str:
-    by_default = model in (*catalogue.DETECTORS, catalogue.DINOV2)
+    by_default = model in (*catalogue.DETECTORS, catalogue.DINOV2, catalogue.RESNET)
     return "orveil models --fetch DIR" + ("" if by_default else f" {model.name}")
 
 

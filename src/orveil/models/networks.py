@@ -28,11 +28,11 @@ class Networks:
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         self._located, self._device = located, device
-        keypoints = KeypointDecoder.load(located["keypoints"].path, device)
+        self.keypoint_decoder = KeypointDecoder.load(located["keypoints"].path, device)
         self.backbone = Backbone(located["features"].path, device)
-        head_decoder = HeadDecoder.load(located["heads"].path, device)
-        self.heads = HeadFinder(self.backbone, head_decoder, located["heads"].model.low)
-        self.reader = BodyReader(self.backbone, keypoints, self.heads)
+        self.head_decoder = HeadDecoder.load(located["heads"].path, device)
+        self.heads = HeadFinder(self.backbone, self.head_decoder, located["heads"].model.low)
+        self.reader = BodyReader(self.backbone, self.keypoint_decoder, self.heads)
         # Now, and not at their own stages, so that a bad file shows before hours of work.
         self.pose: OfBodies | None = None
         self.appearance: OfBodies | None = None
@@ -57,4 +57,4 @@ class Networks:
 
     @cached_property
     def _sam3(self) -> Sam3:
-        return Sam3(self._located["bodies"].path, self._device)
+        return Sam3(self._located.get("prompted", self._located["bodies"]).path, self._device)

@@ -11,6 +11,8 @@ from orveil.models import catalogue, hub, naming
 from orveil.models.adapters import onnx_settings
 from orveil.models.catalogue import Model
 
+TUNED_MARK = "orveil_fine_tuned"  # in the `config.json` of a site's detector
+
 _WEIGHTS = Path(__file__).parent / "weights"
 _CHOICES = {
     "bodies": ("detector", "a hub id, a model's folder or an ONNX file"),
@@ -72,6 +74,13 @@ def select(
     return located | chosen, notices
 
 
+def student(name: str | None) -> Located:
+    """The model that a student starts from."""
+    if name is None or name.lower() in (catalogue.RESNET.name, catalogue.RESNET.source):
+        return Located(catalogue.RESNET, hub.locate(catalogue.RESNET))
+    return _named(name, "bodies")
+
+
 def _built_in(model: Model) -> Located:
     return Located(model, _WEIGHTS / f"{model.role}.safetensors")
 
@@ -131,16 +140,22 @@ def _named(name: str, role: str) -> Located:
 
 def _folder(path: Path, role: str) -> Located:
     model = _local(role)
-    if _model_type(path) in ("sam3", "sam3_video"):
+    if model_type(path) in ("sam3", "sam3_video"):
         model = replace(model, files=catalogue.SAM3_FILES, prompt="person")
+    if _configured(path, TUNED_MARK):
+        model = catalogue.TUNED
     if missing := [file for file in model.files if not (path / file).is_file()]:
         raise InputError(f"{path}: no {missing[0]}. Give a folder saved by `transformers`.")
     return Located(model, path)
 
 
-def _model_type(folder: Path) -> str | None:
+def model_type(folder: Path) -> str | None:
+    return _configured(folder, "model_type")
+
+
+def _configured(folder: Path, key: str) -> str | None:
     try:
-        return json.loads((folder / "config.json").read_bytes())["model_type"]
+        return json.loads((folder / "config.json").read_bytes())[key]
     except (OSError, ValueError, KeyError, TypeError):
         return None  # whatever loads the model says what is wrong
 

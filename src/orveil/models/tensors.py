@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 import torch
 
@@ -10,11 +9,6 @@ from orveil.core.errors import OrveilError
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-
-
-def resized(rgb: np.ndarray, width: int, height: int) -> np.ndarray:
-    method = cv2.INTER_AREA if width < rgb.shape[1] else cv2.INTER_CUBIC
-    return cv2.resize(rgb, (width, height), interpolation=method)
 
 
 def normalized(
@@ -31,7 +25,7 @@ def normalized(
 
 def finite(output: torch.Tensor) -> np.ndarray:
     """A network's output. NaN passes no threshold, so it would read as "nobody here"."""
-    values = output.cpu().numpy()
+    values = output.float().cpu().numpy()
     if not np.isfinite(values).all():
         raise OrveilError("A network gave invalid numbers. Check its weights, or try --device cpu.")
     return values

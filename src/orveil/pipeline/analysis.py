@@ -3,21 +3,24 @@
     frames -+-> bodies -> forward, backward -> tracks -+-> poses -----------+-> people
             +-> heads                                  +-> linked (by all) -+
 
+With a site, its student's `glance` comes before the bodies and heads.
 Every stage does only the chunks that the work folder lacks.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
-from orveil.core.frame import Perception
+from orveil.core.frame import Perception, Site
 from orveil.core.progress import Progress
 from orveil.core.records import Camera, ModelRecord
 from orveil.core.settings import Analysis, Association
 from orveil.media.footage import fingerprint
-from orveil.pipeline import crossing, indexing, looking, tracking
+from orveil.pipeline import crossing, delegating, indexing, looking, tracking
 from orveil.pipeline.given import GivenBodies
 from orveil.views.association import ONE_CAMERA
 from orveil.work.folder import WorkFolder, result_key
 from orveil.work.manifest import CameraWork
+from orveil.work.results import Results
 
 _Keys = dict[str, str]
 
@@ -26,11 +29,13 @@ def analyse(
     work: WorkFolder,
     cameras: Sequence[Camera],
     perception: Perception,
+    site: Site | None,
     given: GivenBodies | None,
     analysis: Analysis,
     progress: Progress,
 ) -> None:
     models = perception.models | ({"bodies": given.record()} if given else {})
+    models |= {"site": site.record} if site else {}
     crossed = analysis.cross_view and len(cameras) > 1
     hashes = [fingerprint(camera) for camera in progress.through("Hashing the sources", cameras)]
     keys = [_keys(*pair, models, given, analysis) for pair in zip(cameras, hashes, strict=True)]
@@ -47,18 +52,25 @@ def analyse(
     )
     views = work.cameras()
     indexing.index(views, analysis, progress)
+    if site:
+        delegating.glance(views, site, progress)
+
+    @lru_cache(1)
+    def eyes(view: Results, chunk: int) -> Perception:
+        return delegating.Delegated(perception, site, view, chunk) if site else perception
+
     if given:
         for view in views:
             given.store(view)
     else:
-        looking.find_bodies(views, perception, progress)
-    looking.find_heads(views, perception, analysis, progress)
+        looking.find_bodies(views, eyes, progress)
+    looking.find_heads(views, eyes, analysis, progress)
     (tracking.track if analysis.tracking else tracking.threshold)(views, progress)
-    looking.read_poses(views, perception, progress)
+    looking.read_poses(views, eyes, progress)
     if crossed:
-        looking.describe([view for view in views if "appearance" in view], perception, progress)
+        looking.describe([view for view in views if "appearance" in view], eyes, progress)
         crossing.link(views, analysis.association, progress)
-        looking.look_again(views, perception, progress)
+        looking.look_again(views, eyes, progress)
 
 
 def _keys(
@@ -74,14 +86,21 @@ def _keys(
     prompted = [models["prompted"].name, model["prompted"]] if "prompted" in model else []
     pose = [model["pose"]] if "pose" in model else []
     frames = result_key(1, sha256, camera.stream, camera.fps, indexing.all_keys(camera, analysis))
-    bodies = result_key(1, frames, given.fingerprint(camera) if given else model["bodies"])
+    glance = (
+        {"glance": result_key(1, frames, model["site"], head_model, *prompted)}
+        if "site" in model
+        else {}
+    )
+    seen = glance.get("glance", frames)
+    bodies = result_key(1, seen, given.fingerprint(camera) if given else model["bodies"])
     passes = result_key(1, bodies)
     tracks = result_key(1, passes) if analysis.tracking else result_key(1, bodies, "threshold")
     return {
         "frames": frames,
+        **glance,
         "bodies": bodies,
         "heads": result_key(
-            1, frames, head_model, float(analysis.smallest_head_in(camera)), *prompted
+            1, seen, head_model, float(analysis.smallest_head_in(camera)), *prompted
         ),
         **({"forward": passes, "backward": passes} if analysis.tracking else {}),
         "tracks": tracks,

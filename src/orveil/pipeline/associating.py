@@ -74,7 +74,8 @@ def associate(
         log.warning("The frames do not seem continuous, so an id holds within one frame only.")
     found = [replace(rows, time=clock.time(rows.frame)) for rows in found]
     watched = [_tracked(rows, clock, last) for rows in progress.through("Tracking", found)]
-    views = [_view(path.stem, size, w, clock) for path, w in zip(paths, watched, strict=True)]
+    between = STEP / clock.between_keyframes if clock.stride else STEP
+    views = [View.of(path.stem, size, w, between) for path, w in zip(paths, watched, strict=True)]
 
     learned = association.learn(views, way, clock.reach, clock, progress)
     for notice in learned.ties[0].notices if len(views) > 1 else [association.ONE_CAMERA]:
@@ -135,12 +136,3 @@ def _tracked(found: Detections, clock: _Clock, last: int) -> Watched:
     # No box is made up, and none that the detector was sure of is dropped.
     tracks = replace(tracks, accepted=tracks.accepted | (tracks.origin == Origin.DETECTED))
     return Watched(tracks[tracks.origin != Origin.FILLED], keyframes)
-
-
-def _view(name: str, size: tuple[int, int], whole: Watched, clock: _Clock) -> View:
-    def read(starts: np.ndarray, ends: np.ndarray) -> Watched:
-        spans = starts - _CONTEXT / 3, ends + _CONTEXT / 3
-        return Watched(whole.rows.within(*spans), whole.keyframes.within(*spans))
-
-    step = STEP / clock.between_keyframes if clock.stride else STEP
-    return View(name, size, 0.0, float(whole.keyframes.time[-1]), step, read)

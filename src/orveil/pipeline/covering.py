@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from orveil.core.settings import Region
-from orveil.core.tables import Covers, Detections, Frames, Poses
+from orveil.core.tables import Covers, Detections, Frames, Poses, Tracks
 from orveil.cover import witnesses
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
@@ -25,18 +25,24 @@ def scene_around(view: Results, chunk: int) -> Scene:
     window = view.around(chunk)
     keyframes = view.keyframes(window)
     poses = view.close_looks.read(window, "poses", Poses)
-    frame_side = (view.camera.width * view.camera.height) ** 0.5
-    sightings = witnesses.joined(
+    camera = view.camera
+    heads = head_tracks(
         view["heads"].read(window, "heads", Detections),
-        witnesses.discounted(view.close_looks.read(window, "heads", Detections), poses, frame_side),
+        view.close_looks.read(window, "heads", Detections),
+        poses,
+        keyframes,
+        (camera.width * camera.height) ** 0.5,
+    )
+    return Scene(camera.width, camera.height, keyframes, poses, heads[heads.accepted])
+
+
+def head_tracks(
+    in_frames: Detections, in_crops: Detections, poses: Poses, keyframes: Frames, frame_side: float
+) -> Tracks:
+    sightings = witnesses.joined(
+        in_frames,
+        witnesses.discounted(in_crops, poses, frame_side),
         witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01),
     )
     heads = merging.two_way(sightings, bytetrack.HEADS)
-    heads = judging.supported(merging.filled(heads[heads.accepted], keyframes), _HEAD_EVIDENCE)
-    return Scene(
-        view.camera.width,
-        view.camera.height,
-        keyframes,
-        poses,
-        heads[heads.accepted],
-    )
+    return judging.supported(merging.filled(heads[heads.accepted], keyframes), _HEAD_EVIDENCE)

@@ -11,15 +11,14 @@ from orveil.core.settings import Association
 from orveil.core.tables import Described, Frames, People, Tracks
 from orveil.views import association
 from orveil.views.linking import linked
-from orveil.views.sampling import View
+from orveil.views.sampling import BESIDE, View
 from orveil.work.results import Results
 
-_REACH = 5.0  # seconds by which a camera's clock may be out
-_BESIDE = 1.1  # seconds within which the next keyframe comes
+REACH = 5.0  # seconds by which a camera's clock may be out
 _CACHED_CHUNKS = 600  # as many as a sample touches
 
 
-class _InSeconds:
+class InSeconds:
     def moment(self, seconds: float) -> str:
         return f"{max(seconds, 0):.1f} s"
 
@@ -31,7 +30,7 @@ def link(cameras: list[Results], way: Association, progress: Progress) -> None:
     """After an interruption this starts over, and comes to the same result. No network runs."""
     if all(camera.complete("linked") and camera.ties for camera in cameras):
         return
-    learned = association.learn(list(map(_view, cameras)), way, _REACH, _InSeconds(), progress)
+    learned = association.learn(list(map(_view, cameras)), way, REACH, InSeconds(), progress)
     for camera, ties in zip(cameras, learned.ties, strict=True):
         camera.save_ties(ties)
     waiting, written = [People.empty() for _ in cameras], [0] * len(cameras)
@@ -61,8 +60,8 @@ def _reader(results: Results) -> Callable[[np.ndarray, np.ndarray], Watched]:
         return results[stage].read(number, "tracks", kind), results.keyframes(number)
 
     def read(starts: np.ndarray, ends: np.ndarray) -> Watched:
-        first = results.chunk_at(starts - _BESIDE).clip(0)
-        last = results.chunk_at(ends + _BESIDE).clip(max=results.timeline.chunks - 1)
+        first = results.chunk_at(starts - BESIDE).clip(0)
+        last = results.chunk_at(ends + BESIDE).clip(max=results.timeline.chunks - 1)
         numbers = sorted({n for span in map(range, first, last + 1) for n in span})
         parts = list(map(chunk, numbers))
         return Watched(kind.join(rows for rows, _ in parts), Frames.join(keys for _, keys in parts))

@@ -17,25 +17,28 @@ from orveil.work.results import Results
 
 _SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
 
-
-def find_bodies(views: list[Results], perception: Perception, progress: Progress) -> None:
-    for view, chunk, frames in _to_do(views, "bodies", "Finding bodies", progress):
-        view["bodies"].write(chunk, bodies=Detections.join(map(perception.bodies, frames)))
+Eyes = Callable[[Results, int], Perception]  # the models for one chunk of one camera
 
 
-def find_heads(
-    views: list[Results], perception: Perception, analysis: Analysis, progress: Progress
-) -> None:
-    for view, chunk, frames in _to_do(views, "heads", "Finding heads", progress):
+def find_bodies(views: list[Results], eyes: Eyes, progress: Progress) -> None:
+    for view, chunk, frames in to_do(views, "bodies", "Finding bodies", progress):
+        view["bodies"].write(chunk, bodies=Detections.join(map(eyes(view, chunk).bodies, frames)))
+
+
+def find_heads(views: list[Results], eyes: Eyes, analysis: Analysis, progress: Progress) -> None:
+    for view, chunk, frames in to_do(views, "heads", "Finding heads", progress):
         smallest = analysis.smallest_head_in(view.camera)
-        heads = Detections.join(perception.heads(frame, smallest) for frame in frames)
+        heads = Detections.join(eyes(view, chunk).heads(frame, smallest) for frame in frames)
         view["heads"].write(chunk, heads=heads)
 
 
-def read_poses(views: list[Results], perception: Perception, progress: Progress) -> None:
-    for view, chunk, frames in _to_do(views, "poses", "Looking closely", progress):
+def read_poses(views: list[Results], eyes: Eyes, progress: Progress) -> None:
+    for view, chunk, frames in to_do(views, "poses", "Looking closely", progress):
         tracks = view["tracks"].read(chunk, "tracks", Tracks)
-        seen = [perception.look(f, _worth_a_look(tracks[tracks.frame == f.number])) for f in frames]
+        seen = [
+            eyes(view, chunk).look(f, _worth_a_look(tracks[tracks.frame == f.number]))
+            for f in frames
+        ]
         view["poses"].write(
             chunk,
             poses=Poses.join(poses for poses, _ in seen),
@@ -43,19 +46,19 @@ def read_poses(views: list[Results], perception: Perception, progress: Progress)
         )
 
 
-def describe(views: list[Results], perception: Perception, progress: Progress) -> None:
-    for view, chunk, frames in _to_do(views, "appearance", "Describing people", progress):
+def describe(views: list[Results], eyes: Eyes, progress: Progress) -> None:
+    for view, chunk, frames in to_do(views, "appearance", "Describing people", progress):
         tracks, parts = view["tracks"].read(chunk, "tracks", Tracks), []
         for frame in frames:
             if len(rows := tracks[tracks.frame == frame.number]):
-                looks = perception.appearance(frame, rows)
+                looks = eyes(view, chunk).appearance(frame, rows)
                 parts.append(Described(**rows.columns(), appearance=looks))
         view["appearance"].write(chunk, tracks=Described.join(parts))
 
 
-def look_again(views: list[Results], perception: Perception, progress: Progress) -> None:
+def look_again(views: list[Results], eyes: Eyes, progress: Progress) -> None:
     """Wherever another camera vouches for someone whom the first look passed over."""
-    todo = _to_do(views, "people", "Looking again", progress, _needing_a_look)
+    todo = to_do(views, "people", "Looking again", progress, _needing_a_look)
     for view, chunk, frames in todo:
         people = view["linked"].read(chunk, "people", People)
         poses = view["poses"].read(chunk, "poses", Poses)
@@ -64,7 +67,7 @@ def look_again(views: list[Results], perception: Perception, progress: Progress)
         new_poses, heads = [], [view["poses"].read(chunk, "heads", Detections)]
         for frame in frames:
             rows = np.flatnonzero((people.frame == frame.number) & _unseen(people, pose_of))
-            found, seen = perception.look(frame, Tracks.of(people[rows].columns()))
+            found, seen = eyes(view, chunk).look(frame, Tracks.of(people[rows].columns()))
             known = Poses.join([poses[poses.frame == frame.number], found])
             found.accepted[:] |= confirmed(found, known[known.accepted])
             people.accepted[rows] = found.accepted
@@ -108,7 +111,7 @@ def _worth_a_look(bodies: Tracks) -> Tracks:
     return bodies[wanted]
 
 
-def _to_do(
+def to_do(
     views: list[Results],
     stage: str,
     task: str,

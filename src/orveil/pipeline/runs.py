@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from orveil.core.errors import InputError
-from orveil.core.frame import Perception
+from orveil.core.frame import Perception, Site
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis, Association, Look, checked
@@ -17,6 +17,7 @@ from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
 from orveil.release.output import OutputFolder
 from orveil.release.report import Report
+from orveil.site import stored
 from orveil.work import folder
 
 log = logging.getLogger("orveil")
@@ -24,7 +25,7 @@ log = logging.getLogger("orveil")
 
 @dataclass(frozen=True)
 class Job:
-    """`models` is called only once the inputs are known to be good."""
+    """`models` is called only once the inputs are known to be good, and `site` with its result."""
 
     output: Path
     work: Path
@@ -33,6 +34,7 @@ class Job:
     analysis: Analysis
     keep_audio: bool = False
     detections: Path | None = None
+    site: Callable[[Any], Site] | None = None
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Job":
@@ -53,6 +55,7 @@ class Job:
             checked(Analysis, **{name: given.get(name) for name in Analysis.model_fields}),
             given.get("keep_audio", False),
             Path(detections) if detections else None,
+            _site(Path(given["site"])) if given.get("site") else None,
         )
 
 
@@ -60,6 +63,17 @@ def _general_models(finds_bodies: bool, **names: str) -> Perception:
     from orveil.models.general import GeneralModels  # importing PyTorch takes seconds
 
     return GeneralModels(finds_bodies=finds_bodies, **names)
+
+
+def _site(path: Path) -> Callable[[Any], Site]:
+    manifest = stored.read(path)
+
+    def load(general: Any) -> Site:
+        from orveil.site.models import SiteModels
+
+        return SiteModels(path, manifest, general)
+
+    return load
 
 
 def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
@@ -70,7 +84,8 @@ def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
         for notice in perception.notices:
             log.warning(notice)
         work.update(look=job.look)
-        analyse(work, cameras, perception, given, job.analysis, progress)
+        site = job.site(perception) if job.site else None
+        analyse(work, cameras, perception, site, given, job.analysis, progress)
         return _told(render(work, job.output, job.keep_audio, progress), perception.notices)
 
 

@@ -1,14 +1,17 @@
 """`report.json`. It is released with the media, so it holds no path, picture or keypoint."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
+
 from orveil.core.files import sha256
 from orveil.core.records import ModelRecord, Record
 from orveil.core.settings import FINEST_HEAD, Analysis, Look, Region, Style
-from orveil.core.tables import Covers, Origin, Tracks
+from orveil.core.tables import Authors, By, Covers, Origin, Tracks
 from orveil.work.manifest import Manifest
 from orveil.work.results import Results
 
@@ -46,6 +49,14 @@ class CrossView(Record):
     moved_at: list[float]
 
 
+class Answered(Record):
+    """Keyframes, by who answered for them: see `By`."""
+
+    student: int
+    site: int
+    general: int
+
+
 class CameraReport(Record):
     name: str
     output: str
@@ -58,6 +69,7 @@ class CameraReport(Record):
     smallest_head: float
     bodies: BodyCounts
     cross_view: CrossView | None = None
+    answered_by: Answered | None = None
     frames_covered: int
     frames_in_doubt: int
     share_covered: float
@@ -105,6 +117,7 @@ def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraRepo
         smallest_head=analysis.smallest_head_in(view.camera),
         bodies=_count_bodies(view),
         cross_view=CrossView(**ties.model_dump()) if (ties := view.ties) else None,
+        answered_by=_count_authors(view) if "glance" in view else None,
         frames_covered=coverage.frames_covered,
         frames_in_doubt=coverage.frames_in_doubt,
         share_covered=round(coverage.summed_share / view.timeline.frames, 4),
@@ -129,18 +142,38 @@ def _count_bodies(view: Results) -> BodyCounts:
     return BodyCounts(**counts)
 
 
+def _count_authors(view: Results) -> Answered:
+    chunks = (view["glance"].read(n, "authors", Authors) for n in range(view.timeline.chunks))
+    counts = sum(np.bincount(authors.by, minlength=3) for authors in chunks)
+    return Answered(student=counts[By.STUDENT], site=counts[By.SITE], general=counts[By.GENERAL])  # type: ignore[index]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def _of_the_site(cameras: list[CameraReport]) -> Iterator[str]:
+    answers = {camera.name: camera.answered_by for camera in cameras if camera.answered_by}
+    keyframes = sum(camera.keyframes for camera in cameras)
+    if strange := [name for name, by in answers.items() if by.general]:
+        yield (
+            f"The site does not know the view of {_listed(strange)}: another room, a moved camera "
+            f"or other light. The general models took {sum(by.general for by in answers.values())} "
+            f"of {keyframes} keyframes."
+        )
+    if doubted := sum(by.site for by in answers.values()):
+        yield f"The site's large models stood in for its student in {doubted} keyframes."
+
+
 def _cautions(look: Look, sound: bool, cameras: list[CameraReport]) -> list[str]:
-    cautions = []
+    cautions = list(_of_the_site(cameras))
     if doubtful := sum(camera.frames_in_doubt for camera in cameras):
         cautions.append(
             f"In {doubtful} of {sum(camera.frames for camera in cameras)} frames someone's "
             f"{look.region} could not be placed with confidence, so more was covered."
         )
     if bare := [camera.name for camera in cameras if not camera.frames_covered]:
-        more = f" and {len(bare) - 5} more" if len(bare) > 5 else ""
-        cautions.append(
-            f"Nobody was found in {', '.join(bare[:5])}{more}: nothing is covered there."
-        )
+        cautions.append(f"Nobody was found in {_listed(bare)}: nothing is covered there.")
     if (smallest := max(camera.smallest_head for camera in cameras)) > FINEST_HEAD:
         cautions.append(
             f"A head under {smallest:g} px is found only by way of its body. "

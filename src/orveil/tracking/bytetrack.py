@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes
-from orveil.core.tables import HIGH_SCORE, Detections, Links, Tracklets, rows_by
+from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, Detections, Links, Tracklets, rows_by
 from orveil.tracking import kalman
 
 
@@ -45,7 +45,7 @@ HEADS = Rules(
     wide_buffer=3.2,
     high_overlap=0.2,
     low_overlap=0.25,
-    high_score=0.35,
+    high_score=COVERED_HEAD,
 )
 
 

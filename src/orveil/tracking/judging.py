@@ -16,26 +16,26 @@ _SAME_BOX = 0.75  # IoU at which two boxes are one in any case
 
 def judged(tracks: Tracks) -> Tracks:
     """The same rows, scored by their track's evidence, with the false and the doubled rejected."""
-    scored = replace(supported(tracks), score=_evidence(tracks))
+    scored = replace(supported(tracks), score=evidence(tracks))
     return replace(scored, accepted=scored.accepted & ~_duplicates(scored))
 
 
 def supported(tracks: Tracks, least: float = _LEAST_EVIDENCE) -> Tracks:
     """The same rows, but a weak or filled one is accepted only if its track is seen well enough."""
-    vouched = tracks.accepted & (_evidence(tracks) >= least)
+    vouched = tracks.accepted & (evidence(tracks) >= least)
     return replace(tracks, accepted=vouched | (tracks.origin == Origin.DETECTED))
 
 
-def _evidence(tracks: Tracks) -> np.ndarray:
+def evidence(tracks: Tracks) -> np.ndarray:
     """The mean score of a track around each moment, where a gap counts as nothing."""
     seen = np.where(tracks.origin == Origin.FILLED, 0, tracks.score)
-    evidence = seen.copy()
+    means = seen.copy()
     for track in np.unique(tracks.track[tracks.track > 0]):
         rows = np.flatnonzero(tracks.track == track)
         apart = np.abs(tracks.time[rows, None] - tracks.time[rows])
         weights = (1 - apart / _EVIDENCE_SECONDS).clip(0)
-        evidence[rows] = weights @ seen[rows] / weights.sum(axis=1)
-    return evidence
+        means[rows] = weights @ seen[rows] / weights.sum(axis=1)
+    return means
 
 
 def _duplicates(tracks: Tracks) -> np.ndarray:

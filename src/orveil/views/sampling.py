@@ -11,6 +11,7 @@ from orveil.core.tables import Detections
 from orveil.views.candidates import Candidates
 
 STEP = 0.2  # seconds; instants closer than this say much the same
+BESIDE = 1.1  # seconds within which the next keyframe comes
 
 _RUN = 16  # instants in a row
 _MOST_RUNS, _MOST_PROBES = 80, 240
@@ -30,6 +31,16 @@ class View:
     seconds: float
     step: float
     read: Callable[[np.ndarray, np.ndarray], Watched]
+
+    @staticmethod
+    def of(name: str, size: tuple[int, int], whole: Watched, step: float) -> "View":
+        """Of a camera that is held in memory."""
+
+        def read(starts: np.ndarray, ends: np.ndarray) -> Watched:
+            spans = starts - BESIDE, ends + BESIDE
+            return Watched(whole.rows.within(*spans), whole.keyframes.within(*spans))
+
+        return View(name, size, 0.0, float(whole.keyframes.time.max(initial=0)), step, read)
 
     def delayed(self, seconds: float) -> "View":
         return replace(self, offset=self.offset + seconds)

@@ -15,7 +15,7 @@ from orveil.work import manifest
 from orveil.work.manifest import Manifest
 from orveil.work.results import Results
 
-_MANIFEST, _LOCK = "manifest.json", "lock"
+_MANIFEST, LOCK = "manifest.json", "lock"
 
 
 def result_key(*causes: object) -> str:
@@ -62,21 +62,29 @@ def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
     if is_new and not create:
         raise InputError(f"{path}: not a work folder. It is OUT.work, beside the output folder.")
     if is_new:
-        ours = {_LOCK, f"{_MANIFEST}.partial"}
+        ours = {LOCK, f"{_MANIFEST}.partial"}
         if path.is_file() or (path.exists() and {p.name for p in path.iterdir()} - ours):
             raise InputError(
                 f"{path}: exists and is not a work folder. Choose another with --work."
             )
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.chmod(0o700)
-    try:
-        lock = FileLock(path / _LOCK).acquire(timeout=0)
-    except Timeout:
-        raise OrveilError(f"{path}: another run is using it. Wait for that one to end.") from None
-    with lock:
+    with held(path):
         if not is_work(path):
             _write(path, Manifest())
         yield WorkFolder(path)
+
+
+@contextmanager
+def held(path: Path) -> Iterator[None]:
+    """For this run alone. A new or empty folder is made its owner's alone, too."""
+    if not (path.exists() and any(path.iterdir())):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.chmod(0o700)
+    try:
+        lock = FileLock(path / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise OrveilError(f"{path}: another run is using it. Wait for that one to end.") from None
+    with lock:
+        yield
 
 
 def _write(folder: Path, content: Manifest) -> None:

@@ -9,8 +9,8 @@ from scipy import special
 
 from orveil.core import boxes
 from orveil.core.errors import InputError
+from orveil.core.scaling import resized
 from orveil.models.adapters.onnx_file import OnnxFile
-from orveil.models.tensors import resized
 
 _SIDE = 640
 _SIZES, _MASK = "orig_target_sizes", "pixel_mask"

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from scipy import fft
 
+from orveil.core.scaling import resized
 from orveil.core.tables import APPEARANCE
 from orveil.models.adapters.onnx_file import OnnxFile
-from orveil.models.tensors import resized
 
 _SIZE = (128, 256)
 

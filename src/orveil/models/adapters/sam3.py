@@ -6,9 +6,10 @@ import numpy as np
 import torch
 
 from orveil.core import boxes
+from orveil.core.scaling import resized
 from orveil.models.adapters import pretrained
 from orveil.models.naming import PROMPTS
-from orveil.models.tensors import finite, normalized, resized
+from orveil.models.tensors import finite, normalized
 
 _TOKENS = 32
 _HALF = (0.5, 0.5, 0.5)  # its mean and its spread

@@ -1,0 +1,139 @@
+"""Adapts on the terrace's early minute, and measures on its crowded half minute."""
+
+import argparse
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import baselines, bodies, scoring, tools
+from orveil.adaptation import fitting, run
+from orveil.adaptation.detector import Tunable
+from orveil.adaptation.examples import Example
+from orveil.adaptation.request import Request
+from orveil.adaptation.rounds import Rounds
+from orveil.core.frame import Frame
+from orveil.core.labels import Figure
+from orveil.core.progress import Progress
+from orveil.core.settings import Timing
+from orveil.core.tables import Detections
+from orveil.evaluation import metrics
+from orveil.media import decoding, inputs
+from orveil.models import catalogue
+from orveil.models.general import GeneralModels, bodies_among
+from orveil.models.lighting import relit
+from orveil.pipeline.predictions import figures_in
+
+
+def videos(data: Path, part: str) -> list[Path]:
+    return sorted((data / "terrace" / part).glob("*.mp4"))
+
+
+def alone(detect: Callable[[str, Frame], Detections], data: Path) -> str:
+    """A detector with no tracking, on five frames a second, at its best threshold."""
+    pictures = []
+    for video in videos(data, "crowded"):
+        true = figures_in(video.parent / f"bodies/{video.stem}.txt", labels=True)
+        for number, frame in enumerate(decoding.frames(video, 0)):
+            if number % 5 == 0:
+                found = detect(f"{video}, {number}", Frame(number, frame.time, frame.rgb()))
+                figures = list(map(Figure, found.box, found.score.tolist()))
+                pictures.append(metrics.Picture(number, figures, true.get(number, [])))
+    scores = metrics.measure(pictures, metrics.Part.BODY, metrics.Rules(iou=bodies.IOU)).scores
+    return f"{scores.f3:.3f} | {scores.precision:.3f} | {scores.recall:.3f}"
+
+
+def site(args: argparse.Namespace) -> None:
+    options = "-o", args.runs / "site", "--minutes", args.minutes
+    seconds, said, _ = tools.said("adapt", *videos(args.data, "early"), *options)
+    print(f"{said}\nAdapting took {seconds / 60:.1f} of {args.minutes:g} minutes.")
+
+
+def faces(args: argparse.Namespace) -> None:
+    print("| Set | Models | Hidden | Masked | Time | Against default |\n|---|---|---|---|---|---|")
+    for name in args.sets:
+        folder, costs = args.data / name, {}
+        sources = sorted(folder.glob("*.mp4")) or sorted((folder / "images").iterdir())
+        for models, options in (("default", []), ("site", ["--site", args.runs / "site"])):
+            shutil.rmtree(runs := args.runs / name / models, ignore_errors=True)
+            costs[models] = tools.orveil(sources, runs / "out", *options).seconds
+            score = scoring.score(json.loads((folder / "faces.json").read_text()), runs / "out")
+            time = f"{costs[models]:.0f} s | {costs[models] / costs['default']:.2f}"
+            print(f"| {name} | {models} | {score} | {time} |", flush=True)
+
+
+def rounds(args: argparse.Namespace) -> None:
+    """As `adapt` does them. Then each baseline gets the same pictures and as many steps."""
+    cameras = inputs.cameras(videos(args.data, "early"), Timing())
+    request = Request.of(cameras, {"output": args.runs / "rounds", "minutes": args.minutes})
+    models, tuned = GeneralModels(), catalogue.TUNED
+
+    def report(name: str, number: int, detector: Tunable, scale: catalogue.Model) -> None:
+        def detect(key: str, frame: Frame) -> Detections:
+            return bodies_among(frame, *detector((key, lambda: relit(frame.rgb))), scale)
+
+        print(f"| {name} | {number} | {alone(detect, args.data)} |", flush=True)
+
+    print("| Labels | Round | F3 | Precision | Recall |\n|---|---|---|---|---|")
+    with run.seated(request, models, Progress()) as sitting:
+        ours, first_scale = Rounds(sitting, models), models.located["bodies"].model
+        detector, start = ours.detector, fitting.learnable(ours.detector.model)
+        ours.begin()
+        results = []
+        for name in run.round_names(request.training.rounds):
+            if not ours.repeat(name):
+                break
+            results.append(
+                (fitting.learnable(detector.model), sitting.workshop.ledger.checks[name].steps)
+            )
+        for number, (weights, _) in enumerate([(start, 0), *results]):
+            detector.model.load_state_dict(weights, strict=False)
+            report(
+                "orveil" if number else "none", number, detector, tuned if number else first_scale
+            )
+
+        examples, plan = (
+            [Example(p.path) for p in sitting.taught(sitting.album.pictures)],
+            sitting.course.detector,
+        )
+        forever = sitting.budget.phase("clips").less(-np.inf)
+        for method in args.baselines:
+            detector.model.load_state_dict(start, strict=False)
+            for number, (_, steps) in enumerate(results, 1):
+                scale = first_scale if number == 1 else tuned
+                loss, result = baselines.METHODS[method](detector, examples, scale, plan.batch)
+                size, name = steps * plan.batch / plan.epochs, f"{method}, {number}"
+                checkpoint = sitting.workshop.path / f"{name}.pt"
+                fitting.fit(
+                    fitting.Lesson(name, detector.model, loss, plan, size, forever, checkpoint),
+                    Progress(),
+                )
+                report(method, number, result, tuned)
+                detector.model.load_state_dict(fitting.learnable(result.model), strict=False)
+
+
+PARTS = {"site": site, "faces": faces, "rounds": rounds}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/adaptation"))
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument(
+        "--sets", nargs="+", default=["terrace/crowded", "or-stills", "masked-faces"]
+    )
+    parser.add_argument(
+        "--baselines", nargs="*", choices=baselines.METHODS, default=list(baselines.METHODS)
+    )
+    args = parser.parse_args()
+    for part in args.parts:
+        PARTS[part](args)
+        print()
+
+
+if __name__ == "__main__":
+    main()

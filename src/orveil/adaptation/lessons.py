@@ -1,0 +1,109 @@
+"""What follows the detector's rounds: the close look, the two decoders, and the student."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from torch import nn
+
+from orveil.adaptation import decoders, gathering, student
+from orveil.adaptation.album import Picture
+from orveil.adaptation.coverage import Coverage
+from orveil.adaptation.decoders import Subject
+from orveil.adaptation.examples import Example, Mix
+from orveil.adaptation.pseudo_labels import Looked
+from orveil.adaptation.schedules import Plan
+from orveil.adaptation.sitting import Sitting
+from orveil.core.settings import FINEST_HEAD
+from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, People
+from orveil.models import precision
+from orveil.models.general import GeneralModels
+from orveil.models.students.glance import Student
+from orveil.site.stored import StudentRecord
+
+_FRESH = 0.6  # of a decoder's time goes to new variations
+_CHECKED_BATCHES, _CHECKED_PICTURES, _LARGE_PICTURES = 10, 100, 12
+_SECONDS_PER_CHECK = 6.0  # of a phase, that pay for one batch or picture of a large model's check
+
+
+class Lessons:
+    def __init__(self, sitting: Sitting, models: GeneralModels, people: list[People]) -> None:
+        self._sitting, self._models, album = sitting, models, sitting.album
+        if "looks" not in sitting.workshop.ledger.finished:
+            sitting.progress.begin("Looking closely", len(album.clips))
+            for clip, own in gathering.turns(album.clips, sitting.budget.phase("looks")):
+                if not album.has("looks", clip):
+                    with precision.quick(models.device):
+                        gathering.looks(album, clip, people, models, own)
+                    sitting.save()
+                sitting.progress.advance()
+            sitting.workshop.ledger.finished.add("looks")
+        looked = Looked.of(album)
+
+        def example(picture: Picture) -> Example:
+            labels = looked.labels(picture, picture.among(people))
+            return Example(picture.path, labels, picture.setting, looked.carried(picture))
+
+        pictures = list(filter(looked.has, album.pictures))
+        self.taught = list(map(example, sitting.taught(pictures)))
+        self._held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
+
+    def decoder(self, name: str, subject: Subject, decoder: nn.Module, plan: Plan) -> bool:
+        sitting, backbone = self._sitting, self._models.networks.backbone
+        own, replay, held_back = (
+            list(filter(subject.suits, examples))
+            for examples in (self.taught, sitting.replay, self._held_back)
+        )
+        allowance, rng = sitting.budget.phase(name), np.random.default_rng(0)
+        count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK, 1, _CHECKED_BATCHES))
+
+        @cache
+        def batches() -> list[decoders.Batch]:
+            drawn = (Mix(held_back, []).draw(plan.batch, rng) for _ in range(count))
+            return [decoders.featured(backbone, *subject.batch(some, rng)) for some in drawn]
+
+        def coverage() -> Coverage:
+            return Coverage.summed(subject.coverage(decoder, batch) for batch in batches())
+
+        def loss(own_time: decoders.Allowance) -> decoders.Loss:
+            fresh = own_time.part(_FRESH if sitting.course.frozen else 1)
+            return decoders.loss_of(subject, decoder, backbone, Mix(own, replay), plan.batch, fresh)
+
+        examples = sum(len(e.labels.points) + 1 for e in own) * bool(held_back)
+        return sitting.improved(name, decoder, loss, plan, examples, allowance, coverage, coverage)
+
+    def student(self, model: Student, kind: str) -> StudentRecord | None:
+        sitting, plan = self._sitting, self._sitting.course.student
+        if not all(
+            any(len(e.labels.heads.sure) for e in s) for s in (self.taught, self._held_back)
+        ):
+            return None
+        area, allowance = student.input_area(self.taught), sitting.budget.phase("student")
+        replay = [e for e in sitting.replay if e.labels.bodies.labelled and e.labels.heads.labelled]
+        if sitting.course.frozen:
+            model.freeze_early_layers()
+        count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK / 3, 2, _LARGE_PICTURES))
+        judged = cache(lambda: student.judged(model.eval(), self._held_back, area))
+        kept = sitting.improved(
+            "student",
+            model.train(),
+            lambda _: student.loss_of(model, Mix(self.taught, replay), plan.batch, area),
+            plan,
+            len(self.taught),
+            allowance,
+            lambda: self._of_the_head_model(self._held_back[:: -(-len(self._held_back) // count)]),
+            lambda: judged()[1],
+        )
+        return StudentRecord(kind=kind, area=area, highs=judged()[0]) if kept else None
+
+    def _of_the_head_model(self, examples: Sequence[Example]) -> Coverage:
+        parts = []
+        for example in examples:
+            with precision.quick(self._models.device):
+                heads = self._models.heads(example.frame(), FINEST_HEAD)
+            found, sure = (
+                Coverage.of(heads.box[heads.score >= least], example.labels.heads)
+                for least in (COVERED_HEAD, HIGH_SCORE)
+            )
+            parts.append(Coverage(found.found, sure.other, found.reference))
+        return Coverage.summed(parts)

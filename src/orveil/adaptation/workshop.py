@@ -1,0 +1,74 @@
+"""The folder that `adapt` works in and resumes from. It holds pictures, and goes at the end."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from orveil.adaptation.clips import Clip
+from orveil.core.errors import InputError
+from orveil.core.files import written_whole
+from orveil.release.output import refuse_if_released
+from orveil.site.stored import Check
+from orveil.work import folder
+
+_LEDGER, _CONTENT = "adapt.json", "adapt"
+
+
+class Ledger(BaseModel):
+    """`key`: of the footage and settings. `begun`: by phase, on the clock of `spent` seconds."""
+
+    key: str
+    spent: float = 0.0
+    begun: dict[str, float] = {}
+    clips: list[Clip] = []
+    finished: set[str] = set()
+    checks: dict[str, Check] = {}
+
+
+class Workshop:
+    def __init__(self, path: Path, key: str) -> None:
+        self._file, self.path = path / _LEDGER, path / _CONTENT
+        try:
+            self.ledger = Ledger.model_validate_json(self._file.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            self.ledger = Ledger(key="")
+        if self.ledger.key != key:
+            shutil.rmtree(self.path, ignore_errors=True)
+            self.ledger = Ledger(key=key)
+            self.save(0.0)
+        self.path.mkdir(exist_ok=True)
+
+    def save(self, spent: float) -> None:
+        self.ledger.spent = spent
+        with written_whole(self._file) as file:
+            file.write(self.ledger.model_dump_json().encode())
+
+
+@contextmanager
+def opened(path: Path, key: str) -> Iterator[Workshop]:
+    """It stays after an interruption or a fault of the machine, and only then."""
+    refuse_if_released(path)
+    ours = (path / _LEDGER).is_file()
+    if not ours and path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(
+            f"{path}: exists, and `adapt` did not make it. Choose another with --work."
+        )
+    done = False
+    try:
+        with folder.held(path):
+            try:
+                yield Workshop(path, key)
+            except InputError:
+                done = True
+                raise
+            done = True
+    finally:
+        if done:
+            shutil.rmtree(path / _CONTENT)
+            for name in (folder.LOCK, _LEDGER):
+                (path / name).unlink(missing_ok=True)
+            if not any(path.iterdir()):
+                path.rmdir()

@@ -1,0 +1,1 @@
+"""Small networks that find bodies, heads and face points in one pass."""

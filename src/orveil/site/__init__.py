@@ -1,0 +1,1 @@
+"""A site: what `adapt` stores, and how a run uses it."""

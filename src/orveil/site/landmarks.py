@@ -1,0 +1,48 @@
+"""Knows a camera's view again, without keeping a picture of it.
+
+A view is some pairs of nearby places, of which the first was nearly always the brighter. People
+hide a few pairs. Another room, or a moved camera, turns about half of them round.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+_SIZE = (192, 144)
+_TRIED, _KEPT = 20_000, 600
+_REACH, _RIM = 4, 8  # cells between the places of a pair, and kept free at the edges
+_STEADY = 0.9  # of the pictures
+_CONTRAST = 0.04
+_AGREEING = 0.75
+_NUDGES = [(dx, dy) for dx in range(-4, 5, 2) for dy in range(-4, 5, 2)]
+_LEAST = 50  # pairs: a bare wall is like any other
+
+
+def _grey(rgb: np.ndarray) -> np.ndarray:
+    small = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), _SIZE, interpolation=cv2.INTER_AREA)
+    return np.log(cv2.GaussianBlur(small.astype(np.float32), (0, 0), 0.8) + 8)
+
+
+def _contrasts(grey: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    return grey[pairs[..., 1], pairs[..., 0]] - grey[pairs[..., 3], pairs[..., 2]]
+
+
+def of(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, 4): x and y of the brighter place, and of the darker."""
+    rng = np.random.default_rng(0)
+    first = rng.integers(_RIM, np.subtract(_SIZE, _RIM), (_TRIED, 2))
+    pairs = np.hstack([first, first + rng.integers(-_REACH, _REACH + 1, (_TRIED, 2))])
+    contrasts = np.array([_contrasts(_grey(rgb), pairs) for rgb in pictures])
+    return pairs[(contrasts > _CONTRAST).mean(axis=0) >= _STEADY][:_KEPT]
+
+
+def shows(rgb: np.ndarray, views: Sequence[np.ndarray]) -> bool:
+    """Whether the picture agrees with one of the views, and better than if it were nudged."""
+    grey, nudges = _grey(rgb), np.tile(_NUDGES, 2)[:, None]
+    for pairs in views:
+        if len(pairs) >= _LEAST:
+            agreeing = (_contrasts(grey, pairs + nudges) > 0).mean(axis=1)
+            if agreeing[_NUDGES.index((0, 0))] >= max(_AGREEING, agreeing.max()):
+                return True
+    return False

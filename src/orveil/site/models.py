@@ -1,0 +1,45 @@
+"""A site's models, behind the `Site` protocol."""
+
+from functools import cached_property
+from pathlib import Path
+
+from safetensors.numpy import load_file
+
+from orveil.core.files import sha256
+from orveil.core.frame import Frame, Perception
+from orveil.core.records import ModelRecord
+from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
+from orveil.models.general import GeneralModels
+from orveil.models.students import kinds, running
+from orveil.models.students.glance import Student
+from orveil.site import landmarks, stored
+
+
+class SiteModels:
+    def __init__(self, folder: Path, manifest: stored.Manifest, general: GeneralModels) -> None:
+        self._folder, self._device = folder, general.device
+        self._settings, self.has_student = manifest.student, manifest.student is not None
+        self._views = list(load_file(folder / stored.LANDMARKS).values())
+        parts = {"bodies": stored.DETECTOR, "heads": stored.HEADS, "keypoints": stored.KEYPOINTS}
+        names = {name.partition("/")[0] for name in manifest.files}
+        self.large: Perception = general.tuned(
+            {r: folder / n for r, n in parts.items() if n in names}
+        )
+        self.record = ModelRecord(
+            name="site", source="orveil adapt", revision=str(manifest.version),
+            licence="the user's", sha256=sha256(folder / stored.MANIFEST),
+            low=LOW_SCORE, high=HIGH_SCORE,
+        )  # fmt: skip
+
+    def knows(self, frame: Frame) -> bool:
+        return landmarks.shows(frame.rgb, self._views)
+
+    def glance(self, frame: Frame) -> tuple[Poses, Detections]:
+        assert self._settings
+        seen = running.glance(self._student, frame.rgb, self._settings.area)
+        return running.as_tables(seen, frame, self._settings.highs)
+
+    @cached_property
+    def _student(self) -> Student:
+        assert self._settings
+        return kinds.load(self._settings.kind, self._folder / stored.STUDENT, self._device)

@@ -1,0 +1,277 @@
+"""The parts of `adapt`. The whole, with real models, is in test_real_adapting.py."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny_models
+import torch
+from fakes import SKIN, Killed, drawn, near, walk, write_video
+from hypothesis import given
+from hypothesis import strategies as st
+
+from orveil import InputError
+from orveil.adaptation import augmenting, clips, fitting, gathering, pseudo_labels, workshop
+from orveil.adaptation.album import Album
+from orveil.adaptation.budget import Allowance, Budget
+from orveil.adaptation.coverage import Coverage
+from orveil.adaptation.crowding import Crowds
+from orveil.adaptation.detector import Tunable
+from orveil.adaptation.examples import Example
+from orveil.adaptation.schedules import COURSES, Plan
+from orveil.adaptation.sitting import Sitting
+from orveil.core import boxes, skeleton
+from orveil.core.examples import PRESENT, Labels, Marks, unknown_points
+from orveil.core.progress import Progress
+from orveil.core.settings import Schedule, Timing
+from orveil.core.tables import Origin, People
+from orveil.media import inputs, pictures
+from orveil.media.footage import footage_of
+from orveil.models.detector import TransformersDetector
+from orveil.models.students import centres, kinds
+
+CPU = torch.device("cpu")
+FOREVER = Allowance(lambda: 0.0, 0.0, np.inf)
+NONE = np.empty((0, 4))
+
+
+def labels_of(*heads):
+    points = unknown_points(len(heads))
+    points[:, skeleton.HEAD_CENTRE] = [(*head, PRESENT) for head in heads]
+    points[:, skeleton.EYES] = [[(x + 3, y, PRESENT), (x - 3, y, PRESENT)] for x, y in heads]
+    at = np.tile(heads, 2)
+    return Labels(
+        Marks(np.add(at, (-15.0, -9, 15, 100)), NONE),
+        Marks(np.add(at, (-9.0, -9, 9, 9)), NONE),
+        points,
+    )
+
+
+@given(st.floats(1, 600), st.lists(st.floats(0, 1), min_size=3, max_size=3))
+def test_phases_never_overrun_the_budget_and_the_last_gets_what_is_left(minutes, used):
+    spent, begun = 0.0, {}
+    for name, share in zip("abc", used, strict=True):
+        allowance = Budget(minutes, {"a": 1, "b": 5, "c": 2}, spent, begun).phase(name)
+        spent += share * allowance.seconds
+    assert 0.75 * minutes * 60 < allowance.start + allowance.seconds < minutes * 60
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [("cam.mp4", "libx264"), ("cam.avi", "mjpeg"), ("cam.ts", "libx264"), ("cam.h264", "libx264")],
+)
+def test_sample_from_the_middle_has_the_right_pictures(tmp_path, name, codec):
+    frames = [np.full((32, 32, 3), n, np.uint8) for n in range(250)]
+    formats = {"pix_fmt": "yuvj420p"} if codec == "mjpeg" else {"options": {"g": "30"}}
+    [camera] = inputs.cameras(
+        [write_video(tmp_path / name, frames, codec=codec, **formats)], Timing()
+    )
+    sample = list(footage_of(camera).between(6, 7, 0.2))
+    np.testing.assert_allclose([frame.time for frame in sample], [6, 6.2, 6.4, 6.6, 6.8], atol=0.05)
+    np.testing.assert_allclose([f.rgb().mean() for f in sample], range(150, 175, 5), atol=3)
+
+
+def test_every_state_of_the_lighting_is_among_the_first_clips(tmp_path):
+    frames = [
+        np.uint8(rgb * (0.2 if 70 <= n < 80 else 1)) for n, rgb in enumerate(walk(100, fps=1))
+    ]
+    cameras = inputs.cameras([write_video(tmp_path / "cam.mp4", frames, fps=1)], Timing())
+    chosen = clips.chosen(cameras, clips.count_in(cameras), FOREVER, Progress())
+    assert sorted(clip.number for clip in chosen) == list(range(10))
+    assert [clip.number for clip in chosen if clip.light] == [chosen[1].number] == [7]
+    hurried = gathering.turns(chosen, Allowance(lambda: 0.0, 0.0, 100.0))
+    assert [allowance.seconds for _, allowance in hurried][:3] == [25, 50, 100]
+
+
+def test_held_back_clip_has_people_and_is_not_the_only_one_of_its_light():
+    counts = [(0, 0), (1, 5), (0, 30), (0, 10), (0, 20)]
+    people = {clips.Clip(number=n, start=0, light=c[0]): c[1] for n, c in enumerate(counts)}
+    held = [(clip.number, clip.held_back) for clip in clips.with_held_back(people)]
+    assert held == [(4, True), (0, False), (1, False), (2, False), (3, False)]
+
+
+def test_doubtful_boxes_are_unknown_and_only_duplicates_and_faint_ones_are_background():
+    rows = [
+        ((0, 0, 30, 100), 0.9, Origin.DETECTED, True),
+        ((2, 2, 28, 50), 0.5, Origin.WEAK, False),  # a piece of the first
+        ((100, 0, 130, 100), 0.5, Origin.WEAK, False),
+        ((150, 0, 180, 100), 0.12, Origin.WEAK, False),
+        ((200, 0, 230, 100), 0.2, Origin.PREDICTED, False),
+    ]
+    box, score, origin, accepted = zip(*rows, strict=True)
+    zeros = np.zeros(5)
+    marks = pseudo_labels.bodies(People(zeros, zeros, box, score, zeros, origin, accepted, zeros))
+    assert (marks.sure[:, 0].tolist(), marks.unknown[:, 0].tolist()) == ([0], [100, 200])
+
+
+def test_student_is_not_punished_for_a_head_in_an_unknown_area():
+    quiet = torch.zeros(1, 16, 16, centres.BODY_MAPS), torch.zeros(1, 32, 32, centres.HEAD_MAPS)
+    loud = (
+        quiet[0],
+        quiet[1].index_put((torch.tensor(0), *torch.tensor([20, 20, 0])), torch.tensor(9.0)),
+    )
+    known = labels_of((30, 20))
+    unknown = replace(known, heads=Marks(known.heads.sure, np.array([[70, 70, 94, 94.0]])))
+    costs = [centres.loss(*loud, [one]) - centres.loss(*quiet, [one]) for one in (known, unknown)]
+    assert costs[0] > 1
+    assert costs[1] == 0
+
+
+@given(st.integers(0, 999), st.floats(0.5, 2))
+def test_labels_follow_a_varied_picture(seed, scale):
+    rgb, rng = drawn((160, 60)), np.random.default_rng(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(augmenting, "recoloured", lambda rgb, _: rgb)
+        cut, labels = augmenting.window(
+            rgb, labels_of((160, 60)), np.array([170, 80]), (192, 192), scale, rng
+        )
+    skin = np.argwhere(near(cut, SKIN)).mean(axis=0)[::-1] + 0.5
+    np.testing.assert_allclose(boxes.centres(labels.heads.sure[0]), skin, atol=2 * scale)
+    left, right = labels.faces()[0, :2, 0]
+    assert left > right
+
+
+def test_crowd_brings_its_labels_and_hidden_people_keep_their_boxes(tmp_path):
+    examples = []
+    for n, x in enumerate(range(20, 300, 20)):
+        pictures.write(tmp_path / f"{n}.png", drawn((x, 30 + 3 * n)))
+        examples.append(Example(tmp_path / f"{n}.png", labels_of((x, 30 + 3 * n)), (0, 0)))
+    rgb, labels = Crowds(examples).around(examples[0], 6, np.random.default_rng(0))
+    assert len(labels.bodies.sure) == len(labels.points) > 2
+    assert (labels.bodies.sure[0] == examples[0].labels.bodies.sure[0]).all()
+    skin = near(rgb, rgb[30, 20].tolist())
+    assert all(skin[y, x] for x, y in boxes.centres(labels.heads.sure).astype(int))
+
+
+def lesson_for(model, loss, folder, allowance=FOREVER, plan=None):
+    return fitting.Lesson(
+        "test", model, loss, plan or Plan(0.1, 100, 1), 1, allowance, folder / "test.pt"
+    )
+
+
+def line():
+    model = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(model.weight)
+    return model, lambda rng: (model.weight - 3 - rng.normal(0, 0.1)).square().sum()
+
+
+def test_training_ends_with_its_time(tmp_path):
+    clock = itertools.count()
+    losses = fitting.fit(
+        lesson_for(*line(), tmp_path, Allowance(clock.__next__, 0, 20)), Progress()
+    )
+    assert 5 <= len(losses) <= 20
+
+
+def test_killed_training_goes_on_from_its_checkpoint(tmp_path):
+    whole = fitting.fit(lesson_for(*line(), tmp_path), Progress())
+    (tmp_path / "test.pt").unlink()
+
+    def killed():
+        raise Killed
+
+    ticking = Allowance(itertools.count().__next__, 0, np.inf)
+    with pytest.raises(Killed):
+        fitting.fit(replace(lesson_for(*line(), tmp_path, ticking), saved=killed), Progress())
+    model, loss = line()
+    calls = []
+    resumed = fitting.fit(
+        lesson_for(model, lambda rng: calls.append(1) or loss(rng), tmp_path), Progress()
+    )
+    assert resumed == whole
+    assert len(calls) < len(whole) - 5
+
+
+def test_anchor_holds_weights_near_their_start(tmp_path):
+    model, loss = line()
+    fitting.fit(lesson_for(model, loss, tmp_path, plan=Plan(0.1, 100, 1, anchor=5)), Progress())
+    assert 0.05 < model.weight.item() < 0.5
+
+
+@pytest.mark.parametrize(("after", "kept"), [((90, 5), True), ((79, 0), False), ((99, 60), False)])
+def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, kept):
+    with workshop.opened(tmp_path / "work", "key") as shop:
+        budget = Budget(None, {}, 0, {})
+        sitting = Sitting(
+            shop, Album(shop.path, [], []), budget, COURSES[Schedule.BUDGET], [], Progress()
+        )
+        for _ in ("at first", "after an interruption"):
+            model, loss = line()
+            checks = lambda: Coverage(80, 5, 100), lambda: Coverage(*after, 100)
+            assert (
+                sitting.improved(
+                    "test", model, lambda _, f=loss: f, Plan(0.1, 30, 1), 1, FOREVER, *checks
+                )
+                == kept
+            )
+            assert (model.weight.item() != 0) == kept
+    assert not (tmp_path / "work").exists()
+
+
+def test_workshop_stays_for_the_same_job_only_and_never_takes_over_a_folder(tmp_path):
+    for key, resumed in (("a", False), ("a", True), ("b", False)):
+        with pytest.raises(Killed), workshop.opened(tmp_path / "work", key) as shop:
+            assert (shop.path / "picture").exists() == resumed == (shop.ledger.spent == 5)
+            (shop.path / "picture").touch()
+            shop.save(5)
+            raise Killed
+    with pytest.raises(InputError, match="did not make it"), workshop.opened(tmp_path, "a"):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("name", "frozen"),
+    [("dfine", True), ("dfine", False), ("deim", True), ("deformable_detr", True)],
+)
+def test_detector_learns_and_loads_as_any_other(name, frozen, tmp_path):
+    (detector := tmp_path / name).mkdir()
+    getattr(tiny_models, name)(detector)
+    torch.manual_seed(0)
+    rgb, marks = drawn((160, 40)), labels_of((160, 40)).bodies
+    tunable, source = (
+        Tunable(detector, CPU, tmp_path / "cache" if frozen else None),
+        ("a", lambda: rgb),
+    )
+    plan = Plan(2e-3, 12, 1)
+    losses = fitting.fit(
+        lesson_for(tunable.model, lambda _: tunable.loss([source], [marks]), tmp_path, plan=plan),
+        Progress(),
+    )
+    assert losses[-1] < 0.95 * losses[0]
+    tunable.save(tmp_path / "saved")
+    scores = [
+        np.sort(own[1])
+        for own in (tunable(source), TransformersDetector(tmp_path / "saved", CPU)(rgb))
+    ]
+    np.testing.assert_allclose(*scores, atol=0.05)
+
+
+@pytest.mark.parametrize("name", ["dfine", "deim"])
+def test_detector_can_be_the_student(name, tmp_path):
+    torch.manual_seed(0)
+    kind = kinds.kind_in(folder := getattr(tiny_models, name)(tmp_path / "start"))
+    student = kinds.load(kind, folder, CPU, whole=False).train()
+    rgb, labels = drawn((60, 20), size=(128, 128)), labels_of((60, 20))
+    loss = lambda _: student.loss(np.stack([rgb, rgb]), [labels, labels])  # noqa: E731
+    losses = fitting.fit(lesson_for(student, loss, tmp_path, plan=Plan(1e-2, 16, 1)), Progress())
+    assert losses[-1] < 0.95 * losses[0]
+    student.eval().save(tmp_path / "student")
+    seen = kinds.load(kind, tmp_path / "student", CPU).glance(rgb)
+    np.testing.assert_allclose(seen.head_scores, student.glance(rgb).head_scores, atol=1e-4)
+    assert seen.faces.shape == (len(seen.heads), 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ([], "only 1.2 s of footage"),
+        (["--minutes", "0"], "Bad minutes"),
+        (["--rounds", "-1"], "Bad rounds"),
+        (["--work", "site/work"], "must lie apart"),
+        (["-o", "."], "must lie apart"),
+    ],
+)
+def test_bad_request_is_refused_and_leaves_nothing(command, clip, tmp_path, options, message):
+    code, _, error = command("adapt", clip, "-o", "site", "--work", "work", *options)
+    assert (code, message in error, list(tmp_path.iterdir())) == (2, True, [clip])
