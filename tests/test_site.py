@@ -84,6 +84,14 @@ def test_still_person_whom_the_student_misses_is_caught_by_the_spot_check(tmp_pa
     assert camera.answered_by.student == 0
 
 
+def test_still_head_that_only_the_check_sees_and_faintly_stays_covered(tmp_path, out):
+    clip = write_video(tmp_path / "cam.mp4", [drawn((160, 40))] * 45, fps=10)
+    site = FakeSite(body=0, head=0, close=0)
+    site.large = FakeModels(head=0.45)
+    run([clip], out, adapted=site)
+    assert (clear_frames(out / "cam.mp4"), site.large.calls["head"]) == ([], 1)
+
+
 def test_view_that_the_site_does_not_know_goes_to_the_general_models(four_seconds, out):
     site, general = FakeSite(knows=lambda time: time < 2), FakeModels()
     report = run([four_seconds], out, general, adapted=site)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import groupby, product
 from pathlib import Path
 from typing import TypeVar
 
@@ -112,6 +112,10 @@ class Album:
             for frame, time in zip(rows.frame.tolist(), rows.time.tolist(), strict=True)
         ]
         return sorted(found, key=lambda picture: picture.time)
+
+    @cached_property
+    def by_clip(self) -> dict[int, list[Picture]]:
+        return {n: list(own) for n, own in groupby(self.pictures, lambda p: p.clip.number)}
 
     def by_camera(self, found: Iterable[tuple[Picture, _Rows]], kind: type[_Rows]) -> list[_Rows]:
         parts: list[list[_Rows]] = [[] for _ in self.cameras]

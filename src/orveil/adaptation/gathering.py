@@ -67,7 +67,7 @@ def looks(
     """The close look at everyone, and now and then the search of the whole picture for heads."""
     poses: list[tuple[Picture, Poses]] = []
     close, whole = [], []
-    for picture in (picture for picture in album.pictures if picture.clip == clip):
+    for picture in album.by_clip.get(clip.number, []):
         if allowance.left <= 0 and len(poses) >= len(album.cameras):
             break
         frame, rows = picture.read(), picture.among(people)

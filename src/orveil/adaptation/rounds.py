@@ -36,7 +36,6 @@ class Rounds:
     """`people`: the latest pseudo labels. `tuned`: the detector, once a round has been kept."""
 
     def __init__(self, sitting: Sitting, models: GeneralModels) -> None:
-        models.networks  # noqa: B018  # loaded now, so that a bad file shows at once
         self._sitting, self._models = sitting, models
         located, self.detector = models.located["bodies"], None
         self._scale = located.model

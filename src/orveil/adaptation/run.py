@@ -25,7 +25,6 @@ from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds
 from orveil.adaptation.schedules import COURSES
 from orveil.adaptation.sitting import Sitting
-from orveil.core.errors import InputError
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.tables import Origin, People
@@ -46,7 +45,8 @@ _VIEW_PICTURES = 40
 def adapt(request: Request, progress: Progress) -> stored.Manifest:
     models = GeneralModels(request.detector, request.pose, request.device)
     start = selection.student(request.student)
-    kind = kinds.kind_in(start.path)
+    kind, networks = kinds.kind_in(start.path), models.networks  # now, so that a bad file shows
+    student = kinds.load(kind, start.path, models.device, whole=False)
     for notice in models.notices:
         log.warning("%s", notice)
     with seated(request, models, progress) as sitting:
@@ -56,7 +56,7 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
         for name in round_names(request.training.rounds):
             if not rounds.repeat(name):
                 break
-        lessons, networks = Lessons(sitting, models, rounds.people), models.networks
+        lessons = Lessons(sitting, models, rounds.people)
         tuned = {
             file: decoder
             for file, name, subject, decoder, plan in (
@@ -77,7 +77,6 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
             )
             if lessons.decoder(name, subject, decoder, plan)
         }
-        student = kinds.load(kind, start.path, models.device, whole=False)
         record = lessons.student(student, kind)
 
         with stored.written_whole(request.output) as folder:
@@ -142,7 +141,7 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
 
 def _check_people(people: list[People], cameras: Sequence[Camera]) -> None:
     if sum(int((rows.origin == Origin.DETECTED).sum()) for rows in people) < _LEAST_BODIES:
-        raise InputError(
+        raise workshop.NothingToLearnError(
             f"{cameras[0].path}: hardly anyone was found in the footage that was sampled, so there "
             "is nothing to learn from. Give footage with people in it, or more --minutes."
         )

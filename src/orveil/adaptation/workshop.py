@@ -17,6 +17,10 @@ from orveil.work import folder
 _LEDGER, _CONTENT = "adapt.json", "adapt"
 
 
+class NothingToLearnError(InputError):
+    """The footage is of no use, so nothing of it is kept."""
+
+
 class Ledger(BaseModel):
     """`key`: of the footage and settings. `begun`: by phase, on the clock of `spent` seconds."""
 
@@ -49,7 +53,7 @@ class Workshop:
 
 @contextmanager
 def opened(path: Path, key: str) -> Iterator[Workshop]:
-    """It stays after an interruption or a fault of the machine, and only then."""
+    """It stays after an interruption or a fault, from which a rerun can go on."""
     refuse_if_released(path)
     ours = (path / _LEDGER).is_file()
     if not ours and path.exists() and (path.is_file() or any(path.iterdir())):
@@ -61,7 +65,7 @@ def opened(path: Path, key: str) -> Iterator[Workshop]:
         with folder.held(path):
             try:
                 yield Workshop(path, key)
-            except InputError:
+            except NothingToLearnError:
                 done = True
                 raise
             done = True

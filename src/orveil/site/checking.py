@@ -16,6 +16,7 @@ _SEEN = 0.5  # of such a head, inside one of the student's
 _CELLS, _MOVED = 20_000, 0.16  # as for keyframes
 _UNEXPLAINED = 12  # cells
 _SLACK = 1.3
+_SAME_LOOK = 10  # levels
 
 
 @dataclass(frozen=True)
@@ -39,17 +40,34 @@ def checked(seen: list[Seen], large: Perception) -> tuple[Detections, set[int]]:
     The middle frame is checked, and in each second the one with most motion that the student does
     not explain. From a miss, the checks spread both ways until the student is right again.
     """
-    todo, found, failed = _first_checks(seen), {}, set()
+    todo, found, failed, held = _first_checks(seen), {}, set(), Detections.empty()
     while todo:
         if (place := todo.pop()) in found or not 0 <= place < len(seen):
             continue
         now = seen[place]
         heads = large.heads(now.frame, FINEST_HEAD)
         found[place] = replace(heads, box=heads.box * now.scale)
-        if not noticed(found[place].box[heads.score >= _SURE], now.bodies, now.heads).all():
+        missed = found[place][~noticed(found[place].box, now.bodies, now.heads)]
+        if (missed.score >= _SURE).any():
             failed.add(now.frame.number)
             todo += [place - 1, place + 1]
-    return Detections.join(found[place] for place in sorted(found)), failed
+        elif place == len(seen) // 2:
+            held = _held(missed[missed.score >= COVERED_HEAD], now, seen)
+    return Detections.join([*(found[place] for place in sorted(found)), held]), failed
+
+
+def _held(heads: Detections, then: Seen, seen: list[Seen]) -> Detections:
+    """Doubtful heads, such as a draped patient's, in each frame where their place looks the same."""
+    parts = []
+    for box, score in zip(heads.box, heads.score, strict=True):
+        x1, y1, x2, y2 = (box / then.scale).astype(int).tolist()
+        patches = [one.frame.rgb[y1 : y2 + 1, x1 : x2 + 1] for one in (then, *seen)]
+        for now, patch in zip(seen, patches[1:], strict=True):
+            if now is not then and cv2.absdiff(patch, patches[0]).mean() < _SAME_LOOK:
+                parts.append(
+                    Detections.at(now.frame.number, now.frame.time, box[None], score[None])
+                )
+    return Detections.join(parts)
 
 
 def noticed(true: np.ndarray, bodies: Poses, heads: Detections) -> np.ndarray:
