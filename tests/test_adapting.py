@@ -254,7 +254,7 @@ def test_detector_can_be_the_student(name, tmp_path):
     student = kinds.load(kind, folder, CPU, whole=False).train()
     rgb, labels = drawn((60, 20), size=(128, 128)), labels_of((60, 20))
     loss = lambda _: student.loss(np.stack([rgb, rgb]), [labels, labels])  # noqa: E731
-    losses = fitting.fit(lesson_for(student, loss, tmp_path, plan=Plan(1e-2, 16, 1)), Progress())
+    losses = fitting.fit(lesson_for(student, loss, tmp_path, plan=Plan(3e-3, 36, 1)), Progress())
     assert losses[-1] < 0.95 * losses[0]
     student.eval().save(tmp_path / "student")
     seen = kinds.load(kind, tmp_path / "student", CPU).glance(rgb)
