@@ -59,11 +59,21 @@ def test_phases_never_overrun_the_budget_and_the_last_gets_what_is_left(minutes,
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("cam.mp4", "libx264"), ("cam.avi", "mjpeg"), ("cam.ts", "libx264"), ("cam.h264", "libx264")],
+    [
+        ("cam.mp4", "libx264"),
+        ("cam.avi", "mjpeg"),
+        ("cam.ts", "libx264"),
+        ("cam.flv", "libx264"),
+        ("cam.h264", "libx264"),
+    ],
 )
 def test_sample_from_the_middle_has_the_right_pictures(tmp_path, name, codec):
     frames = [np.full((32, 32, 3), n, np.uint8) for n in range(250)]
-    formats = {"pix_fmt": "yuvj420p"} if codec == "mjpeg" else {"options": {"g": "30"}}
+    formats = (
+        {"pix_fmt": "yuvj420p"}
+        if codec == "mjpeg"
+        else {"options": {"g": "200", "sc_threshold": "0"}}
+    )
     [camera] = inputs.cameras(
         [write_video(tmp_path / name, frames, codec=codec, **formats)], Timing()
     )
@@ -189,8 +199,11 @@ def test_anchor_holds_weights_near_their_start(tmp_path):
     assert 0.05 < model.weight.item() < 0.5
 
 
-@pytest.mark.parametrize(("after", "kept"), [((90, 5), True), ((79, 0), False), ((99, 60), False)])
-def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, kept):
+@pytest.mark.parametrize(
+    ("after", "least", "kept"),
+    [((90, 5), 0, True), ((79, 0), 0, False), ((99, 60), 0, False), ((85, 5), 0.9, False)],
+)
+def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, least, kept):
     with workshop.opened(tmp_path / "work", "key") as shop:
         budget = Budget(None, {}, 0, {})
         sitting = Sitting(
@@ -201,7 +214,7 @@ def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, kept):
             checks = lambda: Coverage(80, 5, 100), lambda: Coverage(*after, 100)
             assert (
                 sitting.improved(
-                    "test", model, lambda _, f=loss: f, Plan(0.1, 30, 1), 1, FOREVER, *checks
+                    "test", model, lambda _, f=loss: f, Plan(0.1, 30, 1), 1, FOREVER, *checks, least
                 )
                 == kept
             )

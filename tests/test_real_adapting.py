@@ -96,7 +96,7 @@ def test_site_covers_its_own_view_and_hands_another_back(adapted, frames, tmp_pa
 
 
 def test_footage_with_nobody_gives_a_message_and_no_site(tmp_path):
-    with pytest.raises(InputError, match="hardly anyone was found"):
+    with pytest.raises(InputError, match="hardly any people were found"):
         write_video(
             tmp_path / "door.mp4", [np.full((64, 64, 3), 90, np.uint8)] * 2, fps=Fraction(1, 10)
         )

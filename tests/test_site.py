@@ -12,7 +12,7 @@ import torch
 from fakes import FakeModels, Killed, clear_frames, drawn, run, walk, write_video
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import save_file
 
 from orveil import InputError
 from orveil.core.tables import Tracks
@@ -66,15 +66,24 @@ def test_large_models_look_at_a_body_whose_head_the_student_is_unsure_of(four_se
     assert 4 <= site.large.calls["close"] <= 6
 
 
-def test_person_whom_the_student_misses_is_caught_by_their_motion(four_seconds, out):
+@pytest.mark.parametrize("body", [0, 0.3])
+def test_person_whom_the_student_misses_is_caught_by_their_motion(four_seconds, out, body):
     def blind(time):
         return 0 if time < 1.5 else 0.9
 
-    site = FakeSite(body=blind, head=blind, close=blind)
+    site = FakeSite(body=lambda time: blind(time) or body, head=blind, close=blind)
     report = run([four_seconds], out, adapted=site)
     assert clear_frames(out / "cam.mp4") == []
     assert 7 <= report.cameras[0].answered_by.site <= 9
     assert any("large models stood in" in notice for notice in report.notices)
+
+
+@pytest.mark.parametrize("score", [0.4, 0.75, lambda time: 0.9 if 1.9 < time < 2.3 else 0.5])
+def test_moving_head_that_only_the_checks_see_is_followed(four_seconds, out, score):
+    site = FakeSite(body=0, head=0, close=0)
+    site.large = FakeModels(body=0, head=score)
+    run([four_seconds], out, adapted=site)
+    assert clear_frames(out / "cam.mp4") == []
 
 
 def test_still_person_whom_the_student_misses_is_caught_by_the_spot_check(tmp_path, out):
@@ -131,8 +140,8 @@ def with_people(rgb, seed, count):
 VIEW = landmarks.of([with_people(furnished(0), seed, 2) for seed in range(30)])
 
 
-@given(st.integers(100, 999), st.floats(0.4, 1.1))
-def test_view_is_known_with_other_people_in_other_light(seed, light):
+@given(st.integers(100, 999), st.floats(0.75, 1.1))
+def test_view_is_known_with_other_people_in_much_the_same_light(seed, light):
     assert landmarks.shows(np.uint8(with_people(furnished(0), seed, 7) * light), [VIEW])
 
 
@@ -140,6 +149,11 @@ def test_view_is_known_with_other_people_in_other_light(seed, light):
 def test_other_room_and_moved_camera_are_not(seed, shift, axis):
     assert not landmarks.shows(furnished(seed), [VIEW])
     assert not landmarks.shows(np.roll(furnished(0), shift, axis), [VIEW])
+
+
+@pytest.mark.parametrize("light", [0.3, (0.3, 1, 0.3)])
+def test_same_view_in_other_light_is_not(light):
+    assert not landmarks.shows(np.uint8(furnished(0) * np.array(light)), [VIEW])
 
 
 def test_bare_wall_is_no_known_view():
@@ -155,7 +169,7 @@ def site(tmp_path):
 def test_version_1_still_opens(site, tmp_path):
     """What users have. Never write it anew. A student is too large to keep, so its layout is."""
     assert stored.read(site).student.area == 76800
-    assert landmarks.shows(furnished(0), list(load_file(site / stored.LANDMARKS).values()))
+    assert landmarks.shows(furnished(0), landmarks.load(site / stored.LANDMARKS))
 
     expected, rng = json.loads((site / "student/layout.json").read_text()), np.random.RandomState(0)
     weights = {
@@ -200,6 +214,6 @@ def test_site_is_replaced_whole_or_not_at_all(site):
         (new / "half").touch()
         raise Killed
     assert (stored.read(site).version, len(list(site.parent.iterdir()))) == (1, 1)
-    (site / "notes.txt").write_text("mine")
+    (site / "north").symlink_to(STORED, target_is_directory=True)
     with pytest.raises(InputError, match="not a site's"):
         stored.check_free(site)

@@ -12,11 +12,12 @@ from orveil.core.errors import InputError
 from orveil.core.progress import Progress
 from orveil.core.records import Camera, Record
 from orveil.media.footage import footage_of, length_of
+from orveil.site.landmarks import light_of
 
 SECONDS = 10.0
 LEAST_SECONDS = 20.0
 
-_LEAST_PROBES, _MOST_PROBES = 3, 5000
+_LEAST_PROBES, _MOST_PROBES, _MOST_UNPROBED = 3, 5000, 500
 _OTHER_LIGHT = 0.4  # the change of a colour's log brightness that makes another state
 _MOVED = 0.1  # of the brightness
 _HELD_BACK = 8  # one clip in so many
@@ -49,18 +50,29 @@ def chosen(
     first = min(camera.offset for camera in cameras)
     lights: list[np.ndarray] = []
     by_light = defaultdict(list)
-    for probed, number in enumerate(progress.through("Sampling", _spreading(count))):
-        if probed >= _LEAST_PROBES and allowance.left <= 0:
+    numbers, light_at = _spreading(count), {}
+    for number in progress.through("Sampling", numbers):
+        if len(light_at) >= _LEAST_PROBES and allowance.left <= 0:
             break
+        numbers = numbers[1:]
         start = first + number * SECONDS
         if probes := [probe for camera in cameras if (probe := _probe(camera, start))]:
             colour = np.mean([colour for colour, _ in probes], axis=0)
             near = [np.abs(colour - light).max() < _OTHER_LIGHT for light in lights]
             lights += [] if any(near) else [colour]
             clip = Clip(number=number, start=start, light=[*near, True].index(True))
+            light_at[number] = clip.light
             by_light[clip.light].append((not any(moved for _, moved in probes), clip))
     queues = [[clip for _, clip in sorted(own, key=lambda c: c[0])] for own in by_light.values()]
-    return [clip for turn in zip_longest(*queues) for clip in turn if clip]
+    unprobed = [  # taken to have the light of the nearest that was probed
+        Clip(
+            number=n,
+            start=first + n * SECONDS,
+            light=light_at[min(light_at, key=lambda m: abs(m - n))],
+        )
+        for n in numbers[:_MOST_UNPROBED]
+    ]
+    return [clip for turn in zip_longest(*queues) for clip in turn if clip] + unprobed
 
 
 def _spreading(count: int) -> list[int]:
@@ -70,14 +82,14 @@ def _spreading(count: int) -> list[int]:
 
 
 def _probe(camera: Camera, start: float) -> tuple[np.ndarray, bool] | None:
-    """The log brightness of each colour, and whether anything moves."""
+    """Its light, and whether anything moves."""
     middle = start + SECONDS / 2 - camera.offset
     frames = islice(footage_of(camera).between(middle, middle + 3, gap=1.0), 2)
     small = [cv2.resize(f.rgb(), (96, 72), interpolation=cv2.INTER_AREA) for f in frames]
     if not small:
         return None
     moved = cv2.absdiff(small[0], small[-1]).max() > _MOVED * np.percentile(small[0], 95)
-    return np.log(np.median(small[0], axis=(0, 1)) + 10), bool(moved)
+    return light_of(small[0]), bool(moved)
 
 
 def with_held_back(people: dict[Clip, int]) -> list[Clip]:

@@ -22,6 +22,7 @@ from orveil.models.students.glance import Student
 from orveil.site.stored import StudentRecord
 
 _FRESH = 0.6  # of a decoder's time goes to new variations
+_TRUSTED_STUDENT = 0.9  # of the heads: a small check may flatter it
 _CHECKED_BATCHES, _CHECKED_PICTURES, _LARGE_PICTURES = 10, 100, 12
 _SECONDS_PER_CHECK = 6.0  # of a phase, that pay for one batch or picture of a large model's check
 
@@ -74,9 +75,8 @@ class Lessons:
 
     def student(self, model: Student, kind: str) -> StudentRecord | None:
         sitting, plan = self._sitting, self._sitting.course.student
-        if not all(
-            any(len(e.labels.heads.sure) for e in s) for s in (self.taught, self._held_back)
-        ):
+        peopled = list(filter(decoders.HEADS.suits, self._held_back))
+        if not (peopled and any(map(decoders.HEADS.suits, self.taught))):
             return None
         area, allowance = student.input_area(self.taught), sitting.budget.phase("student")
         replay = [e for e in sitting.replay if e.labels.bodies.labelled and e.labels.heads.labelled]
@@ -91,8 +91,9 @@ class Lessons:
             plan,
             len(self.taught),
             allowance,
-            lambda: self._of_the_head_model(self._held_back[:: -(-len(self._held_back) // count)]),
+            lambda: self._of_the_head_model(peopled[:: -(-len(peopled) // count)]),
             lambda: judged()[1],
+            _TRUSTED_STUDENT,
         )
         return StudentRecord(kind=kind, area=area, highs=judged()[0]) if kept else None
 

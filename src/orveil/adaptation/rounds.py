@@ -54,7 +54,8 @@ class Rounds:
         """Gathers the pictures, and labels them with the detector as it is."""
         sitting, album = self._sitting, self._sitting.album
         if "bodies" not in sitting.workshop.ledger.finished:
-            allowance, count = sitting.budget.phase("bodies"), 0
+            allowance = sitting.budget.phase("bodies")
+            count = len(list(album.folder.glob("pictures/*")))
             sitting.progress.begin("Finding bodies", len(album.planned))
             for clip, own in gathering.turns(album.planned, allowance):
                 if not album.has("bodies", clip) and count < sitting.course.most_pictures:
@@ -76,7 +77,9 @@ class Rounds:
     def repeat(self, name: str) -> bool:
         """One round. Returns whether it was kept."""
         sitting, album, detector = self._sitting, self._sitting.album, self.detector
-        if not detector:
+        ledger = sitting.workshop.ledger
+        # The close looks are of the labels as they stood, even if a rerun has more time.
+        if not detector or ("looks" in ledger.begun and name not in ledger.checks):
             return False
         own = list(map(self._example, sitting.taught(album.pictures)))
         whole = sitting.budget.phase(name)
@@ -106,8 +109,13 @@ class Rounds:
         mix = Mix(own, [example for example in sitting.replay if example.labels.bodies.labelled])
         fresh = allowance.part(_FRESH)
 
+        def of(examples: list[Example]) -> Tensor:
+            return detector.loss(list(map(source, examples)), [e.labels.bodies for e in examples])
+
         def loss(rng: np.random.Generator) -> Tensor:
             examples = mix.draw(size, rng)
+            if examples[0].setting is None:  # from the replay set
+                return of(examples)
             if fresh.left > 0 and len(self._crowded) < sitting.course.most_pictures:
                 rgb, labels = crowds.around(own[rng.integers(len(own))], _MOST_ADDED, rng)
                 path = sitting.album.path_of(-1, uuid4().int)
@@ -116,7 +124,7 @@ class Rounds:
                 examples[-1] = self._crowded[-1]
             again = min(size // 2, len(self._crowded))
             examples[:again] = Mix(self._crowded, []).draw(again, rng)
-            return detector.loss(list(map(source, examples)), [e.labels.bodies for e in examples])
+            return of(examples)
 
         return loss
 

@@ -6,13 +6,12 @@ clips -> bodies -> track, join -> fine-tune -+-> close look -+-> heads, pose
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from safetensors import numpy as numpy_files
 from safetensors.torch import save_file
 from torch import nn
 
@@ -26,7 +25,6 @@ from orveil.adaptation.rounds import Rounds
 from orveil.adaptation.schedules import COURSES
 from orveil.adaptation.sitting import Sitting
 from orveil.core.progress import Progress
-from orveil.core.records import Camera
 from orveil.core.tables import Origin, People
 from orveil.media.footage import footage_of
 from orveil.models import selection
@@ -52,7 +50,7 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
     with seated(request, models, progress) as sitting:
         rounds = Rounds(sitting, models)
         rounds.begin()
-        _check_people(rounds.people, request.cameras)
+        _check_people(rounds.people, sitting.album)
         for name in round_names(request.training.rounds):
             if not rounds.repeat(name):
                 break
@@ -79,6 +77,12 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
         }
         record = lessons.student(student, kind)
 
+        checks = list(sitting.workshop.ledger.checks.values())
+        if not any(check.kept for check in checks) and (request.output / stored.MANIFEST).exists():
+            raise workshop.NothingToLearnError(
+                f"{request.output}: left as it was, since no model got better. Give more --minutes."
+            )
+
         with stored.written_whole(request.output) as folder:
             if rounds.tuned:
                 rounds.tuned.save(folder / stored.DETECTOR)
@@ -86,9 +90,8 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
                 student.save(folder / stored.STUDENT)
             for file, decoder in tuned.items():
                 _save(decoder, folder / file)
-            numpy_files.save_file(_views(sitting.album), folder / stored.LANDMARKS)
-            checks = list(sitting.workshop.ledger.checks.values())
-            notices = [*rounds.notices, *_shortfalls(checks, rounds)]
+            landmarks.save(_views(lessons.taught), folder / stored.LANDMARKS)
+            notices = [*rounds.notices, *_shortfalls(checks, rounds, request.training.rounds)]
             facts = _facts(sitting, rounds.people, lessons.taught)
             (folder / stored.REPORT).write_text(report.page(facts, checks, notices), "utf-8")
             manifest = stored.Manifest(
@@ -118,7 +121,13 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files],
         [camera.model_dump(include={"stream", "fps", "offset"}) for camera in cameras],
         [record.sha256 for record in models.models.values()],
-        (training.rounds, training.schedule, request.student, version("orveil")),
+        (
+            training.rounds,
+            training.schedule,
+            request.student,
+            str(models.device),
+            version("orveil"),
+        ),
     )
     rounds = dict.fromkeys(round_names(training.rounds), 28 / max(training.rounds, 1))
     shares = {"clips": 3, "bodies": 16, **rounds, "looks": 20, "heads": 4, "pose": 3, "student": 26}
@@ -139,11 +148,12 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         yield sitting
 
 
-def _check_people(people: list[People], cameras: Sequence[Camera]) -> None:
-    if sum(int((rows.origin == Origin.DETECTED).sum()) for rows in people) < _LEAST_BODIES:
+def _check_people(people: list[People], album: Album) -> None:
+    found = sum(int((rows.origin == Origin.DETECTED).sum()) for rows in people)
+    if found < _LEAST_BODIES or not any(clip.held_back for clip in album.clips):
         raise workshop.NothingToLearnError(
-            f"{cameras[0].path}: hardly anyone was found in the footage that was sampled, so there "
-            "is nothing to learn from. Give footage with people in it, or more --minutes."
+            f"{album.cameras[0].path}: hardly any people were found in what was sampled. Give at "
+            f"least {clips.LEAST_SECONDS:g} s of footage with people in it, or more --minutes."
         )
 
 
@@ -151,28 +161,28 @@ def _save(decoder: nn.Module, path: Path) -> None:
     save_file({name: value.contiguous() for name, value in decoder.state_dict().items()}, path)
 
 
-def _views(album: Album) -> dict[str, np.ndarray]:
-    """One for each camera in each light."""
-    by_view = defaultdict(list)
-    for picture in album.pictures:
-        by_view["{}-{}".format(*picture.setting)].append(picture)
-    return {
-        name: landmarks.of([own[n].read().rgb for n in spread(np.arange(len(own)), _VIEW_PICTURES)])
-        for name, own in by_view.items()
-    }
+def _views(taught: list[Example]) -> list[landmarks.View]:
+    """One for each camera in each light, if any head was taught there."""
+    by_setting = defaultdict(list)
+    for example in taught:
+        by_setting[example.setting].append(example)
+    return [
+        landmarks.of([own[n].frame().rgb for n in spread(np.arange(len(own)), _VIEW_PICTURES)])
+        for own in by_setting.values()
+        if any(len(example.labels.heads.sure) for example in own)
+    ]
 
 
-def _shortfalls(checks: list[stored.Check], rounds: Rounds) -> Iterator[str]:
+def _shortfalls(checks: list[stored.Check], rounds: Rounds, wanted: int) -> Iterator[str]:
     if not rounds.detector:
         yield "This detector cannot be fine-tuned. It taught the student as it is."
-    for check in checks:
-        if not check.kept and check.name != "student":
-            yield f"Not kept, as it did no better on held-back footage: {check.name}."
+    names = [*round_names(wanted)[: bool(rounds.detector)], "heads", "pose", "student"]
+    if skipped := [name for name in names if name not in {check.name for check in checks}]:
+        yield f"Not trained, for want of time or of sure labels: {'; '.join(skipped)}."
+    if worse := [check.name for check in checks if not check.kept]:
+        yield f"Not kept, having fallen short on held-back footage: {'; '.join(worse)}."
     if not any(check.kept for check in checks if check.name == "student"):
-        yield (
-            "The student did not come up to the large models and is left out, so --site will be "
-            "no faster. Give more --minutes, or footage with more people."
-        )
+        yield "The site has no student, so it is no faster. Give more --minutes, or more footage."
 
 
 def _facts(sitting: Sitting, people: list[People], taught: list[Example]) -> dict[str, str]:

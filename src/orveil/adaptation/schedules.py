@@ -48,9 +48,9 @@ COURSES = {
         frozen=False,
         gap=10.0,
         most_pictures=500_000,
-        detector=Plan(2e-4, 12, 8, slower_from=10 / 12),
-        heads=Plan(2e-4, 12, 8, slower_from=10 / 12),
-        pose=Plan(5e-6, 90, 32, slower_from=50 / 90),
+        detector=Plan(2e-4, 12, 8, slower_from=10 / 12, anchor=1.0),
+        heads=Plan(2e-4, 12, 8, slower_from=10 / 12, anchor=5.0),
+        pose=Plan(5e-6, 90, 32, slower_from=50 / 90, anchor=5.0),
         student=Plan(1e-3, 120, 16),
     ),
 }

@@ -54,8 +54,9 @@ class Sitting:
         allowance: Allowance,
         before: Callable[[], Coverage],
         after: Callable[[], Coverage],
+        least: float = 0.0,
     ) -> bool:
-        """Trains `model`, and puts it back as it was if it then covers less."""
+        """Trains `model`, and puts it back as it was if it covers less, or under `least`."""
         checks, checkpoint = self.workshop.ledger.checks, self.workshop.path / f"{name}.pt"
         if name in checks:
             if checks[name].kept:
@@ -72,7 +73,7 @@ class Sitting:
         if not (losses := fitting.fit(lesson, self.progress)):
             return False
         second = after()
-        if not (kept := second.replaces(first)):
+        if not (kept := second.replaces(first) and second.covered >= least):
             model.load_state_dict(earlier, strict=False)
         checks[name] = Check(
             name=name,

@@ -40,10 +40,16 @@ class Workshop:
         except (FileNotFoundError, ValidationError):
             self.ledger = Ledger(key="")
         if self.ledger.key != key:
-            shutil.rmtree(self.path, ignore_errors=True)
+            self.clear()
             self.ledger = Ledger(key=key)
-            self.save(0.0)
         self.path.mkdir(exist_ok=True)
+
+    def clear(self) -> None:
+        """The ledger first: a rerun must not trust what is half gone."""
+        self.ledger = Ledger(key="")
+        self.save(0.0)
+        if self.path.exists():
+            shutil.rmtree(self.path)
 
     def save(self, spent: float) -> None:
         self.ledger.spent = spent
@@ -55,24 +61,20 @@ class Workshop:
 def opened(path: Path, key: str) -> Iterator[Workshop]:
     """It stays after an interruption or a fault, from which a rerun can go on."""
     refuse_if_released(path)
-    ours = (path / _LEDGER).is_file()
-    if not ours and path.exists() and (path.is_file() or any(path.iterdir())):
-        raise InputError(
-            f"{path}: exists, and `adapt` did not make it. Choose another with --work."
-        )
-    done = False
-    try:
-        with folder.held(path):
-            try:
-                yield Workshop(path, key)
-            except NothingToLearnError:
-                done = True
-                raise
-            done = True
-    finally:
-        if done:
-            shutil.rmtree(path / _CONTENT)
-            for name in (folder.LOCK, _LEDGER):
-                (path / name).unlink(missing_ok=True)
-            if not any(path.iterdir()):
-                path.rmdir()
+    names = {entry.name for entry in path.iterdir()} if path.is_dir() else set()
+    if path.is_file() or (_LEDGER not in names and names - {folder.LOCK, f"{_LEDGER}.partial"}):
+        raise InputError(f"{path}: exists, and `adapt` did not make it. Give another --work.")
+    ended = None
+    with folder.held(path):
+        workshop = Workshop(path, key)
+        try:
+            yield workshop
+        except NothingToLearnError as error:
+            ended = error
+        workshop.clear()
+    for name in (_LEDGER, folder.LOCK):
+        (path / name).unlink(missing_ok=True)
+    if not any(path.iterdir()):
+        path.rmdir()
+    if ended:
+        raise ended

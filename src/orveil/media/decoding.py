@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 
 import av
@@ -19,8 +20,7 @@ DEFAULT_TICK = Fraction(1, 90_000)
 _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "image2"}
 # These store only the order of decoding, so with B-frames the times of display are guesses.
 _DECODE_ORDER_ONLY = {"avi", "asf"}
-_SEEKABLE = {"mov,mp4,m4a,3gp,3g2,mj2", "matroska,webm", "avi", "asf", "mpegts"}
-_SEEK_MARGIN = 2.0  # seconds: in a transport stream, pictures begin at the keyframe after a seek
+_RAW = {"h264", "hevc", "mjpeg", "m4v", "mpegvideo"}  # with no index to seek by
 
 
 @contextmanager
@@ -104,7 +104,7 @@ def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
         by_dts = container.format.name in _DECODE_ORDER_ONLY
         first, time = None, 0.0
         try:
-            for frame in _decoded(container, stream, round((start - _SEEK_MARGIN) / tick)):
+            for frame in _decoded(container, stream, round(start / tick)):
                 pts = clock.next(frame.dts if by_dts else frame.pts)
                 if first is None:
                     turns = round(frame.rotation / 90) % 4
@@ -124,12 +124,18 @@ def _decoded(
     container: InputContainer, stream: av.VideoStream, ticks: int
 ) -> Iterator[av.VideoFrame]:
     """The first frame, which sets the clock, and then those from a keyframe before `ticks`."""
-    for frame in container.decode(stream):
-        yield frame
-        if ticks > 0 and frame.pts is not None and container.format.name in _SEEKABLE:
-            container.seek(frame.pts + ticks, stream=stream)
-            first = frame.pts
-            yield from (later for later in container.decode(stream) if later.pts != first)
+    for first in container.decode(stream):
+        yield first
+        if ticks > 0 and first.pts is not None and container.format.name not in _RAW:
+            break
+    else:
+        return
+    # In a transport stream, pictures begin at the keyframe after a seek, which may be too late.
+    for margin in (0, *(frame_ticks(stream) * 4**power for power in range(3, 7))):
+        container.seek(max(first.pts + ticks - margin, 0), stream=stream)
+        later = container.decode(stream)
+        if (frame := next(later, None)) and (frame.pts or 0) <= first.pts + ticks:
+            yield from (one for one in chain([frame], later) if one.pts != first.pts)
             return
 
 

@@ -18,10 +18,10 @@ _SAME_BODY = 0.5  # IoU
 def glance(views: list[Results], site: Site, progress: Progress) -> None:
     for view, chunk, frames in looking.to_do(views, "glance", "Running the student", progress):
         seen, by = [], []
+        # A picture that stands alone has no other frame to make up for a miss.
+        usual = By.STUDENT if site.has_student and view.camera.kind != "picture" else By.SITE
         for frame in frames:
-            by.append(
-                (By.STUDENT if site.has_student else By.SITE) if site.knows(frame) else By.GENERAL
-            )
+            by.append(usual if site.knows(frame) else By.GENERAL)
             if by[-1] == By.STUDENT:
                 seen.append(checking.Seen.of(frame, *site.glance(frame)))
         checks, failed = checking.checked(seen, site.large)

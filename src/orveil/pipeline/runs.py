@@ -43,6 +43,8 @@ class Job:
         output, detections = Path(given["output"]), given.get("detections")
         if detections and given.get("detector"):
             raise InputError("--detections takes the place of --detector. Give one of them.")
+        if given.get("site") and given.get("smallest_head"):
+            raise InputError("A site's student has its own scale. Give --site or --smallest-head.")
         if given.get("appearance") and given.get("association") != Association.PAPER:
             raise InputError("Only --association paper uses --appearance. Give both, or neither.")
         named = ("detector", "pose", "appearance", "device")

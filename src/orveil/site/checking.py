@@ -35,39 +35,46 @@ class Seen:
 
 
 def checked(seen: list[Seen], large: Perception) -> tuple[Detections, set[int]]:
-    """The heads that the checks saw, and the frames in which the student missed one.
+    """The heads that the checks saw, and the frames in which the student missed a sure one.
 
     The middle frame is checked, and in each second the one with most motion that the student does
-    not explain. From a miss, the checks spread both ways until the student is right again.
+    not explain. A doubtful head that it missed, such as a draped patient's, is held while its place
+    looks the same. Otherwise the checks spread both ways, for as long as the misses go on.
     """
-    todo, found, failed, held = _first_checks(seen), {}, set(), Detections.empty()
+    todo, done, found, failed = _first_checks(seen), set(), [], set()
     while todo:
-        if (place := todo.pop()) in found or not 0 <= place < len(seen):
+        if (place := todo.pop()) in done or not 0 <= place < len(seen):
             continue
+        done.add(place)
         now = seen[place]
         heads = large.heads(now.frame, FINEST_HEAD)
-        found[place] = replace(heads, box=heads.box * now.scale)
-        missed = found[place][~noticed(found[place].box, now.bodies, now.heads)]
-        if (missed.score >= _SURE).any():
+        found.append(heads := replace(heads, box=heads.box * now.scale))
+        missed = heads[_matters(heads, now.bodies) & ~noticed(heads.box, now.bodies, now.heads)]
+        if sure := (missed.score >= _SURE).any():
             failed.add(now.frame.number)
-            todo += [place - 1, place + 1]
-        elif place == len(seen) // 2:
-            held = _held(missed[missed.score >= COVERED_HEAD], now, seen)
-    return Detections.join([*(found[place] for place in sorted(found)), held]), failed
-
-
-def _held(heads: Detections, then: Seen, seen: list[Seen]) -> Detections:
-    """Doubtful heads, such as a draped patient's, in each frame where their place looks the same."""
-    parts = []
-    for box, score in zip(heads.box, heads.score, strict=True):
-        x1, y1, x2, y2 = (box / then.scale).astype(int).tolist()
-        patches = [one.frame.rgb[y1 : y2 + 1, x1 : x2 + 1] for one in (then, *seen)]
-        for now, patch in zip(seen, patches[1:], strict=True):
-            if now is not then and cv2.absdiff(patch, patches[0]).mean() < _SAME_LOOK:
-                parts.append(
-                    Detections.at(now.frame.number, now.frame.time, box[None], score[None])
+        for other, then in enumerate(seen):
+            still = missed[[_looks_the_same(box, now, then) for box in missed.box]]
+            if other != place:
+                found.append(
+                    Detections.at(then.frame.number, then.frame.time, still.box, still.score)
                 )
-    return Detections.join(parts)
+            if abs(other - place) == 1 and (sure or len(still) < len(missed)):
+                todo.append(other)
+    heads = Detections.join(found)
+    return heads[np.argsort(heads.frame, kind="stable")], failed
+
+
+def _matters(heads: Detections, bodies: Poses) -> np.ndarray:
+    """A weak head on someone whom the student knows is mostly an elbow."""
+    known = bodies.box[bodies.score >= HIGH_SCORE]
+    on_someone = boxes.holds(known, boxes.centres(heads.box)[:, None]).any(axis=1)
+    return heads.score >= np.where(on_someone, HIGH_SCORE, COVERED_HEAD)
+
+
+def _looks_the_same(box: np.ndarray, now: Seen, then: Seen) -> bool:
+    x1, y1, x2, y2 = (box / now.scale).astype(int).tolist()
+    first, second = (one.frame.rgb[y1 : y2 + 1, x1 : x2 + 1].astype(int) for one in (now, then))
+    return bool(np.abs(first - second).sum() < _SAME_LOOK * first.size)
 
 
 def noticed(true: np.ndarray, bodies: Poses, heads: Detections) -> np.ndarray:
@@ -92,7 +99,14 @@ def _unexplained(two: list[Seen], greys: list[np.ndarray]) -> int:
     brightness = max(float(np.percentile(greys[1], 95)), 48)
     moved = (cv2.absdiff(*greys) > _MOVED * brightness).astype(np.uint8)
     scale = moved.shape[1] / two[0].frame.rgb.shape[1] / two[0].scale
-    box = np.concatenate([rows.box for now in two for rows in (now.bodies, now.heads)])
+    # What is too weak to get a cover explains nothing.
+    bodies = [
+        now.bodies.box[np.maximum(now.bodies.score, now.bodies.head_score) >= HIGH_SCORE]
+        for now in two
+    ]
+    box = np.concatenate(
+        [*bodies, *(now.heads.box[now.heads.score >= COVERED_HEAD] for now in two)]
+    )
     for corners in (boxes.grown(box, _SLACK) * scale).round().astype(int).tolist():
         cv2.rectangle(moved, corners[:2], corners[2:], (0,), -1)
     return int(cv2.erode(moved, np.ones((2, 2), np.uint8)).sum())

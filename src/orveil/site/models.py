@@ -3,8 +3,6 @@
 from functools import cached_property
 from pathlib import Path
 
-from safetensors.numpy import load_file
-
 from orveil.core.files import sha256
 from orveil.core.frame import Frame, Perception
 from orveil.core.records import ModelRecord
@@ -19,7 +17,7 @@ class SiteModels:
     def __init__(self, folder: Path, manifest: stored.Manifest, general: GeneralModels) -> None:
         self._folder, self._device = folder, general.device
         self._settings, self.has_student = manifest.student, manifest.student is not None
-        self._views = list(load_file(folder / stored.LANDMARKS).values())
+        self._views = landmarks.load(folder / stored.LANDMARKS)
         parts = {"bodies": stored.DETECTOR, "heads": stored.HEADS, "keypoints": stored.KEYPOINTS}
         names = {name.partition("/")[0] for name in manifest.files}
         self.large: Perception = general.tuned(

@@ -1,6 +1,7 @@
 """The SITE folder. Its format is set out in docs/adapting.md."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,7 +88,8 @@ def hashes(folder: Path) -> dict[str, str]:
 
 
 def _names(folder: Path) -> set[str]:
-    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+    paths = (path for path in folder.rglob("*") if path.is_symlink() or not path.is_dir())
+    return {path.relative_to(folder).as_posix() for path in paths}
 
 
 def check_free(folder: Path) -> None:
@@ -96,6 +98,9 @@ def check_free(folder: Path) -> None:
     ours = {MANIFEST, *_manifest(folder).files} if (folder / MANIFEST).is_file() else set()
     if folder.is_file() or _names(folder) - ours:
         raise InputError(f"{folder}: holds files that are not a site's. Choose another with -o.")
+    parent = next(path for path in folder.resolve().parents if path.exists())
+    if os.path.ismount(folder) or not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise InputError(f"{folder}: a site cannot be moved there. Name a new folder of your own.")
 
 
 @contextmanager
