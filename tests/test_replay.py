@@ -48,7 +48,11 @@ def test_set_of_heads_says_nothing_of_bodies(saved):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_crowd_human_gives_whole_bodies_and_heads(saved, encoding):
-    figures = [FIGURE, FIGURE | {"head_attr": {"ignore": 1}}, FIGURE | {"tag": "mask"}]
+    figures = [
+        FIGURE | {"extra": {"ignore": "0"}},
+        FIGURE | {"head_attr": {"ignore": 1}},
+        FIGURE | {"tag": "mask"},
+    ]
     text = json.dumps({"ID": "a", "gtboxes": figures}) + "\r\n\r\n"
     [(_, labels)] = replay.read(saved("a.odgt", text, encoding))
     assert [len(b) for m in (labels.bodies, labels.heads) for b in (m.sure, m.unknown)] == [

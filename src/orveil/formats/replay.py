@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import webencodings
-from pydantic import Field, FiniteFloat, ValidationError
+from pydantic import FiniteFloat, ValidationError
 
 from orveil.core import boxes, skeleton
 from orveil.core.errors import InputError
@@ -19,12 +19,16 @@ from orveil.formats.json_labels import Annotation, Coco
 _Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
+class _Flags(Record):
+    ignore: bool = False
+
+
 class _Figure(Record):
     tag: Literal["person", "mask"]
     fbox: _Box
     hbox: _Box
-    extra: dict[str, Any] = Field(default_factory=dict)
-    head_attr: dict[str, Any] = Field(default_factory=dict)
+    extra: _Flags = _Flags()
+    head_attr: _Flags = _Flags()
 
 
 class _Crowd(Record):
@@ -69,9 +73,9 @@ def _crowd_human(path: Path) -> Iterator[tuple[str, Labels]]:
             raise InputError(
                 f"{path}, line {number}: not CrowdHuman's: {place} {fault['msg']}."
             ) from None
-        left_out = [(f, f.tag == "mask" or bool(f.extra.get("ignore"))) for f in crowd.gtboxes]
+        left_out = [(f, f.tag == "mask" or f.extra.ignore) for f in crowd.gtboxes]
         bodies = _marks([(f.fbox, out) for f, out in left_out])
-        heads = _marks([(f.hbox, out or bool(f.head_attr.get("ignore"))) for f, out in left_out])
+        heads = _marks([(f.hbox, out or f.head_attr.ignore) for f, out in left_out])
         yield f"{crowd.ID}.jpg", Labels(bodies, heads, unknown_points(len(bodies.sure)))
 
 
