@@ -51,6 +51,12 @@ def site(args: argparse.Namespace) -> None:
     print(f"{said}\nAdapting took {seconds / 60:.1f} of {args.minutes:g} minutes.")
 
 
+def detector(args: argparse.Namespace) -> None:
+    models = GeneralModels(str(args.runs / "site/detector"))
+    print("| Detector | F3 | Precision | Recall |\n|---|---|---|---|")
+    print(f"| the site's | {alone(lambda _, frame: models.bodies(frame), args.data)} |")
+
+
 def faces(args: argparse.Namespace) -> None:
     print("| Set | Models | Hidden | Masked | Time | Against default |\n|---|---|---|---|---|---|")
     for name in args.sets:
@@ -70,7 +76,7 @@ def rounds(args: argparse.Namespace) -> None:
     request = Request.of(cameras, {"output": args.runs / "rounds", "minutes": args.minutes})
     models, tuned = GeneralModels(), catalogue.TUNED
 
-    def report(name: str, number: int, detector: Tunable, scale: catalogue.Model) -> None:
+    def report(name: str, number: object, detector: Tunable, scale: catalogue.Model) -> None:
         def detect(key: str, frame: Frame) -> Detections:
             return bodies_among(frame, *detector((key, lambda: relit(frame.rgb))), scale)
 
@@ -81,18 +87,15 @@ def rounds(args: argparse.Namespace) -> None:
         ours, first_scale = Rounds(sitting, models), models.located["bodies"].model
         detector, start = ours.detector, fitting.learnable(ours.detector.model)
         ours.begin()
-        results = []
-        for name in run.round_names(request.training.rounds):
+        checks, names = sitting.workshop.ledger.checks, run.round_names(request.training.rounds)
+        for name in names:
             if not ours.repeat(name):
                 break
-            results.append(
-                (fitting.learnable(detector.model), sitting.workshop.ledger.checks[name].steps)
-            )
-        for number, (weights, _) in enumerate([(start, 0), *results]):
-            detector.model.load_state_dict(weights, strict=False)
-            report(
-                "orveil" if number else "none", number, detector, tuned if number else first_scale
-            )
+        detector.model.load_state_dict(start, strict=False)
+        report("none", 0, detector, first_scale)
+        for number, check in enumerate(checks.values(), 1):
+            fitting.restore(detector.model, sitting.workshop.path / f"{check.name}.pt")
+            report("orveil", f"{number}{'' if check.kept else ', not kept'}", detector, tuned)
 
         examples, plan = (
             [Example(p.path) for p in sitting.taught(sitting.album.pictures)],
@@ -101,10 +104,10 @@ def rounds(args: argparse.Namespace) -> None:
         forever = sitting.budget.phase("clips").less(-np.inf)
         for method in args.baselines:
             detector.model.load_state_dict(start, strict=False)
-            for number, (_, steps) in enumerate(results, 1):
+            for number, check in enumerate(checks.values(), 1):
                 scale = first_scale if number == 1 else tuned
                 loss, result = baselines.METHODS[method](detector, examples, scale, plan.batch)
-                size, name = steps * plan.batch / plan.epochs, f"{method}, {number}"
+                size, name = check.steps * plan.batch / plan.epochs, f"{method}, {number}"
                 checkpoint = sitting.workshop.path / f"{name}.pt"
                 fitting.fit(
                     fitting.Lesson(name, detector.model, loss, plan, size, forever, checkpoint),
@@ -114,7 +117,7 @@ def rounds(args: argparse.Namespace) -> None:
                 detector.model.load_state_dict(fitting.learnable(result.model), strict=False)
 
 
-PARTS = {"site": site, "faces": faces, "rounds": rounds}
+PARTS = {"site": site, "detector": detector, "faces": faces, "rounds": rounds}
 
 
 def main() -> None:

@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.path.name.startswith("test_real"))
+
+
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
