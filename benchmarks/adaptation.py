@@ -13,7 +13,7 @@ from orveil.adaptation import fitting, run
 from orveil.adaptation.detector import Tunable
 from orveil.adaptation.examples import Example
 from orveil.adaptation.request import Request
-from orveil.adaptation.rounds import Rounds
+from orveil.adaptation.rounds import Rounds, round_names
 from orveil.core.frame import Frame
 from orveil.core.labels import Figure
 from orveil.core.progress import Progress
@@ -87,7 +87,7 @@ def rounds(args: argparse.Namespace) -> None:
         ours, first_scale = Rounds(sitting, models), models.located["bodies"].model
         detector, start = ours.detector, fitting.learnable(ours.detector.model)
         ours.begin()
-        checks, names = sitting.workshop.ledger.checks, run.round_names(request.training.rounds)
+        checks, names = sitting.workshop.ledger.checks, round_names(request.training.rounds)
         for name in names:
             if not ours.repeat(name):
                 break

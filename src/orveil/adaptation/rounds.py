@@ -1,5 +1,6 @@
 """The detector's rounds: detect, track, recover across views, fine-tune, and again."""
 
+from dataclasses import replace
 from functools import partial
 from uuid import uuid4
 
@@ -26,6 +27,10 @@ _CHECKED = 120  # pictures
 _MOST_ADDED = 9  # people
 _FRESH = 0.6  # of the training's time, in which crowded pictures are made
 _FOR_TRAINING = 0.85  # of a round's time. The rest is for the next labels
+
+
+def round_names(count: int) -> list[str]:
+    return [f"detector, round {number + 1}" for number in range(count)]
 
 
 def source(example: Example) -> Source:
@@ -83,8 +88,8 @@ class Rounds:
             return False
         own = list(map(self._example, sitting.taught(album.pictures)))
         whole = sitting.budget.phase(name)
-        allowance = whole.less(
-            self._labelling_seconds + (1 - _FOR_TRAINING) * min(whole.seconds, 1e9)
+        allowance = replace(whole, seconds=_FOR_TRAINING * whole.seconds).less(
+            self._labelling_seconds
         )
         plan, earlier = sitting.course.detector, self._scale
 

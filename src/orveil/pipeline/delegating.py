@@ -67,8 +67,8 @@ class Delegated:
         own = self._poses[self._poses.frame == frame.number]
         overlap = np.hstack([boxes.iou(bodies.box, own.box), np.full((len(bodies), 1), _SAME_BODY)])
         best = overlap.argmax(axis=1)
-        rival = overlap[:, best].argmax(axis=0) != np.arange(len(bodies)) if len(bodies) else best
-        sure = np.append(own.head_score >= COVERED_HEAD, False)[best] & (rival == 0)
+        mutual = overlap[:, best].diagonal() >= overlap[:, best].max(axis=0, initial=0)
+        sure = np.append(own.head_score >= COVERED_HEAD, False)[best] & mutual
         # A weak box of the student's own, which nothing vouches for, is let go: its heads stand.
         asked = ~sure & (bodies.accepted | (bodies.track > 0) | (overlap[:, :-1] < 1).all(axis=1))
         closely, heads = self._site.large.look(frame, bodies[asked])

@@ -1,0 +1,112 @@
+"""Writes what was learned as a site."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from safetensors.torch import save_file
+from torch import nn
+
+from orveil.adaptation import report, workshop
+from orveil.adaptation.examples import Example
+from orveil.adaptation.request import Request
+from orveil.adaptation.rounds import Rounds, round_names
+from orveil.adaptation.sitting import Sitting
+from orveil.core.records import ModelRecord
+from orveil.core.tables import People
+from orveil.models.students.glance import Student
+from orveil.site import landmarks, stored
+from orveil.views.sampling import spread
+
+_VIEW_PICTURES = 40
+
+
+@dataclass
+class Parts:
+    """The models that were kept. `decoders`: by the name of their file."""
+
+    rounds: Rounds
+    taught: list[Example]
+    decoders: dict[str, nn.Module] = field(default_factory=dict)
+    student: tuple[Student, stored.StudentRecord] | None = None
+
+
+def packed(
+    parts: Parts, sitting: Sitting, request: Request, teachers: dict[str, ModelRecord]
+) -> stored.Manifest:
+    rounds, checks = parts.rounds, list(sitting.workshop.ledger.checks.values())
+    if not any(check.kept for check in checks) and (request.output / stored.MANIFEST).exists():
+        raise workshop.NothingToLearnError(
+            f"{request.output}: left as it was, since no model got better. Give more --minutes."
+        )
+    notices = [*rounds.notices, *_shortfalls(checks, rounds, request.training.rounds)]
+    with stored.written_whole(request.output) as folder:
+        if rounds.tuned:
+            rounds.tuned.save(folder / stored.DETECTOR)
+        if parts.student:
+            parts.student[0].save(folder / stored.STUDENT)
+        for name, decoder in parts.decoders.items():
+            _save(decoder, folder / name)
+        landmarks.save(_views(parts.taught), folder / stored.LANDMARKS)
+        facts = _facts(sitting, rounds.people, parts.taught)
+        (folder / stored.REPORT).write_text(report.page(facts, checks, notices), "utf-8")
+        manifest = stored.Manifest(
+            orveil=version("orveil"),
+            teachers=teachers,
+            student=parts.student[1] if parts.student else None,
+            checks=checks,
+            notices=notices,
+            files=stored.hashes(folder),
+        )
+        (folder / stored.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
+    return manifest
+
+
+def _save(decoder: nn.Module, path: Path) -> None:
+    save_file({name: value.contiguous() for name, value in decoder.state_dict().items()}, path)
+
+
+def _views(taught: list[Example]) -> list[landmarks.View]:
+    """One for each camera in each light, if any head was taught there."""
+    by_setting = defaultdict(list)
+    for example in taught:
+        by_setting[example.setting].append(example)
+    return [
+        landmarks.of([own[n].frame().rgb for n in spread(np.arange(len(own)), _VIEW_PICTURES)])
+        for own in by_setting.values()
+        if any(len(example.labels.heads.sure) for example in own)
+    ]
+
+
+def _shortfalls(checks: list[stored.Check], rounds: Rounds, wanted: int) -> Iterator[str]:
+    if not rounds.detector:
+        yield "This detector cannot be fine-tuned. It taught the student as it is."
+    names = [*round_names(wanted)[: bool(rounds.detector)], "heads", "pose", "student"]
+    if skipped := [name for name in names if name not in {check.name for check in checks}]:
+        yield f"Not trained, for want of time or of sure labels: {'; '.join(skipped)}."
+    if worse := [check.name for check in checks if not check.kept]:
+        yield f"Not kept, having fallen short on held-back footage: {'; '.join(worse)}."
+    if not any(check.kept for check in checks if check.name == "student"):
+        yield "The site has no student, so it is no faster. Give more --minutes, or more footage."
+
+
+def _facts(sitting: Sitting, people: list[People], taught: list[Example]) -> dict[str, str]:
+    album = sitting.album
+    origins = np.bincount(
+        np.concatenate([rows.origin[rows.accepted] for rows in people]), minlength=4
+    )
+    held_back = sum(picture.clip.held_back for picture in album.pictures)
+    lights = [len({clip.light for clip in own}) for own in (album.clips, album.planned)]
+    heads = sum(len(example.labels.heads.sure) for example in taught)
+    return {
+        "Pictures": f"{len(album.pictures)} of {len(album.cameras)} cameras; {held_back} held back",
+        "States of the lighting": "{} sampled, of {} seen".format(*lights),
+        "Bodies, model-labelled": "{} detected, {} recovered by tracking, {} filled in, {} "
+        "recovered across views".format(*origins),
+        "Heads, model-labelled": f"{heads}; {sum(len(e.hard) for e in taught)} carried by tracking",
+        "Replay set": f"{len(sitting.replay)} pictures" if sitting.replay else "none",
+        "Minutes": f"{sitting.budget.spent() / 60:.1f}",
+    }
