@@ -50,7 +50,8 @@ def chosen(
     first = min(camera.offset for camera in cameras)
     lights: list[np.ndarray] = []
     by_light = defaultdict(list)
-    numbers, light_at = _spreading(count), {}
+    light_at: dict[int, int] = {}
+    numbers = _spreading(count)
     for number in progress.through("Sampling", numbers):
         if len(light_at) >= _LEAST_PROBES and allowance.left <= 0:
             break

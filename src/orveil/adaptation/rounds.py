@@ -94,7 +94,7 @@ class Rounds:
         plan, earlier = sitting.course.detector, self._scale
 
         loss = partial(self._loss, detector, own)
-        checks = (partial(self._coverage, scale) for scale in (earlier, catalogue.TUNED))
+        checks = partial(self._coverage, earlier), partial(self._coverage, catalogue.TUNED)
         if not sitting.improved(name, detector.model, loss, plan, len(own), allowance, *checks):
             self._scale = earlier
             return False

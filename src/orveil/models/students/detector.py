@@ -89,8 +89,6 @@ def _known_part(rgb: np.ndarray, labels: Labels) -> np.ndarray:
 def _area(marks: Marks, rgb: np.ndarray) -> np.ndarray:
     area = np.zeros(rgb.shape[:2], np.uint8)
     for value, box in ((1, marks.unknown), (0, marks.sure)):
-        for corners in (
-            boxes.clipped(box, area.shape[1], area.shape[0]).round().astype(int).tolist()
-        ):
+        for corners in boxes.clipped(box, rgb.shape[1], rgb.shape[0]).round().astype(int).tolist():
             cv2.rectangle(area, corners[:2], corners[2:], (value,), -1)
     return area > 0
