@@ -38,7 +38,12 @@ def agreement(a, b):
 def test_each_person_has_one_id_in_all_cameras_and_through_time(joined, caplog):
     ids = joined(room.cameras(PLACES, 3))
     assert min(agreement(ids[0], other) for other in ids[1:]) > 0.96
-    assert all(np.bincount(person).max() > 0.9 * len(person) for person in ids[0].T)
+    # The drawn people walk through each other, and there boxes alone cannot tell who is who.
+    apart = np.linalg.norm(PLACES[:, :, None] - PLACES[:, None], axis=-1) + 9 * np.eye(3)
+    for own, alone in zip(ids[0].T, (apart.min(axis=-1) > 0.5).T, strict=True):
+        stretches = [own[alone & (np.cumsum(~alone) == n)] for n in range(len(own))]
+        assert sum(np.bincount(one, minlength=1).max() for one in stretches) > 0.95 * alone.sum()
+    assert ids[0].max() == 3
     assert not caplog.messages
 
 

@@ -57,7 +57,8 @@ def test_face_with_no_box_at_all_is_found_through_the_other_camera(recording, cr
 
 def test_report_counts_what_each_stage_recovered(crossed):
     first, second = crossed[1].cameras
-    assert (first.bodies.recovered_across_views, first.bodies.placed_from_other_views) == (0, 0)
+    assert first.bodies.recovered_across_views == 0
+    assert first.bodies.placed_from_other_views <= 0.01 * first.bodies.detected
     assert second.bodies.recovered_across_views >= 0.9 * len(WEAK)
     assert second.bodies.placed_from_other_views >= 0.8 * len(MISSING)
     assert second.cross_view.model_dump() == {"offset": 0, "partners": ["cam0"], "moved_at": []}

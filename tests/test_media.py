@@ -219,7 +219,8 @@ def test_pictures_that_differ_only_in_kind_keep_their_file_names(tmp_path, out):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such names")
-def test_name_in_an_old_encoding_is_written_as_text(picture_folder, out):
+def test_name_in_an_old_encoding_is_written_as_text(picture_folder, out, caplog):
+    caplog.set_level("ERROR", "orveil")  # pytest's workers cannot pass such a name on in a log
     (picture_folder / "1.png").rename(picture_folder / os.fsdecode(b"1\xe9.png"))
     report = run([picture_folder.rename(picture_folder.with_name(os.fsdecode(b"caf\xe9")))], out)
     assert "caf%E9/1%E9.png" in report.files
