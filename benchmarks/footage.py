@@ -1,7 +1,7 @@
 """Harder or larger copies of a video."""
 
 from collections.abc import Callable
-from itertools import islice
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -20,33 +20,58 @@ def dimmed(source: Path, target: Path) -> None:
     _copy(source, target, dim)
 
 
-def as_1080p(source: Path, target: Path, first: int, count: int) -> None:
-    def enlarge(rgb: np.ndarray) -> np.ndarray:
-        width = rgb.shape[1] * 1080 // rgb.shape[0]
-        large = cv2.resize(rgb, (width, 1080), interpolation=cv2.INTER_CUBIC)
-        return np.pad(large, ((0, 0), (0, 1920 - width), (0, 0)))
+HD, HD_RATE = (1920, 1080), 15
 
-    _copy(source, target, enlarge, first, first + count)
+
+def as_1080p(source: Path, target: Path) -> None:
+    """Enlarged, padded on both sides, and with frames left out until 15 a second remain."""
+
+    def enlarge(rgb: np.ndarray) -> np.ndarray:
+        scale, bar = _enlargement(rgb.shape[1::-1])
+        large = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
+        return np.pad(large, ((0, 0), (bar, HD[0] - bar - large.shape[1]), (0, 0)))
+
+    _copy(source, target, enlarge, HD_RATE)
+
+
+def faces_in_1080p(source: Path, faces: dict[str, list]) -> dict[str, list]:
+    """The labels of `source`, for its copy."""
+    with av.open(source) as reading:
+        stream = reading.streams.video[0]
+        scale, bar = _enlargement((stream.width, stream.height))
+        kept = [n for n in range(stream.frames) if _is_kept(n, stream.average_rate, HD_RATE)]
+    return {
+        str(new): [(np.multiply(face[:4], scale) + np.tile((bar, 0), 2)).tolist() for face in own]
+        for new, old in enumerate(kept)
+        if (own := faces.get(str(old))) is not None
+    }
+
+
+def _enlargement(size: tuple[int, ...]) -> tuple[float, int]:
+    scale = HD[1] / size[1]
+    return scale, (HD[0] - round(size[0] * scale)) // 4 * 2
+
+
+def _is_kept(number: int, rate: Fraction, wanted: Fraction | int) -> bool:
+    return number * wanted // rate > (number - 1) * wanted // rate
 
 
 def _copy(
-    source: Path,
-    target: Path,
-    change: Callable[[np.ndarray], np.ndarray],
-    start: int = 0,
-    stop: int | None = None,
+    source: Path, target: Path, change: Callable[[np.ndarray], np.ndarray], rate: int | None = None
 ) -> None:
     if target.exists():
         return
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(".partial")
     with av.open(source) as reading, av.open(partial, "w", format="mp4") as writing:
-        rate = reading.streams.video[0].average_rate
-        stream = writing.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
-        for number, frame in enumerate(islice(reading.decode(video=0), start, stop)):
-            rgb = change(frame.to_ndarray(format="rgb24"))
-            if number == 0:
-                stream.height, stream.width = rgb.shape[:2]
-            writing.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
+        own = reading.streams.video[0].average_rate
+        stream = writing.add_stream("libx264", rate or own, {"crf": "18", "preset": "veryfast"})
+        stream.thread_type = "FRAME"
+        for number, frame in enumerate(reading.decode(video=0)):
+            if _is_kept(number, own, rate or own):
+                rgb = change(frame.to_ndarray(format="rgb24"))
+                if number == 0:
+                    stream.height, stream.width = rgb.shape[:2]
+                writing.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         writing.mux(stream.encode(None))
     partial.rename(target)

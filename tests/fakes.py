@@ -2,6 +2,7 @@
 
 from collections import Counter
 from fractions import Fraction
+from threading import Lock
 
 import av
 import cv2
@@ -10,7 +11,7 @@ import numpy as np
 from orveil.core import boxes, skeleton
 from orveil.core.progress import Progress
 from orveil.core.records import ModelRecord
-from orveil.core.settings import Timing
+from orveil.core.settings import Timing, chosen
 from orveil.core.tables import APPEARANCE, Detections, Poses
 from orveil.media import inputs
 from orveil.pipeline import runs
@@ -88,8 +89,8 @@ class FakeModels:
     def __init__(self, body=0.9, head=0.9, close=0.9, face=0.9, dies_after=None, **versions):
         scores = {"body": body, "head": head, "close": close, "face": face}
         self._score = {k: v if callable(v) else (lambda _, v=v: v) for k, v in scores.items()}
-        self._dies_after = dies_after
-        self.calls, self.notices = Counter(), []
+        self._dies_after, self._counting = dies_after, Lock()
+        self.calls, self.scans, self.notices = Counter(), [], []
         self.models = {
             role: ModelRecord(
                 name="fake", source="tests", revision="1", licence="none", low=0.1, high=0.6,
@@ -99,9 +100,10 @@ class FakeModels:
         }  # fmt: skip
 
     def _found(self, what, frame, box):
-        if self.calls.total() == self._dies_after:
-            raise Killed
-        self.calls[what] += 1
+        with self._counting:
+            if self.calls.total() == self._dies_after:
+                raise Killed
+            self.calls[what] += 1
         score = np.full(len(box), self._score[what](frame.time))
         return Detections.at(frame.number, frame.time, box, score)[score >= 0.1]
 
@@ -109,8 +111,10 @@ class FakeModels:
         trunks = _blobs(near(frame.rgb, GOWN))
         return self._found("body", frame, trunks - (0, 2 * RADIUS, 0, 0))
 
-    def heads(self, frame, smallest):
-        return self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
+    def heads(self, frame, smallest, where=None):
+        found = self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
+        self.scans += [frame.time] * (where is None)
+        return found if where is None else found[boxes.iou(found.box, where).any(axis=1)]
 
     def look(self, frame, bodies):
         if not len(bodies):
@@ -142,6 +146,6 @@ def run(sources, output, models=None, stills=False, fps=None, adapted=None, **ch
     job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
     if adapted:
         job = runs.Job(**vars(job) | {"site": lambda _: adapted})
-    timing = Timing(fps=fps, offsets=choices.get("offsets", {}))
+    timing = chosen(Timing, {"fps": fps, **choices})
     cameras = inputs.stills(sources) if stills else inputs.cameras(sources, timing)
     return runs.run(cameras, job, Progress())

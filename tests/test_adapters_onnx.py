@@ -9,7 +9,6 @@ import zipfile
 import numpy as np
 import onnx_graphs
 import pytest
-import torch
 from fakes import GOWN, SKIN, drawn
 
 from orveil import InputError, OrveilError
@@ -17,7 +16,7 @@ from orveil.models.adapters.onnx_detector import OnnxDetector
 from orveil.models.adapters.osnet import OsNet
 from orveil.models.adapters.rtmpose import RtmPose
 
-CPU = torch.device("cpu")
+CPU = "cpu"
 FRAME, BODY = drawn((220, 40)), np.array([[205.0, 31, 236, 141]])
 
 

@@ -12,7 +12,6 @@ from orveil import InputError
 from orveil.core import boxes
 from orveil.models.adapters.sam3 import Sam3
 from orveil.models.adapters.vitpose import VitPose
-from orveil.models.detector import TransformersDetector
 from orveil.models.tensors import normalized
 
 CPU = torch.device("cpu")
@@ -34,14 +33,14 @@ def assert_finds_as(model, pixels, detector, rgb):
 
 def test_deformable_detr_loads_from_timms_names_without_timm(tmp_path):
     model, rgb = tiny_models.deformable_detr(tmp_path), drawn((60, 20), size=(128, 96))
-    assert_finds_as(model, normalized(rgb[None], CPU), TransformersDetector(tmp_path, CPU), rgb)
+    assert_finds_as(model, normalized(rgb[None], CPU), tiny_models.finder(tmp_path), rgb)
 
 
 def test_deim_finds_bodies(tmp_path):
     model = transformers.AutoModelForObjectDetection.from_pretrained(tiny_models.deim(tmp_path))
     rgb = np.random.default_rng(0).integers(0, 255, (128, 128, 3), np.uint8)
     pixels = torch.from_numpy(rgb).permute(2, 0, 1)[None] / 255
-    assert_finds_as(model, pixels, TransformersDetector(tmp_path, CPU), rgb)
+    assert_finds_as(model, pixels, tiny_models.finder(tmp_path), rgb)
 
 
 @pytest.mark.parametrize("experts", [1, 3])

@@ -28,7 +28,6 @@ from orveil.core.settings import Schedule, Timing
 from orveil.core.tables import Origin, People
 from orveil.media import inputs, pictures
 from orveil.media.footage import footage_of
-from orveil.models.detector import TransformersDetector
 from orveil.models.students import centres, kinds
 
 CPU = torch.device("cpu")
@@ -254,8 +253,7 @@ def test_detector_learns_and_loads_as_any_other(name, frozen, tmp_path):
     assert losses[-1] < 0.95 * losses[0]
     tunable.save(tmp_path / "saved")
     scores = [
-        np.sort(own[1])
-        for own in (tunable(source), TransformersDetector(tmp_path / "saved", CPU)(rgb))
+        np.sort(own[1]) for own in (tunable(source), tiny_models.finder(tmp_path / "saved")(rgb))
     ]
     np.testing.assert_allclose(*scores, atol=0.05)
 

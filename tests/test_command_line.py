@@ -48,6 +48,18 @@ def bad_inputs(tmp_path, clip):
         ("anonymize cam.mp4 --offset 2", "NAME=SECONDS"),
         ("anonymize cam.mp4 --offset cam=1,5", "'1,5'"),
         ("anonymize cam.mp4 --offset other=1", "names no camera"),
+        ("anonymize cam.mp4 --start 1,5", "Bad start '1,5'"),
+        ("anonymize cam.mp4 --start 0:75", "Bad start"),
+        ("anonymize cam.mp4 --start 2", "no frame between"),
+        ("anonymize cam.mp4 --start 1 --end 0.5", "after the start"),
+        ("anonymize cam.mp4 --quality 0", "Bad quality"),
+        ("live gone.mp4", "gone.mp4: not a file"),
+        ("live text.mp4", "text.mp4: not a readable video"),
+        ("live list.mp4", "list.mp4: "),
+        ("live ftp://127.0.0.1/a", "Source 1: an address must begin"),
+        ("live cam.mp4 --look-ahead 60", "Bad look-ahead"),
+        ("live cam.mp4 -o other", "Give -o once"),
+        ("live cam.mp4 --report notes.txt", "needs a new file"),
         ("images cam.mp4", "cam.mp4: not a picture"),
         ("images text.jpg", "text.jpg: not a readable picture"),
         ("render bare", "bare: not a work folder"),
@@ -67,7 +79,9 @@ def test_name_is_printed_as_text(command):
     assert error.startswith(r"Error: [red]\x1b[2J\n:smile:.mp4: no such file")
 
 
-@pytest.mark.parametrize("name", ["anonymize", "images", "demo", "models", "render", "export"])
+@pytest.mark.parametrize(
+    "name", ["anonymize", "images", "demo", "models", "render", "export", "live"]
+)
 def test_every_command_has_help(command, name):
     code, printed, _ = command(name, "--help")
     assert code == 0

@@ -122,6 +122,67 @@ def test_kept_sound_is_in_step_and_a_silent_camera_is_no_error(tmp_path, out):
     assert b"Jane Roe" not in (out / "cam.mp4").read_bytes()
 
 
+def test_kept_sound_is_cut_to_the_span(tmp_path, out):
+    source = write_video(tmp_path / "cam.mkv", walk(2), prepare=beep_from_1_s)
+    run([source], out, keep_audio=True, start=0.6, end=1.6)
+    with av.open(out / "cam.mp4") as container:
+        blocks = {f.time: np.abs(f.to_ndarray()).max() for f in container.decode(audio=0)}
+    assert min(time for time in blocks if blocks[time] > 0.2) == pytest.approx(0.4, abs=0.04)
+    assert max(blocks) == pytest.approx(1, abs=0.06)
+
+
+def beep_from_1_s(container, _):
+    sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+    for at in range(0, 16_000, 160):
+        wave = np.sin(np.arange(at, at + 160) * 0.5) * 20_000 * (at >= 8000)
+        frame = av.AudioFrame.from_ndarray(wave.astype(np.int16)[None], "s16", "mono")
+        frame.rate, frame.pts, frame.time_base = 8000, at, Fraction(1, 8000)
+        container.mux(sound.encode(frame))
+
+
+def counting(count):
+    """Each frame has its number as the grey of a corner."""
+    frames = walk(count / 5, fps=5)
+    for number, rgb in enumerate(frames):
+        rgb[160:, :20] = 2 * number
+    return frames
+
+
+def numbers_in(frames):
+    return [round(rgb[165:, :15].mean() / 2) for rgb in frames]
+
+
+@pytest.mark.parametrize("name", ["cam.mp4", "cam.mkv", "cam.ts", "cam.avi"])
+def test_output_holds_just_the_span_from_time_zero(tmp_path, out, name):
+    options = {"g": "12", "qp": "4"}
+    source = write_video(tmp_path / name, counting(100), fps=5, options=options)
+    report = run([source], out, start="0:16.4", end=18)
+    times, frames = read_video(out / "cam.mp4")
+    assert numbers_in(frames) == numbers_in(read_video(source)[1][82:90])
+    np.testing.assert_allclose(times, np.arange(8) / 5, atol=0.002)
+    assert (report.cameras[0].start, clear_frames(out / "cam.mp4")) == (16.4, [])
+    assert report.notices == [ONE_CAMERA]
+
+
+def test_span_is_on_the_cameras_shared_clock(tmp_path, out):
+    sources = [write_video(tmp_path / f"{name}.mp4", counting(20), fps=5) for name in "ab"]
+    run(sources, out, offsets={"b": 1}, start=2, end=3)
+    source = numbers_in(read_video(sources[0])[1])
+    for name, first in (("a", 10), ("b", 5)):
+        assert numbers_in(read_video(out / f"{name}.mp4")[1]) == source[first : first + 5]
+
+
+def test_codec_and_quality_can_be_chosen(clip, out):
+    sizes = []
+    for quality in (10, 35):
+        run([clip], out, codec="h265", quality=quality, preset="ultrafast")
+        sizes.append((out / "cam.mp4").stat().st_size)
+    with av.open(out / "cam.mp4") as container:
+        assert container.streams.video[0].codec_tag == "hvc1"
+    assert sizes[1] < sizes[0]
+    assert (len(read_video(out / "cam.mp4")[1]), clear_frames(out / "cam.mp4")) == (30, [])
+
+
 @pytest.mark.parametrize("name", ["cam.mkv", "cam.avi"])
 def test_file_cut_short_is_never_quietly_shorter(tmp_path, out, name):
     source = write_video(tmp_path / name, walk(4), codec="mjpeg", pix_fmt="yuvj420p")

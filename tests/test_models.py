@@ -6,6 +6,7 @@ import cv2
 import huggingface_hub
 import numpy as np
 import pytest
+import tiny_models
 import torch
 import transformers
 from fakes import drawn
@@ -46,7 +47,7 @@ def random_dfine(tmp_path_factory):
 
 def test_dfine_keeps_weak_people_whom_other_classes_outscore(random_dfine):
     rgb = drawn((160, 40), size=(512, 256))
-    found, scores = TransformersDetector(random_dfine, CPU)(rgb)
+    found, scores = tiny_models.finder(random_dfine)(rgb)
     np.testing.assert_allclose(scores, [0.2] * 20, atol=0.01)
 
     model = transformers.AutoModelForObjectDetection.from_pretrained(random_dfine)

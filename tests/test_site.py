@@ -105,7 +105,7 @@ def test_view_that_the_site_does_not_know_goes_to_the_general_models(four_second
     site, general = FakeSite(knows=lambda time: time < 2), FakeModels()
     report = run([four_seconds], out, general, adapted=site)
     by = report.cameras[0].answered_by
-    assert general.calls == Counter(body=by.general, head=by.general, close=by.general)
+    assert general.calls == Counter(body=by.general, close=by.general, head=2)
     assert (by.student, clear_frames(out / "cam.mp4")) == (11, [])
     assert any("does not know the view of cam" in notice for notice in report.notices)
 
@@ -185,7 +185,7 @@ def test_version_1_still_opens(site, tmp_path):
         tmp_path / "model.safetensors",
     )
     seen = running.glance(
-        kinds.load("resnet18", tmp_path, torch.device("cpu")), furnished(0), 76800
+        kinds.load("resnet18", tmp_path, torch.device("cpu")).glance, furnished(0), 76800
     )
     np.testing.assert_allclose([seen.bodies[0], seen.heads[0]], expected["first"], atol=0.1)
 

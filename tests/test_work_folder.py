@@ -9,6 +9,7 @@ import pytest
 from fakes import FakeModels, Killed, clear_frames, run, walk, write_video
 
 from orveil import InputError, OrveilError
+from orveil.core.parallel import AHEAD
 from orveil.core.progress import Progress
 from orveil.pipeline import runs
 from orveil.pipeline.exporting import export_mot
@@ -49,7 +50,7 @@ def test_killed_run_releases_nothing_and_resumes_within_a_stage(
     models = FakeModels()
     assert run([long_clip], out, models).cameras == report.cameras
     np.testing.assert_equal(stored(work), results)
-    assert done + models.calls.total() - calls <= 26  # the keyframes of one chunk
+    assert done + models.calls.total() - calls <= 31 + 6 * AHEAD  # a chunk, and what was in hand
 
 
 @pytest.mark.parametrize("stage", ["frames", "forward", "backward", "tracks", "poses"])
@@ -66,9 +67,12 @@ def test_lost_chunk_is_made_again_as_it_was(long_clip, out, work, stage):
     [
         ({}, {}, set()),
         ({}, {"region": "body", "style": "blur"}, set()),
-        ({"bodies": "2"}, {}, {"body", "close"}),
+        ({"bodies": "2"}, {}, {"body", "close", "head"}),
         ({"heads": "2"}, {}, {"head", "close"}),
-        ({"keypoints": "2"}, {}, {"close"}),
+        ({"keypoints": "2"}, {}, {"close", "head"}),
+        ({}, {"codec": "h265", "quality": 30}, set()),
+        ({}, {"full_precision": True}, {"body", "head", "close"}),
+        ({}, {"start": 0.2}, {"body", "head", "close"}),
         ({}, {"smallest_head": 30}, {"head"}),
         ({}, {"every_frame": True}, {"body", "head", "close"}),
     ],

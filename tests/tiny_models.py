@@ -8,6 +8,10 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
+from orveil.models.bodies import BodyFinder
+from orveil.models.detector import TransformersDetector
+from orveil.models.runtime import on_torch
+
 LABELS = {"id2label": {0: "bed", 1: "person"}}
 
 
@@ -121,3 +125,9 @@ def sam3(folder):
     (folder / "config.json").write_text(json.dumps(whole))
     transformers.CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
     return model
+
+
+def finder(folder):
+    """The detector in this folder as a run on a CPU has it, but not converted."""
+    detector = TransformersDetector(folder, torch.device("cpu"))
+    return BodyFinder(on_torch.network(detector, "cpu", half=False), folder)

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from orveil.models import catalogue, hub
-from orveil.models.backbone import PATCH, Backbone
+from orveil.models.backbone import Backbone
+from orveil.models.grids import PATCH
 from orveil.models.losses import Record
 from training.samples import Sample, Sampler
 from training.sources import Picture

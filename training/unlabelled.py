@@ -4,16 +4,14 @@ import json
 from pathlib import Path
 
 import cv2
-import torch
 
-from orveil.models import catalogue, hub
-from orveil.models.detector import TransformersDetector
+from orveil.models.general import GeneralModels
 
 LEAST_SCORE = 0.5
 
 
 def find(data: Path, result: Path) -> None:
-    detector = TransformersDetector(hub.locate(catalogue.DETR), torch.device("cpu"))
+    detector = GeneralModels("detr-r50", full_precision=True).networks.detector
     people = {}
     for path in sorted((data / "coco/images").iterdir()):
         boxes, scores = detector(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB))

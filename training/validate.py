@@ -16,10 +16,10 @@ from orveil.core.tables import Covers, Shape
 from orveil.cover import regions
 from orveil.cover.paint import paint
 from orveil.models import catalogue, hub, readout
-from orveil.models.backbone import PATCH, Backbone
+from orveil.models.backbone import Backbone
 from orveil.models.crops import OUTSIDE
 from orveil.models.decoders import HeadDecoder, KeypointDecoder
-from orveil.models.heads import HeadFinder
+from orveil.models.grids import PATCH
 from orveil.models.losses import SURE
 from orveil.tracking.bytetrack import HEADS
 from training import theatre
@@ -56,27 +56,30 @@ _CONDITIONS = {
 @torch.inference_mode()
 def report(pictures: list[Picture], records: list[Record], weights: Path) -> None:
     backbone = Backbone(hub.locate(catalogue.DINOV2), _CPU)
-    finder = HeadFinder(
-        backbone, HeadDecoder.load(weights / "heads.safetensors", _CPU), catalogue.HEADS.low
-    )
-    report_thresholds(finder, [record for record in records if "points" not in record])
+    heads = HeadDecoder.load(weights / "heads.safetensors", _CPU)
+    report_thresholds(heads, [record for record in records if "points" not in record])
     decoder = KeypointDecoder.load(weights / "keypoints.safetensors", _CPU)
     report_keypoints(decoder, [record for record in records if "points" in record])
     held_out = [p for p in pictures if p.held_out and p.source != "lspet"]
     for name, condition in _CONDITIONS.items():
         hidden = []
         for rgb, head in _windows(held_out, condition):
-            [maps] = finder.maps(backbone(rgb[None]))
+            [maps] = _maps(heads, backbone(torch.from_numpy(rgb[None].copy())))
             found, _ = readout.heads_in(*maps, HEADS.high_score)
             hidden.append(_covered(found)[head].mean() >= 0.9)
         print(f"heads hidden, {name}: {np.mean(hidden):.1%} of {len(hidden)}", flush=True)
 
 
-def report_thresholds(finder: HeadFinder, scenes: list[Record]) -> None:
+def _maps(heads: HeadDecoder, features: torch.Tensor) -> list[tuple[np.ndarray, np.ndarray]]:
+    logits, votes = heads(features)
+    return list(zip(logits.sigmoid().numpy(), votes.numpy(), strict=True))
+
+
+def report_thresholds(heads: HeadDecoder, scenes: list[Record]) -> None:
     best_scores, false_scores = [], []
     for batch in batches(scenes, 0):
-        for row, maps in enumerate(finder.maps(batch["features"])):
-            found, scores = readout.heads_in(*maps, finder.least)
+        for row, maps in enumerate(_maps(heads, batch["features"])):
+            found, scores = readout.heads_in(*maps, catalogue.HEADS.low)
             true = np.unique(batch["target"][row][batch["share"][row] > 0].numpy(), axis=0)
             overlap = boxes.iou(true, found)
             best_scores += list((scores * (overlap >= 0.3)).max(axis=1, initial=0))
@@ -90,7 +93,7 @@ def report_thresholds(finder: HeadFinder, scenes: list[Record]) -> None:
             false_scores += list(
                 scores[(overlap.max(axis=0, initial=0) < 0.05) & (trust[y, x] == SURE)]
             )
-    for least in (finder.least, 0.25, HEADS.high_score, 0.5, 0.7):
+    for least in (catalogue.HEADS.low, 0.25, HEADS.high_score, 0.5, 0.7):
         recall = np.mean(np.array(best_scores) >= least)
         false = np.sum(np.array(false_scores) >= least)
         print(f"score {least}: found {recall:.1%} of {len(best_scores)} heads, and {false} false")

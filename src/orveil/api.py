@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from orveil.core.progress import Progress
-from orveil.core.settings import Timing, checked
+from orveil.core.settings import Timing, chosen
 
 _Path = str | PathLike[str]
 
@@ -47,6 +47,12 @@ def anonymize(
     cross_view: bool = True,
     association: str = "mixture",
     site: _Path | None = None,
+    start: float | str | None = None,
+    end: float | str | None = None,
+    codec: str = "h264",
+    quality: int = 18,
+    preset: str = "veryfast",
+    full_precision: bool = False,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 
@@ -61,7 +67,7 @@ def anonymize(
 
     job = runs.Job.of(choices)
     paths = [cameras] if isinstance(cameras, str | PathLike) else cameras
-    found = inputs.cameras([Path(p) for p in paths], checked(Timing, fps=fps, offsets=offsets))
+    found = inputs.cameras([Path(p) for p in paths], chosen(Timing, choices))
     report = runs.run(found, job, Progress())
     return Result(
         cameras={camera.name: job.output / camera.output for camera in report.cameras},

@@ -15,9 +15,10 @@ from orveil.adaptation.fitting import Loss
 from orveil.core import boxes
 from orveil.core.examples import PRESENT, Labels, Marks
 from orveil.models import losses, precision, readout
-from orveil.models.backbone import PATCH, Backbone
+from orveil.models.backbone import Backbone
 from orveil.models.crops import Crop
 from orveil.models.decoders import HeadDecoder, KeypointDecoder, cell_centres
+from orveil.models.grids import PATCH
 from orveil.models.heads import usual_scale
 from orveil.models.tensors import finite
 

@@ -16,9 +16,9 @@ from orveil.adaptation.schedules import Plan
 from orveil.adaptation.sitting import Sitting
 from orveil.core.settings import FINEST_HEAD
 from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, People
-from orveil.models import precision
+from orveil.models.backbone import Backbone
 from orveil.models.general import GeneralModels
-from orveil.models.students.glance import Student
+from orveil.models.students.student import Student
 from orveil.site.stored import StudentRecord
 
 _FRESH = 0.6  # of a decoder's time goes to new variations
@@ -34,8 +34,7 @@ class Lessons:
             sitting.progress.begin("Looking closely", len(album.clips))
             for clip, own in gathering.turns(album.clips, sitting.budget.phase("looks")):
                 if not album.has("looks", clip):
-                    with precision.quick(models.device):
-                        gathering.looks(album, clip, people, models, own)
+                    gathering.looks(album, clip, people, models, own)
                     sitting.save()
                 sitting.progress.advance()
             sitting.workshop.ledger.finished.add("looks")
@@ -50,7 +49,8 @@ class Lessons:
         self._held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
 
     def decoder(self, name: str, subject: Subject, decoder: nn.Module, plan: Plan) -> bool:
-        sitting, backbone = self._sitting, self._models.networks.backbone
+        sitting, models = self._sitting, self._models
+        backbone = Backbone(models.located["features"].path, models.engine.device)
         own, replay, held_back = (
             list(filter(subject.suits, examples))
             for examples in (self.taught, sitting.replay, self._held_back)
@@ -100,8 +100,7 @@ class Lessons:
     def _of_the_head_model(self, examples: Sequence[Example]) -> Coverage:
         parts = []
         for example in examples:
-            with precision.quick(self._models.device):
-                heads = self._models.heads(example.frame(), FINEST_HEAD)
+            heads = self._models.heads(example.frame(), FINEST_HEAD)
             found, sure = (
                 Coverage.of(heads.box[heads.score >= least], example.labels.heads)
                 for least in (COVERED_HEAD, HIGH_SCORE)

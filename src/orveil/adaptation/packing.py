@@ -17,7 +17,7 @@ from orveil.adaptation.rounds import Rounds, round_names
 from orveil.adaptation.sitting import Sitting
 from orveil.core.records import ModelRecord
 from orveil.core.tables import People
-from orveil.models.students.glance import Student
+from orveil.models.students.student import Student
 from orveil.site import landmarks, stored
 from orveil.views.sampling import spread
 

@@ -5,6 +5,7 @@ from functools import partial
 from uuid import uuid4
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from orveil.adaptation import augmenting, gathering, pseudo_labels
@@ -48,7 +49,7 @@ class Rounds:
         self.tuned: Tunable | None = None
         if located.is_trainable and selection.model_type(located.path) in TUNABLE:
             cache = sitting.workshop.path / "features" if sitting.course.frozen else None
-            self.detector = Tunable(located.path, models.device, cache)
+            self.detector = Tunable(located.path, torch.device(models.engine.device), cache)
 
     def detect(self, picture: Picture, frame: Frame) -> Detections:
         if not self.detector:

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
+import torch
+
 from orveil.adaptation import clips, decoders, workshop
 from orveil.adaptation.album import Album
 from orveil.adaptation.budget import Budget
@@ -23,6 +25,7 @@ from orveil.core.progress import Progress
 from orveil.core.tables import Origin, People
 from orveil.media.footage import footage_of
 from orveil.models import selection
+from orveil.models.decoders import HeadDecoder, KeypointDecoder
 from orveil.models.general import GeneralModels
 from orveil.models.students import kinds
 from orveil.site import stored
@@ -36,8 +39,11 @@ _LEAST_BODIES = 10
 def adapt(request: Request, progress: Progress) -> stored.Manifest:
     models = GeneralModels(request.detector, request.pose, request.device)
     start = selection.student(request.student)
-    kind, networks = kinds.kind_in(start.path), models.networks  # now, so that a bad file shows
-    student = kinds.load(kind, start.path, models.device, whole=False)
+    kind, _ = kinds.kind_in(start.path), models.networks  # now, so that a bad file shows
+    device = torch.device(models.engine.device)
+    student = kinds.load(kind, start.path, device, whole=False)
+    heads = HeadDecoder.load(models.located["heads"].path, device)
+    keypoints = KeypointDecoder.load(models.located["keypoints"].path, device)
     for notice in models.notices:
         log.warning("%s", notice)
     with seated(request, models, progress) as sitting:
@@ -49,10 +55,10 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
                 break
         lessons = Lessons(sitting, models, rounds.people)
         course, parts = sitting.course, Parts(rounds, lessons.taught)
-        if lessons.decoder("heads", decoders.HEADS, networks.head_decoder, course.heads):
-            parts.decoders[stored.HEADS] = networks.head_decoder
-        if lessons.decoder("pose", decoders.POSE, networks.keypoint_decoder, course.pose):
-            parts.decoders[stored.KEYPOINTS] = networks.keypoint_decoder
+        if lessons.decoder("heads", decoders.HEADS, heads, course.heads):
+            parts.decoders[stored.HEADS] = heads
+        if lessons.decoder("pose", decoders.POSE, keypoints, course.pose):
+            parts.decoders[stored.KEYPOINTS] = keypoints
         if record := lessons.student(student, kind):
             parts.student = student, record
         manifest = packed(parts, sitting, request, models.models | {"student": start.record()})
@@ -71,7 +77,7 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         [camera.model_dump(include={"stream", "fps", "offset"}) for camera in cameras],
         [record.sha256 for record in models.models.values()],
         training.model_dump(exclude={"minutes"}),
-        (request.student, str(models.device), version("orveil")),
+        (request.student, models.engine.device, version("orveil")),
     )
     rounds = dict.fromkeys(round_names(training.rounds), 28 / max(training.rounds, 1))
     shares = {"clips": 3, "bodies": 16, **rounds, "looks": 20, "heads": 4, "pose": 3, "student": 26}

@@ -15,8 +15,8 @@ from orveil.core.settings import SCANNED_VIDEO_AREA
 from orveil.core.tables import HIGH_SCORE
 from orveil.models import precision
 from orveil.models.students import running
-from orveil.models.students.glance import Student
-from orveil.site import checking
+from orveil.models.students.student import Student
+from orveil.search.known import Known
 
 _WINDOW = (192, 192)
 _SMALL_HEAD = 13.0  # px: what the smaller heads should measure in the student's input
@@ -62,7 +62,7 @@ def judged(
     """The raw scores that count as high, and the heads that a run would then notice."""
     frames = [example.frame() for example in held_back]
     seen = [
-        (running.glance(student, f.rgb, area), e.labels)
+        (running.glance(student.glance, f.rgb, area), e.labels)
         for f, e in zip(frames, held_back, strict=True)
     ]
     highs = (
@@ -72,7 +72,7 @@ def judged(
     parts = []
     for (glance, labels), frame in zip(seen, frames, strict=True):
         bodies, heads = running.as_tables(glance, frame, highs)
-        found = checking.noticed(labels.heads.sure, bodies, heads).sum()
+        found = Known.to_a_student(bodies, heads).noticed(labels.heads.sure).sum()
         other = Coverage.of(heads.box[heads.score >= HIGH_SCORE], labels.heads).other
         parts.append(Coverage(found, other, len(labels.heads.sure)))
     return highs, Coverage.summed(parts)

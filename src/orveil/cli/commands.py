@@ -11,11 +11,12 @@ from typer import Argument, Option
 
 from orveil import demo as demo_footage
 from orveil.adaptation.request import Request
-from orveil.cli import model_list, options, scores, terminal
+from orveil.cli import live_status, model_list, options, scores, terminal
 from orveil.core.records import Camera
-from orveil.core.settings import Association, Look, Schedule, checked
+from orveil.core.settings import Association, Look, Schedule, checked, chosen
 from orveil.evaluation import plot as plots
 from orveil.evaluation.metrics import Rules
+from orveil.live import run as live_run
 from orveil.media import inputs
 from orveil.pipeline import associating, evaluating, exporting, runs
 from orveil.release.report import Report
@@ -79,10 +80,16 @@ def anonymize(
     cross_view: options.CrossView = True,
     association: options.Association = Association.MIXTURE,
     appearance: options.Appearance = None,
+    start: options.Start = None,
+    end: options.End = None,
+    codec: options.Codec = None,
+    quality: options.Quality = None,
+    preset: options.Preset = None,
+    full_precision: options.FullPrecision = False,
 ) -> None:
     """Cover the people in one recording, from one or more cameras."""
     job = runs.Job.of(locals())
-    _run(inputs.cameras(cameras, options.timing(fps, offset)), job)
+    _run(inputs.cameras(cameras, options.timing(fps, offset, start, end)), job)
 
 
 @app.command()
@@ -98,6 +105,7 @@ def images(
     detector: options.Detector = None,
     pose: options.Pose = None,
     smallest_head: options.SmallestHead = None,
+    full_precision: options.FullPrecision = False,
 ) -> None:
     """Cover the people in unrelated pictures."""
     job = runs.Job.of(locals() | {"cross_view": False})
@@ -124,6 +132,10 @@ def demo(
     cross_view: options.CrossView = True,
     association: options.Association = Association.MIXTURE,
     appearance: options.Appearance = None,
+    codec: options.Codec = None,
+    quality: options.Quality = None,
+    preset: options.Preset = None,
+    full_precision: options.FullPrecision = False,
 ) -> None:
     """Download real four-camera footage and anonymize it."""
     job = runs.Job.of(locals())
@@ -182,6 +194,46 @@ def adapt(
 
 
 @app.command()
+def live(
+    sources: Annotated[
+        list[str],
+        Argument(metavar="[NAME=]SOURCE...", help="Streams, capture devices, or files to play."),
+    ],
+    output: Annotated[
+        list[str],
+        Option("--output", "-o", metavar="OUT", help="A folder, or an address for each source."),
+    ],
+    site: options.Site = None,
+    region: options.Region = None,
+    style: options.Style = None,
+    color: options.Color = None,
+    look_ahead: Annotated[
+        float, Option(metavar="SECONDS", help="How long each frame is held back.")
+    ] = 1,
+    segment: Annotated[float, Option(metavar="SECONDS", help="The length of each file.")] = 60,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop after this long.")
+    ] = None,
+    patience: Annotated[
+        float, Option(metavar="SECONDS", help="How long to wait for a source's first frame.")
+    ] = 30,
+    report: Annotated[Path | None, Option(metavar="FILE", show_default="OUT/report.json")] = None,
+    device: options.Device = None,
+    detector: options.Detector = None,
+    pose: options.Pose = None,
+    codec: options.Codec = None,
+    quality: options.Quality = None,
+    preset: options.Preset = None,
+    full_precision: options.FullPrecision = False,
+) -> None:
+    """Cover streams as they come, until they end or Ctrl-C is pressed."""
+    job = live_run.Job.of(locals())
+    terminal.tell("Loading the models...")
+    with live_status.stop_on_signal() as stop:
+        live_status.summarize(live_run.run(job, stop, live_status.Status()))
+
+
+@app.command()
 def render(
     work: _WorkFolder,
     output: options.Output,
@@ -189,9 +241,12 @@ def render(
     style: options.Style = None,
     color: options.Color = None,
     keep_audio: options.KeepAudio = False,
+    codec: options.Codec = None,
+    quality: options.Quality = None,
+    preset: options.Preset = None,
 ) -> None:
-    """Paint again, running no model. Region, style and colour stay as they were unless stated."""
-    changes = checked(Look, region=region, style=style, color=color).model_dump(exclude_unset=True)
+    """Paint again, running no model. The look and the encoding stay as they were unless stated."""
+    changes = chosen(Look, locals()).model_dump(exclude_unset=True)
     with terminal.progress() as progress:
         report = runs.repaint(work, output, changes, keep_audio, progress)
     _summarize(report, output, work)

@@ -9,14 +9,12 @@ from rich.table import Column, Table
 
 from orveil.cli import terminal
 from orveil.core.errors import InputError
-from orveil.models import catalogue, hub, naming
+from orveil.models import catalogue, devices, hub, naming
 
 log = logging.getLogger("orveil")
 
 
 def show() -> None:
-    from orveil.models import devices  # importing PyTorch takes seconds
-
     headings = ("Name", "Finds", "Source", "Revision", "Licence", "Here")
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
     for model in (*catalogue.FROM_HUB, *catalogue.BUILT_IN):

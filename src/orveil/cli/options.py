@@ -53,6 +53,23 @@ Offset = Annotated[
     list[str] | None,
     Option(metavar="NAME=SECONDS", help="When this camera starts, on the cameras' shared clock."),
 ]
+Start = Annotated[
+    str | None, Option(metavar="TIME", help="Leave out what comes before: seconds or H:MM:SS.")
+]
+End = Annotated[str | None, Option(metavar="TIME", help="Leave out what comes from then on.")]
+Codec = Annotated[
+    settings.Codec | None, Option(case_sensitive=False, help="For video: h264, unless stated.")
+]
+Quality = Annotated[
+    int | None, Option(metavar="CRF", help="From 1, the best, to 51: 18, unless stated.")
+]
+Preset = Annotated[
+    settings.Preset | None,
+    Option(case_sensitive=False, help="Slower makes smaller files: veryfast, unless stated."),
+]
+FullPrecision = Annotated[
+    bool, Option("--full-precision", help="No int8 on a CPU, and no half precision on a GPU.")
+]
 KeepAudio = Annotated[bool, Option("--keep-audio", help="Keep the sound. Voices are not hidden.")]
 EveryFrame = Annotated[
     bool, Option("--every-frame", help="Run the networks on all frames, not only on keyframes.")
@@ -83,10 +100,12 @@ def size(text: str) -> tuple[int, int]:
     return int(sides[1]), int(sides[2])
 
 
-def timing(fps: float | None, offsets: list[str] | None) -> settings.Timing:
+def timing(
+    fps: float | None, offsets: list[str] | None, start: str | None = None, end: str | None = None
+) -> settings.Timing:
     pairs = [offset.rpartition("=") for offset in offsets or []]
     for name, equals, seconds in pairs:
         if not name:
             raise InputError(f"Bad offset {equals + seconds!r}: write it as NAME=SECONDS.")
     seconds_of = {name: seconds for name, _, seconds in pairs}
-    return settings.checked(settings.Timing, fps=fps, offsets=seconds_of)
+    return settings.checked(settings.Timing, fps=fps, offsets=seconds_of, start=start, end=end)

@@ -21,6 +21,10 @@ def fail(message: str) -> None:
     _console.print(f"Error: {_printable(message)}", style="red")
 
 
+def tell(message: str) -> None:
+    _console.print(_printable(message))
+
+
 def say(message: str) -> None:
     """A result, on standard output, whatever that can encode."""
     encoding = sys.stdout.encoding

@@ -33,8 +33,8 @@ class Perception(Protocol):
 
     def bodies(self, frame: Frame) -> Detections: ...
 
-    def heads(self, frame: Frame, smallest: float) -> Detections:
-        """Heads anywhere in the frame, from `smallest` pixels across."""
+    def heads(self, frame: Frame, smallest: float, where: np.ndarray | None = None) -> Detections:
+        """Heads from `smallest` pixels across: anywhere, or at least all in the boxes `where`."""
 
     def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         """A close look at each body: its pose, and every head seen in its box."""

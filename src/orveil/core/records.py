@@ -16,6 +16,9 @@ class Camera(Record):
     `width` and `height` are those of the upright frame. `output` is its name in the output folder.
     Adding `offset` to a frame's time puts it on the clock that all cameras share. `shares_folder`:
     its pictures lie among other cameras', as in 4D-OR, and this is its name there.
+
+    With `start` or `end`, in the source's own seconds, the camera is only the frames between them,
+    and its times and numbers count from the first of those.
     """
 
     name: str
@@ -28,6 +31,8 @@ class Camera(Record):
     fps: float | None = None
     offset: float = 0.0
     shares_folder: str | None = None
+    start: float = 0.0
+    end: float | None = None
 
 
 class Ties(Record):

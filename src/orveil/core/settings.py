@@ -1,9 +1,11 @@
 """The user's choices, checked in one place for the command line and for Python."""
 
+import re
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from orveil.core.errors import InputError
 from orveil.core.records import Camera, Record
@@ -29,6 +31,21 @@ class Style(StrEnum):
     PIXELATE = "pixelate"
 
 
+class Codec(StrEnum):
+    H264 = "h264"
+    H265 = "h265"
+
+
+class Preset(StrEnum):
+    ULTRAFAST = "ultrafast"
+    SUPERFAST = "superfast"
+    VERYFAST = "veryfast"
+    FASTER = "faster"
+    FAST = "fast"
+    MEDIUM = "medium"
+    SLOW = "slow"
+
+
 class Association(StrEnum):
     MIXTURE = "mixture"
     SMALL = "small"
@@ -41,11 +58,14 @@ class Schedule(StrEnum):
 
 
 class Look(Record):
-    """What to cover, and how. Changing it costs only a render."""
+    """What to cover, how, and how video is encoded. Changing it costs only a render."""
 
     region: Region = Region.HEAD
     style: Style = Style.FILL
     color: str = "#000000"
+    codec: Codec = Codec.H264
+    quality: int = Field(default=18, ge=1, le=51)
+    preset: Preset = Preset.VERYFAST
 
     @field_validator("color")
     @classmethod
@@ -71,6 +91,7 @@ class Analysis(Record):
     tracking: bool = True
     cross_view: bool = False
     association: Association = Association.MIXTURE
+    full_precision: bool = False
 
     def smallest_head_in(self, camera: Camera) -> float:
         area = _SCANNED_PICTURE_AREA if camera.kind == "picture" else SCANNED_VIDEO_AREA
@@ -79,10 +100,37 @@ class Analysis(Record):
 
 
 class Timing(Record):
-    """What the files themselves cannot say about time."""
+    """What the files cannot say about time, and the span that is wanted, on the shared clock."""
 
     fps: float | None = Field(default=None, ge=0.01, le=1000)
     offsets: dict[str, float] = Field(default_factory=dict)
+    start: float = Field(default=0, ge=0)
+    end: float | None = None
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _as_seconds(cls, time: Any) -> Any:
+        if not isinstance(time, str):
+            return time
+        if not re.fullmatch(r"\s*(\d+(:[0-5]?\d){0,2}(\.\d*)?|\.\d+)\s*", time):
+            raise ValueError("write it as seconds, M:SS or H:MM:SS, such as 90.5 or 1:30.5")
+        return sum(float(part) * 60**place for place, part in enumerate(time.split(":")[::-1]))
+
+    @field_validator("end")
+    @classmethod
+    def _after_the_start(cls, end: float, others: ValidationInfo) -> float:
+        if end <= others.data.get("start", 0):
+            raise ValueError("it must come after the start")
+        return end
+
+
+class Streaming(Record):
+    """How `live` goes about it, all in seconds."""
+
+    look_ahead: float = Field(default=1, ge=0.2, le=10)
+    segment: float = Field(default=60, ge=1)
+    duration: float | None = Field(default=None, gt=0)
+    patience: float = Field(default=30, ge=0)
 
 
 class Training(Record):
@@ -108,3 +156,8 @@ def checked(kind: type[_Settings], **choices: Any) -> _Settings:
         fault = error.errors()[0]
         option, reason = str(fault["loc"][0]), fault["msg"].removeprefix("Value error, ")
         raise InputError(f"Bad {option.replace('_', '-')} {fault['input']!r}: {reason}.") from None
+
+
+def chosen(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
+    """The same, from among all the parameters of a command."""
+    return checked(kind, **{name: given.get(name) for name in kind.model_fields})

@@ -80,6 +80,9 @@ class Table:
         for key, rows in rows_by(getattr(self, column)):
             yield key, self[rows]
 
+    def of_frames(self, numbers: list[int]) -> Self:
+        return self[np.isin(self.frame, numbers)]
+
     def between(self, start: float, end: float) -> Self:
         """Of rows in order of time, those from `start` up to `end`."""
         return self[slice(*np.searchsorted(self.time, (start, end)))]

@@ -27,12 +27,14 @@ def paint(planes: list[Plane], covers: Covers, style: Style) -> float:
             continue
         inside = _inside(box, shape, np.arange(x1, x2), np.arange(y1, y2))
         covered[y1:y2, x1:x2] |= inside
+        masks = {1: inside, step: inside.repeat(step, axis=0).repeat(step, axis=1)}
         for plane in planes:
             fine = step // plane.step
             patch = plane.pixels[y1 * fine : y2 * fine, x1 * fine : x2 * fine]
-            mask = inside.repeat(fine, axis=0).repeat(fine, axis=1)
-            patch[mask] = plane.ink if style == Style.FILL else _coarse(patch, style)[mask]
-    return float(covered.mean())
+            ink = np.array(plane.ink, np.uint8) if style == Style.FILL else _coarse(patch, style)
+            mask = masks[fine]
+            np.copyto(patch, ink, where=mask[..., None] if patch.ndim == 3 else mask)
+    return np.count_nonzero(covered) / covered.size
 
 
 def _inside(box: np.ndarray, shape: int, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -40,7 +42,7 @@ def _inside(box: np.ndarray, shape: int, columns: np.ndarray, rows: np.ndarray) 
         return np.ones((len(rows), len(columns)), bool)
     (x, y), (wide, high) = boxes.centres(box), np.maximum(boxes.sizes(box) / 2, 0.75)
     across, down = np.abs(columns + 0.5 - x) / wide, np.abs(rows + 0.5 - y) / high
-    return across**_OVAL_POWER + down[:, None] ** _OVAL_POWER <= 1
+    return across**_OVAL_POWER <= 1 - down[:, None] ** _OVAL_POWER
 
 
 def _coarse(patch: np.ndarray, style: Style) -> np.ndarray:

@@ -1,34 +1,35 @@
 """Reads one video track, frame by frame."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from fractions import Fraction
 from itertools import chain
 from pathlib import Path
 
 import av
-import numpy as np
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.video.reformatter import Interpolation
 
 from orveil.core.errors import InputError
-
-DEFAULT_TICK = Fraction(1, 90_000)
+from orveil.media import nvidia
+from orveil.media.video_frames import Track, VideoFrame
 
 # FFmpeg reads these as video too: text as a terminal's screen, and playlists of other files.
 _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "image2"}
 # These store only the order of decoding, so with B-frames the times of display are guesses.
 _DECODE_ORDER_ONLY = {"avi", "asf"}
 _RAW = {"h264", "hevc", "mjpeg", "m4v", "mpegvideo"}  # with no index to seek by
+_INDEXED, _LEAD_IN = {"mp4", "matroska"}, 10.0  # seconds
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[InputContainer]:
+def opened(path: Path, hardware: HWAccel | None = None) -> Iterator[InputContainer]:
     # "file:" keeps a name with a colon a name, and the whitelist keeps FFmpeg off the network.
     try:
         container = av.open(
-            f"file:{path}", options={"protocol_whitelist": "file"}, metadata_errors="ignore"
+            f"file:{path}",
+            options={"protocol_whitelist": "file"},
+            metadata_errors="ignore",
+            hwaccel=hardware,
         )
     except av.FFmpegError as error:
         raise InputError(
@@ -52,72 +53,46 @@ def tracks(path: Path) -> list[int]:
     return found
 
 
-@dataclass(frozen=True)
-class VideoFrame:
-    """`pts` is in the stream's time base. `size` is the first frame's, before it is turned."""
-
-    source: av.VideoFrame
-    pts: int
-    time: float
-    size: tuple[int, int]
-    quarter_turns: int
-
-    @property
-    def damaged(self) -> bool:
-        return self.source.is_corrupt
-
-    def upright(self, pixels: np.ndarray) -> np.ndarray:
-        return np.rot90(pixels, self.quarter_turns).copy()
-
-    def rgb(self) -> np.ndarray:
-        return self.upright(self.source.reformat(*self.size, "rgb24").to_ndarray())
-
-    def grey(self, width: int, height: int) -> np.ndarray:
-        if self.quarter_turns % 2:
-            width, height = height, width
-        small = self.source.reformat(width, height, "gray", interpolation=Interpolation.AREA)
-        return self.upright(small.to_ndarray())
-
-
 def video_stream(container: InputContainer, index: int) -> av.VideoStream:
     return next(stream for stream in container.streams.video if stream.index == index)
 
 
-def frame_rate(stream: av.VideoStream) -> Fraction:
-    return stream.guessed_rate or stream.average_rate or Fraction(25)
-
-
-def frame_ticks(stream: av.VideoStream) -> int:
-    """How long a frame nominally lasts, in the stream's time base."""
-    return max(1, round(1 / frame_rate(stream) / (stream.time_base or DEFAULT_TICK)))
-
-
 def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
-    """Covers need them from the first: after a seek, some formats give wrong pictures.
+    """With a `start`, those long before it may be left out.
 
-    With a `start`, those long before it may be left out.
+    That is for samples: after a seek, some formats give wrong pictures or times.
     """
-    with opened(path) as container:
-        stream = video_stream(container, index)
-        tick = stream.time_base or DEFAULT_TICK
-        clock = _Clock(frame_ticks(stream))
-        by_dts = container.format.name in _DECODE_ORDER_ONLY
-        first, time = None, 0.0
+    with opened(path, nvidia.decoder()) as container:
+        stream, time = video_stream(container, index), None
+        ticks = round(start / Track.of(stream).tick)
         try:
-            for frame in _decoded(container, stream, round(start / tick)):
-                pts = clock.next(frame.dts if by_dts else frame.pts)
-                if first is None:
-                    turns = round(frame.rotation / 90) % 4
-                    first = VideoFrame(frame, pts, 0.0, (frame.width, frame.height), turns)
-                time = float((pts - first.pts) * tick)
-                yield VideoFrame(frame, pts, time, first.size, first.quarter_turns)
+            for frame in timed(_decoded(container, stream, ticks), stream):
+                time = frame.time
+                yield frame
         except av.FFmpegError as error:
             raise InputError(
-                f"{path}: damaged after {time:.1f} s ({error.strerror}). "
+                f"{path}: damaged after {time or 0:.1f} s ({error.strerror}). "
                 "Copy it again, or re-encode what is left with ffmpeg."
             ) from error
-        if first is None:
+        if time is None:
             raise InputError(f"{path}: holds no frame that can be read. Check that it is whole.")
+
+
+def frames_from(path: Path, index: int, start: float) -> Iterator[VideoFrame]:
+    """Fit for covers: it seeks only by an index, and early enough for any picture to be whole."""
+    with opened(path) as container:
+        indexed = not _INDEXED.isdisjoint(container.format.name.split(","))
+    return frames(path, index, max(start - _LEAD_IN, 0) if indexed else 0)
+
+
+def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[VideoFrame]:
+    track, first = Track.of(stream), None
+    clock, by_dts = _Clock(track.frame_ticks), stream.container.format.name in _DECODE_ORDER_ONLY
+    for frame in decoded:
+        pts = clock.next(frame.dts if by_dts else frame.pts)
+        if first is None:
+            first = pts, (frame.width, frame.height), round(frame.rotation / 90) % 4
+        yield VideoFrame(frame, track, pts, float((pts - first[0]) * track.tick), *first[1:])
 
 
 def _decoded(
@@ -131,7 +106,7 @@ def _decoded(
     else:
         return
     # In a transport stream, pictures begin at the keyframe after a seek, which may be too late.
-    for margin in (0, *(frame_ticks(stream) * 4**power for power in range(3, 7))):
+    for margin in (0, *(Track.of(stream).frame_ticks * 4**power for power in range(3, 7))):
         container.seek(max(first.pts + ticks - margin, 0), stream=stream)
         later = container.decode(stream)
         if (frame := next(later, None)) and (frame.pts or 0) <= first.pts + ticks:

@@ -1,113 +1,137 @@
-"""Writes a painted video as H.264 in MP4, with the source's timestamps and colours."""
+"""Encodes painted frames, with the source's timestamps and colours."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
 import av
-import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
-from orveil.media import decoding
+from orveil.core.settings import Codec, Look, Preset
+from orveil.media import decoding, nvidia
 from orveil.media.sound import SoundCopy
-
-_QUALITY = {"crf": "18", "preset": "veryfast"}
+from orveil.media.video_frames import VideoFrame, pixels_of
 
 # FFmpeg's numbers for colour matrices, and each one's weights of red and blue in brightness.
 _RGB, _BT709, _BT601 = 0, 1, 6
 _WEIGHTS = {_BT709: (0.2126, 0.0722), _BT601: (0.299, 0.114), 9: (0.2627, 0.0593)}
 
 
-def write(camera: Camera, path: Path, paint: Painter, ink: tuple[int, ...], sound: bool) -> None:
-    frames = decoding.frames(camera.path, camera.stream)
+def write(
+    camera: Camera,
+    frames: Iterator[VideoFrame],
+    path: Path,
+    paint: Painter,
+    look: Look,
+    sound: bool,
+) -> None:
     first = next(frames)
+    zero = first.pts if camera.start else 0
     with ExitStack() as stack:
         source = stack.enter_context(decoding.opened(camera.path))
         output = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
-        video = _Video(output, decoding.video_stream(source, camera.stream), first, camera, ink)
-        audio = SoundCopy(source, output) if sound and source.streams.audio else None
+        video, tick = Encoder(output, first, look), first.track.tick
+        audio = None
+        if sound and source.streams.audio:
+            audio = SoundCopy(source, output, float(zero * tick) if camera.start else None)
         for frame in chain([first], frames):
-            planes = video.planes(frame)
-            paint(planes)
-            video.add(planes, frame.pts)
+            video.add(frame, paint, frame.pts - zero)
             if audio:
-                audio.advance_to(float(frame.pts * video.tick))
+                audio.advance_to(float(frame.pts * tick))
         video.finish()
         if audio:
-            audio.finish()
+            end = float((frame.pts + first.track.frame_ticks) * tick)
+            audio.finish(end if camera.end else None)
 
 
-class _Video:
+def _chosen(
+    look: Look, size: tuple[int, int], pixels: str, at_once: bool
+) -> tuple[str, dict[str, str]]:
+    """FFmpeg's name of the encoder, and its options."""
+    software, hardware = {
+        Codec.H264: ("libx264", "h264_nvenc"),
+        Codec.H265: ("libx265", "hevc_nvenc"),
+    }[look.codec]
+    options = {
+        "preset": f"p{min(list(Preset).index(look.preset) + 1, 7)}",
+        "rc": "vbr",
+        "cq": str(look.quality),
+        "b": "0",
+    } | ({"tune": "ll", "delay": "0", "bf": "0"} if at_once else {})
+    if nvidia.encodes(hardware, options, *size, pixels):
+        return hardware, options
+    options = {"crf": str(look.quality), "preset": look.preset.value}
+    options |= {"x265-params": "log-level=none"} if look.codec is Codec.H265 else {}
+    return software, options | ({"tune": "zerolatency"} if at_once else {})
+
+
+class Encoder:
+    """`at_once`: no frame is held back, and every second has one that stands alone."""
+
     def __init__(
-        self,
-        output: OutputContainer,
-        source: av.VideoStream,
-        first: decoding.VideoFrame,
-        camera: Camera,
-        ink: tuple[int, ...],
+        self, output: OutputContainer, first: VideoFrame, look: Look, at_once: bool = False
     ) -> None:
+        self._output, self._track, size = output, first.track, first.upright_size
         # 4:2:0 plays everywhere, but cannot hold an odd size.
-        self._step = 1 if camera.width % 2 or camera.height % 2 else 2
+        self._step = 1 if size[0] % 2 or size[1] % 2 else 2
         self._format = {1: "yuv444p", 2: "yuv420p"}[self._step]
-        self._output = output
-        self.tick = source.time_base or decoding.DEFAULT_TICK
-
-        rate = decoding.frame_rate(source)
-        self._duration = decoding.frame_ticks(source)
-        self._stream = output.add_stream("libx264", rate, _QUALITY, time_base=self.tick)
-        codec, frame = self._stream.codec_context, first.source
-        codec.width, codec.height, codec.pix_fmt = camera.width, camera.height, self._format
-        codec.time_base = self.tick  # or PyAV snaps every timestamp to the nominal rate
-        if aspect := source.sample_aspect_ratio:
-            codec.sample_aspect_ratio = 1 / aspect if first.quarter_turns % 2 else aspect
+        track, (name, options) = first.track, _chosen(look, size, self._format, at_once)
+        stream = output.add_stream(name, track.rate, options, time_base=track.tick)
+        assert isinstance(stream, av.VideoStream)
+        self._stream, codec, frame = stream, stream.codec_context, first.source
+        codec.width, codec.height, codec.pix_fmt = *size, self._format
+        codec.time_base = track.tick  # or PyAV snaps every timestamp to the nominal rate
+        if at_once:
+            codec.gop_size = max(1, round(track.rate))
+        else:
+            codec.thread_type = "FRAME"
+        if look.codec is Codec.H265 and output.format.name == "mp4":
+            codec.codec_tag = "hvc1"  # Apple's players know no other
+        if track.aspect:
+            codec.sample_aspect_ratio = (
+                1 / track.aspect if first.quarter_turns % 2 else track.aspect
+            )
 
         self._from_rgb = frame.format.is_rgb or frame.format.has_palette or frame.colorspace == _RGB
         full = frame.color_range == ColorRange.JPEG and not self._from_rgb
         self._range = ColorRange.JPEG if full else ColorRange.MPEG
         codec.color_range = self._range
         codec.colorspace = _BT601 if self._from_rgb else frame.colorspace
-        codec.color_primaries = source.codec_context.color_primaries
-        codec.color_trc = source.codec_context.color_trc
-        self._ink = _as_yuv(ink, codec.colorspace, full)
+        codec.color_primaries, codec.color_trc = track.primaries, track.transfer
+        self._ink = _as_yuv(look.rgb, codec.colorspace, full)
 
-    def planes(self, frame: decoding.VideoFrame) -> list[Plane]:
-        """Copies, since the decoder still needs its own pixels to predict later frames."""
-        converted = frame.source.reformat(
-            *frame.size,
-            self._format,
-            dst_colorspace="ITU601" if self._from_rgb else None,
-            dst_color_range=self._range,
-        )
-        return [
-            Plane(frame.upright(_pixels(plane)), step, ink)
-            for plane, step, ink in zip(
-                converted.planes, (1, self._step, self._step), self._ink, strict=True
+    def add(self, frame: VideoFrame, paint: Painter, pts: int) -> None:
+        source = frame.source
+        as_it_is = (source.format.name, source.width, source.height) == (self._format, *frame.size)
+        if not as_it_is or (source.color_range or ColorRange.MPEG) != self._range:
+            source = frame.converted(
+                self._format,
+                dst_colorspace="ITU601" if self._from_rgb else None,
+                dst_color_range=self._range,
             )
-        ]
-
-    def add(self, planes: list[Plane], pts: int) -> None:
-        # A new frame, since a decoded one would bring its captions and other side data along.
-        frame = av.VideoFrame(self._stream.width, self._stream.height, self._format)
-        for target, plane in zip(frame.planes, planes, strict=True):
-            _pixels(target)[:] = plane.pixels
-        frame.pts, frame.time_base = pts, self.tick
-        self._mux(frame)
+        # A new frame: the decoder still needs its own, which also holds captions and side data.
+        painted = av.VideoFrame(self._stream.width, self._stream.height, self._format)
+        planes = []
+        for own, theirs, step, ink in zip(
+            painted.planes, source.planes, (1, self._step, self._step), self._ink, strict=True
+        ):
+            planes.append(Plane(pixels_of(own), step, ink))
+            planes[-1].pixels[:] = frame.upright(pixels_of(theirs))
+        paint(planes)
+        painted.pts, painted.time_base = pts, self._track.tick
+        self._mux(painted)
 
     def finish(self) -> None:
         self._mux(None)
 
     def _mux(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
-            packet.duration = self._duration  # without one, players drop the last frame
+            packet.duration = self._track.frame_ticks  # without one, players drop the last frame
             self._output.mux(packet)
-
-
-def _pixels(plane: av.video.plane.VideoPlane) -> np.ndarray:
-    rows = np.frombuffer(memoryview(plane), np.uint8)[: plane.height * plane.line_size]
-    return rows.reshape(plane.height, plane.line_size)[:, : plane.width]
 
 
 def _as_yuv(rgb: tuple[int, ...], matrix: int, full_range: bool) -> list[int]:

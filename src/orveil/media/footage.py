@@ -6,9 +6,11 @@ from pathlib import Path
 from orveil.core.files import sha256_of_all
 from orveil.core.planes import Painter
 from orveil.core.records import Camera
+from orveil.core.settings import Look
 from orveil.media import decoding, encoding
 from orveil.media.pictures import Pictures
-from orveil.media.protocols import Footage, spaced
+from orveil.media.protocols import Footage, in_span, length_in_span, spaced
+from orveil.media.video_frames import VideoFrame
 
 
 class _Video:
@@ -22,18 +24,21 @@ class _Video:
         return [self._camera.output]
 
     def stated_length(self) -> float | None:
-        return decoding.stated_length(self._camera.path, self._camera.stream)
+        length = decoding.stated_length(self._camera.path, self._camera.stream)
+        return length and length_in_span(length, self._camera)
 
-    def frames(self) -> Iterator[decoding.VideoFrame]:
-        return decoding.frames(self._camera.path, self._camera.stream)
+    def frames(self) -> Iterator[VideoFrame]:
+        camera = self._camera
+        return in_span(decoding.frames_from(camera.path, camera.stream, camera.start), camera)
 
-    def between(self, start: float, end: float, gap: float) -> Iterator[decoding.VideoFrame]:
+    def between(self, start: float, end: float, gap: float) -> Iterator[VideoFrame]:
         return spaced(
             decoding.frames(self._camera.path, self._camera.stream, start), start, end, gap
         )
 
-    def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
-        encoding.write(self._camera, folder / self._camera.output, paint, ink, keep_audio)
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
+        path = folder / self._camera.output
+        encoding.write(self._camera, self.frames(), path, paint, look, keep_audio)
 
 
 def footage_of(camera: Camera) -> Footage:

@@ -10,6 +10,7 @@ from orveil.core.records import Camera
 from orveil.core.settings import Timing
 from orveil.formats import four_d_or
 from orveil.media import decoding, pictures
+from orveil.media.footage import footage_of
 
 log = logging.getLogger("orveil")
 
@@ -22,7 +23,20 @@ def cameras(paths: Sequence[Path], timing: Timing) -> list[Camera]:
     names = [camera.name for camera in found]
     if unknown := sorted(timing.offsets.keys() - names):
         raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {names}.")
-    return [c.model_copy(update={"offset": timing.offsets.get(c.name, c.offset)}) for c in found]
+    return [_timed(camera, timing) for camera in found]
+
+
+def _timed(camera: Camera, timing: Timing) -> Camera:
+    """The span is on the shared clock."""
+    offset = timing.offsets.get(camera.name, camera.offset)
+    start = max(timing.start - offset, 0) if timing.start else 0.0
+    end = None if timing.end is None else timing.end - offset
+    if (start or end is not None) and camera.kind == "folder" and not camera.fps:
+        raise InputError(f"{camera.path}: pictures have no times. --start and --end need --fps.")
+    camera = camera.model_copy(update={"offset": offset + start, "start": start, "end": end})
+    if start or end is not None:
+        next(footage_of(camera).frames())  # refuses an empty span
+    return camera
 
 
 def stills(paths: Sequence[Path]) -> list[Camera]:
@@ -72,7 +86,7 @@ def _cameras_in(path: Path, fps: float | None) -> Iterator[Camera]:
     streams = decoding.tracks(path)
     for number, stream in enumerate(streams, 1):
         name = path.stem if len(streams) == 1 else f"{path.stem}-track{number}"
-        height, width, _ = next(decoding.frames(path, stream)).rgb().shape
+        width, height = next(decoding.frames(path, stream)).upright_size
         yield Camera(
             name=name, kind="video", path=path, output=f"{name}.mp4", width=width, height=height,
             stream=stream,
@@ -124,12 +138,12 @@ def _name_skipped(folder: Path, strays: list[Path], what: str) -> None:
 def _named_apart(found: list[Camera]) -> list[Camera]:
     """Numbers the repeats. A parent folder's name could be a patient's, so it is not used."""
     stems = [pictures.as_text(camera.name) for camera in found]
-    names = _numbered([(stem, "") for stem in stems], set())
+    names = numbered([(stem, "") for stem in stems], set())
     wanted = [
         (stem, c.path.suffix) if c.kind == "picture" else (name, ".mp4" * (c.kind == "video"))
         for c, stem, name in zip(found, stems, names, strict=True)
     ]
-    outputs = _numbered(wanted, {"report.json"})
+    outputs = numbered(wanted, {"report.json"})
     for camera, output in zip(found, outputs, strict=True):
         if output != camera.output:
             log.warning(
@@ -141,7 +155,7 @@ def _named_apart(found: list[Camera]) -> list[Camera]:
     ]
 
 
-def _numbered(wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
+def numbered(wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
     # Without regard to case, as Windows and macOS compare names.
     asked_for = {(stem + suffix).casefold() for stem, suffix in wanted}
     names = []

@@ -1,11 +1,14 @@
 """Chooses the frames that the networks look at, from how the picture changes."""
 
 from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from orveil.media.protocols import Decoded
+
+_Decoded = TypeVar("_Decoded", bound=Decoded)
 
 USUAL_GAP = 0.2  # seconds between keyframes while anything moves
 FAST_GAP = 0.1
@@ -24,21 +27,27 @@ _STALLED, _STALLED_FRAME_TIME = 0.002, 0.04  # after a stall, a recorder stamps 
 
 def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[tuple[Decoded, bool]]:
     """Each frame, and whether it is a keyframe. The first and the last always are."""
-    scale = min(1.0, (_CELLS / (width * height)) ** 0.5)
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    watcher: _Watcher | None = None
     held: tuple[Decoded, bool] | None = None
-    for frame in frames:
-        grey = frame.grey(*size).astype(np.float32)
-        if watcher is None:
-            watcher, key, jump = _Watcher(grey), True, False
-        else:
-            key, jump = watcher.judge(grey, frame.time)
+    for frame, key, jump in judged(frames, width, height):
         if held:
             yield held[0], held[1] or jump
         held = frame, key
     if held:
         yield held[0], True
+
+
+def judged(
+    frames: Iterable[_Decoded], width: int, height: int
+) -> Iterator[tuple[_Decoded, bool, bool]]:
+    """Without waiting for the next: whether each is a keyframe, and comes after a cut or a gap."""
+    scale = min(1.0, (_CELLS / (width * height)) ** 0.5)
+    size = max(1, round(width * scale)), max(1, round(height * scale))
+    watcher: _Watcher | None = None
+    for frame in frames:
+        grey = frame.grey(*size).astype(np.float32)
+        key, jump = watcher.judge(grey, frame.time) if watcher else (True, True)
+        watcher = watcher or _Watcher(grey)
+        yield frame, key, jump
 
 
 class _Watcher:
@@ -48,7 +57,6 @@ class _Watcher:
         self._moved_at = np.full(first.shape, -np.inf)
 
     def judge(self, grey: np.ndarray, time: float) -> tuple[bool, bool]:
-        """Whether this is a keyframe, and whether a cut or a gap lies just before it."""
         brightness = max(float(np.percentile(grey[::4, ::4], 95)), 48)
         step = (cv2.absdiff(grey, self._previous) > _CLEAR_CHANGE * brightness).mean()
         change = cv2.absdiff(grey, self._key) / brightness

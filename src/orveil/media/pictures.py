@@ -13,8 +13,9 @@ from PIL import Image, ImageOps
 from orveil.core.errors import InputError
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
+from orveil.core.settings import Look
 from orveil.formats import four_d_or
-from orveil.media.protocols import spaced
+from orveil.media.protocols import in_span, length_in_span, spaced
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
@@ -114,21 +115,22 @@ class Pictures:
     def output_names(self) -> list[str]:
         if self._camera.kind == "picture":
             return [self._camera.output]
-        return [f"{self._camera.output}/{as_text(path.name)}" for path in self._files]
+        return [f"{self._camera.output}/{as_text(one.path.name)}" for one in self.frames()]
 
     def stated_length(self) -> float:
-        return len(self._files) / self._fps
+        return length_in_span(len(self._files) / self._fps, self._camera)
 
     def frames(self) -> Iterator[_Picture]:
-        for number, path in zip(self._numbers, self._files, strict=True):
-            yield _Picture(path, number / self._fps, self._camera)
+        numbered = zip(self._numbers, self._files, strict=True)
+        pictures = (_Picture(path, number / self._fps, self._camera) for number, path in numbered)
+        return in_span(pictures, self._camera) if self._files else pictures
 
     def between(self, start: float, end: float, gap: float) -> Iterator[_Picture]:
         return spaced(self.frames(), start, end, gap)
 
-    def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
         for picture, name in zip(self.frames(), self.output_names(), strict=True):
             rgb = picture.rgb()
-            paint([Plane(rgb, 1, ink)])
+            paint([Plane(rgb, 1, look.rgb)])
             (folder / name).parent.mkdir(exist_ok=True)
             write(folder / name, rgb)

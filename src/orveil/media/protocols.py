@@ -1,12 +1,16 @@
 """What video files and picture folders have in common."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 import numpy as np
 
+from orveil.core.errors import InputError
 from orveil.core.planes import Painter
+from orveil.core.records import Camera
+from orveil.core.settings import Look
 
 
 class Decoded(Protocol):
@@ -36,6 +40,23 @@ def spaced(frames: Iterator[_Decoded], start: float, end: float, gap: float) -> 
             yield frame
 
 
+def in_span(frames: Iterator[_Decoded], camera: Camera) -> Iterator[_Decoded]:
+    """From the camera's start up to its end, timed from the first of them."""
+    zero = None
+    for frame in frames:
+        if camera.end is not None and frame.time >= camera.end - 1e-4:
+            break
+        if frame.time >= camera.start - 1e-4:
+            zero = frame.time if zero is None else zero
+            yield replace(frame, time=frame.time - zero) if zero else frame  # type: ignore[type-var]
+    if zero is None:
+        raise InputError(f"{camera.path}: has no frame between --start and --end.")
+
+
+def length_in_span(length: float, camera: Camera) -> float:
+    return max(min(length, camera.end or length) - camera.start, 0)
+
+
 class Footage(Protocol):
     def files(self) -> list[Path]: ...
 
@@ -50,5 +71,5 @@ class Footage(Protocol):
     def between(self, start: float, end: float, gap: float) -> Iterator[Decoded]:
         """Frames about `gap` apart, reached by a seek. Good for a sample, and not for covers."""
 
-    def write(self, folder: Path, paint: Painter, ink: tuple[int, ...], keep_audio: bool) -> None:
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
         """Every frame, painted, and nothing else of the source."""

@@ -13,17 +13,29 @@ _RATE = 48_000
 class SoundCopy:
     """Encodes anew as AAC: MP4 cannot hold every codec, and no tag or side data comes along."""
 
-    def __init__(self, source: InputContainer, output: OutputContainer) -> None:
+    def __init__(
+        self, source: InputContainer, output: OutputContainer, start: float | None
+    ) -> None:
+        """A `start`, on the source's clock, becomes zero, and earlier sound is left out."""
         track = source.streams.audio[0]
         layout = "mono" if track.channels == 1 else "stereo"
         self._stream = output.add_stream("aac", _RATE, layout=layout)
         self._frames = source.decode(track)
         self._path, self._output = source.name.removeprefix("file:"), output
-        self._reached = -math.inf
+        self._reached, self._start = -math.inf, start
+        self._waiting: av.AudioFrame | None = None
 
     def advance_to(self, time: float) -> None:
-        while self._reached <= time and (frame := self._next()) is not None:
-            self._reached = frame.time or 0.0
+        """Copies the blocks of sound that have ended by then."""
+        while frame := self._waiting or self._next():
+            self._waiting, self._reached = frame, frame.time or 0.0
+            if self._reached + frame.samples / frame.rate > time + 1e-4:
+                return
+            self._waiting = None
+            if self._start is not None:
+                if self._reached < self._start - 1e-4 or frame.pts is None or not frame.time_base:
+                    continue
+                frame.pts -= round(self._start / frame.time_base)
             self._output.mux(self._stream.encode(frame))
 
     def _next(self) -> av.AudioFrame | None:
@@ -35,6 +47,6 @@ class SoundCopy:
                 "Leave out --keep-audio."
             ) from error
 
-    def finish(self) -> None:
-        self.advance_to(math.inf)
+    def finish(self, end: float | None) -> None:
+        self.advance_to(math.inf if end is None else end)
         self._output.mux(self._stream.encode(None))

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.models.backbone import PATCH
+from orveil.models.grids import PATCH
 
 # About the same number of patches each, for standing, seated and lying people.
 SHAPES = tuple((across * PATCH, down * PATCH) for across, down in ((8, 15), (11, 11), (15, 8)))

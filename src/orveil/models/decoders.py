@@ -11,7 +11,8 @@ from torch.nn import functional
 
 from orveil.core import skeleton
 from orveil.core.errors import InputError
-from orveil.models.backbone import PATCH, WIDTH
+from orveil.models.backbone import WIDTH
+from orveil.models.grids import HEAD_STRIDE, KEYPOINT_STRIDE, PATCH
 
 
 class _Decoder(nn.Module):
@@ -64,7 +65,7 @@ def cell_centres(rows: int, columns: int, stride: float, device: torch.device) -
 class HeadDecoder(_Decoder):
     """Every cell says whether it lies on a head, and votes for that head's box."""
 
-    STRIDE = PATCH / 2
+    STRIDE = HEAD_STRIDE
 
     def __init__(self, width: int = 96) -> None:
         super().__init__(width)
@@ -83,7 +84,7 @@ class HeadDecoder(_Decoder):
 class KeypointDecoder(_Decoder):
     """For each keypoint of the body that fills a crop: where it is, or that it is not there."""
 
-    STRIDE = PATCH / 3
+    STRIDE = KEYPOINT_STRIDE
 
     def __init__(self, width: int = 128) -> None:
         super().__init__(width)
@@ -106,7 +107,17 @@ class KeypointDecoder(_Decoder):
         within = within.clamp(-2, 2)
         place = self.place(torch.cat([within, within.abs(), (within.abs() - 1).relu()], dim=-1))
         grid = self.before(self.projected(features) + place)
-        grid = self.after(self.attention(grid.flatten(1, 2)).reshape(grid.shape))
+        grid = self.after(self._attended(grid.flatten(1, 2)).reshape(grid.shape))
         maps = functional.pixel_shuffle(self.out(grid).permute(0, 3, 1, 2), 3)
         absent = self.absent(grid.mean(dim=(1, 2))) + 4
         return torch.cat([maps.reshape(count, len(skeleton.NAMES), -1), absent[..., None]], dim=-1)
+
+    def _attended(self, cells: torch.Tensor) -> torch.Tensor:
+        """What the layer does, in a form that converts for any number of cells."""
+        layer, inner = self.attention, self.attention.self_attn
+        parts = functional.linear(layer.norm1(cells), inner.in_proj_weight, inner.in_proj_bias)
+        parts = parts.reshape(parts.shape[0], -1, 3, inner.num_heads, inner.head_dim)
+        query, key, value = parts.permute(2, 0, 3, 1, 4).unbind()
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+        cells = cells + inner.out_proj(mixed.transpose(1, 2).flatten(2))
+        return cells + layer.linear2(functional.gelu(layer.linear1(layer.norm2(cells))))

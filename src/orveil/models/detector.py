@@ -9,41 +9,37 @@ import torch
 from safetensors import SafetensorError
 from transformers import AutoModelForObjectDetection
 
-from orveil.core import boxes
 from orveil.core.errors import InputError
 from orveil.core.scaling import resized
-from orveil.models import detr_resnet
-from orveil.models.tensors import IMAGENET_MEAN, IMAGENET_STD, finite, normalized
+from orveil.models import bodies, detr_resnet
+from orveil.models.adapters.pretrained import hush
+from orveil.models.arrays import IMAGENET_MEAN, IMAGENET_STD
+from orveil.models.tensors import normalized, scaled
 
-# For models that take any size. DETR was trained down to 480 px, and its cost grows with area.
-_FREE_INPUT_AREA = 640 * 480
 
-
-class TransformersDetector:
+class TransformersDetector(torch.nn.Module):
     def __init__(self, folder: Path, device: torch.device, for_training: bool = False) -> None:
+        super().__init__()
+        hush()
         try:
             self._preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
             self.model = _load(folder, for_training).to(device).eval()
         except (OSError, ValueError, ImportError, RuntimeError, SafetensorError) as error:
             reason = str(error).strip().splitlines()[0]
             raise InputError(f"{folder}: not a usable object detector: {reason}") from error
-        self._device = device
+        self._device, self._fixed = device, bodies.fixed_size(folder)
         people = [i for i, name in self.model.config.id2label.items() if name.lower() == "person"]
         if not people:
             raise InputError(f'{folder}: this detector has no class "person". Choose another.')
         self._person = people[0]
 
-    @torch.inference_mode()
-    def __call__(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every query's box and its raw score for "person"."""
-        height, width = rgb.shape[:2]
-        output = self.model(pixel_values=self.pixels(rgb))
-        found = finite(output.pred_boxes[0]) * (width, height, width, height)
-        scores = self.person_logits(output.logits[0]).sigmoid()
-        return boxes.around(found[:, :2], found[:, 2:]), finite(scores)
+    def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Every query's centre and size, as shares of the picture, and its score for "person"."""
+        output = self.model(pixel_values=scaled(pictures, *self._scaling()))
+        return output.pred_boxes, self.person_logits(output.logits).sigmoid()
 
     def pixels(self, rgb: np.ndarray) -> torch.Tensor:
-        picture = resized(rgb, *self._input_size(*rgb.shape[1::-1]))
+        picture = resized(rgb, *bodies.input_size(self._fixed, *rgb.shape[1::-1]))
         return normalized(picture[None], self._device, *self._scaling())
 
     def person_logits(self, logits: torch.Tensor) -> torch.Tensor:
@@ -52,15 +48,8 @@ class TransformersDetector:
         if logits.shape[-1] == self.model.config.num_labels:
             return own
         # There is a class for "no object", and all compete in a softmax.
-        others = torch.arange(logits.shape[-1]) != self._person
+        others = [n for n in range(self.model.config.num_labels + 1) if n != self._person]
         return own - logits[..., others].logsumexp(dim=-1)
-
-    def _input_size(self, width: int, height: int) -> tuple[int, int]:
-        size = self._preprocessing.get("size")
-        if isinstance(size, dict) and "width" in size:
-            return size["width"], size["height"]
-        scale = (_FREE_INPUT_AREA / (width * height)) ** 0.5
-        return max(32, round(width * scale)), max(32, round(height * scale))
 
     def _scaling(self) -> tuple[Any, Any]:
         if not self._preprocessing.get("do_normalize", True):

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,11 +11,11 @@ from orveil.core.records import ModelRecord
 from orveil.core.tables import LOW_SCORE, Detections, Poses, Tracks
 from orveil.models import catalogue, devices, selection
 from orveil.models.adapters.second_opinion import with_points
+from orveil.models.appearance import described
 from orveil.models.catalogue import Model
 from orveil.models.lighting import relit
-
-if TYPE_CHECKING:
-    from orveil.models.networks import Networks
+from orveil.models.networks import Networks
+from orveil.models.runtime.engine import Engine
 
 _SAME_BODY = 0.75  # IoU; people do stand this close, but then one look sees both heads
 _SAME_HEAD = 0.6
@@ -31,8 +30,11 @@ class GeneralModels:
         device: str | None = None,
         finds_bodies: bool = True,
         appearance: str | None = None,
+        full_precision: bool = False,
+        callers: int = 1,
     ) -> None:
-        self.device = devices.chosen(device)
+        """`callers`: how many threads will use the models at once."""
+        self.engine = Engine(devices.chosen(device), full_precision, callers)
         self.located, self.notices = selection.select(detector, pose, finds_bodies, appearance)
 
     @cached_property
@@ -44,7 +46,7 @@ class GeneralModels:
         if not paths:
             return self
         other = object.__new__(GeneralModels)
-        other.device, other.notices, other.located = self.device, self.notices, dict(self.located)
+        other.engine, other.notices, other.located = self.engine, self.notices, dict(self.located)
         for role, path in paths.items():
             model = {"bodies": catalogue.TUNED, "heads": catalogue.HEADS}.get(
                 role, catalogue.KEYPOINTS
@@ -53,19 +55,17 @@ class GeneralModels:
         return other
 
     @cached_property
-    def networks(self) -> "Networks":
+    def networks(self) -> Networks:
         """Loaded on first use: a run that finds its results in the work folder needs none."""
-        from orveil.models.networks import Networks
-
-        return Networks(self.located, self.device)
+        return Networks(self.located, self.engine)
 
     def bodies(self, frame: Frame) -> Detections:
         found, raw = self.networks.detector(relit(frame.rgb))
         return bodies_among(frame, found, raw, self.located["bodies"].model)
 
-    def heads(self, frame: Frame, smallest: float) -> Detections:
+    def heads(self, frame: Frame, smallest: float, where: np.ndarray | None = None) -> Detections:
         rgb = relit(frame.rgb)
-        seen = {"heads": self.networks.heads(rgb, smallest)}
+        seen = {"heads": self.networks.heads(rgb, smallest, where)}
         if "prompted" in self.located:
             seen["prompted"] = self.networks.prompted(rgb)
         return Detections.join(
@@ -92,11 +92,9 @@ class GeneralModels:
         return poses, _detections(frame, heads, raw, self.located["heads"].model, _SAME_HEAD)
 
     def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
-        from orveil.models.appearance import described
-
         if self.networks.appearance:
             return self.networks.appearance(relit(frame.rgb), bodies.box)
-        return described(self.networks.backbone, relit(frame.rgb), bodies.box)
+        return described(self.networks.features, relit(frame.rgb), bodies.box)
 
 
 def bodies_among(frame: Frame, found: np.ndarray, raw: np.ndarray, model: Model) -> Detections:

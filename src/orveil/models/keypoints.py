@@ -3,17 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from orveil.core import boxes, skeleton
 from orveil.models import readout
-from orveil.models.backbone import Backbone
+from orveil.models.arrays import Network
 from orveil.models.crops import SHAPES, Crop
-from orveil.models.decoders import HeadDecoder, KeypointDecoder
+from orveil.models.grids import HEAD_STRIDE
 from orveil.models.heads import HeadFinder
-from orveil.models.tensors import finite
 
-_BATCH = 8
+_BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -28,8 +26,8 @@ class Sighting:
 
 
 class BodyReader:
-    def __init__(self, backbone: Backbone, decoder: KeypointDecoder, heads: HeadFinder) -> None:
-        self._backbone, self._decoder, self._heads = backbone, decoder, heads
+    def __init__(self, features: Network, decoder: Network, heads: HeadFinder) -> None:
+        self._features, self._decoder, self._heads = features, decoder, heads
 
     def __call__(self, rgb: np.ndarray, bodies: np.ndarray) -> list[Sighting]:
         crops = [Crop.of(body) for body in bodies]
@@ -41,15 +39,14 @@ class BodyReader:
                 sightings.update(zip(rows, seen, strict=True))
         return [sightings[row] for row in range(len(bodies))]
 
-    @torch.inference_mode()
     def _read(self, rgb: np.ndarray, bodies: np.ndarray, crops: list[Crop]) -> list[Sighting]:
-        features = self._backbone(np.stack([crop.cut(rgb) for crop in crops]))
+        [features] = self._features(np.stack([crop.cut(rgb) for crop in crops]))
         inner = np.stack([crop.inward(body) for crop, body in zip(crops, bodies, strict=True)])
-        chances = self._decoder(features, torch.from_numpy(inner).to(features)).softmax(dim=-1)
+        [chances] = self._decoder(features, inner.astype(np.float32))
         return [
             self._sighting(crop, body, readout.keypoint_maps(chance, *crop.shape), *head_maps)
-            for crop, body, chance, head_maps in zip(
-                crops, inner, finite(chances), self._heads.maps(features), strict=True
+            for crop, body, chance, *head_maps in zip(
+                crops, inner, chances, *self._heads.decoder(features), strict=True
             )
         ]
 
@@ -61,7 +58,7 @@ class BodyReader:
         own, own_score = readout.own_head(maps[skeleton.HEAD_CENTRE], heads, scores)
         if own_score < self._heads.least / 2:
             centre = points[skeleton.HEAD_CENTRE, :2]
-            column, row = (centre // HeadDecoder.STRIDE).astype(int)
+            column, row = (centre // HEAD_STRIDE).astype(int)
             own = boxes.around(centre, boxes.sizes(votes[row, column]))
         # The crop cuts through the heads at its rim, which belong to other bodies anyway.
         within = boxes.holds(boxes.grown(body, 1.1), boxes.centres(heads))

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from orveil.core.scaling import resized
+
 _BRIGHT = 210  # where each channel's 95th percentile should be
 _MIDDLE = 80  # and the least median
 _MOST_GAIN = 12.0
@@ -12,7 +14,7 @@ _NOISY_GAIN = 2.5
 
 def relit(rgb: np.ndarray) -> np.ndarray:
     """Each channel stretched, and deep shadow lifted. A well-lit picture is returned as it is."""
-    small = cv2.resize(rgb, (96, 72), interpolation=cv2.INTER_AREA).reshape(-1, 3)
+    small = resized(rgb, 96, 72).reshape(-1, 3)
     gain = (_BRIGHT / np.maximum(np.percentile(small, 95, axis=0), 1)).clip(1, _MOST_GAIN)
     # A lit surgical field in a dark room leaves no room for gain, so bend the curve as well.
     middle = np.clip(np.median(small * gain), 1, _MIDDLE)

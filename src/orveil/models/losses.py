@@ -5,8 +5,8 @@ from torch.nn import functional
 
 from orveil.core import skeleton
 from orveil.core.examples import ABSENT, PRESENT
-from orveil.models.backbone import PATCH
 from orveil.models.decoders import HeadDecoder, KeypointDecoder, cell_centres
+from orveil.models.grids import PATCH
 
 # How far a pixel outside every labelled head can be trusted to be no head.
 IGNORED, DOUBTFUL, SURE = 0, 1, 2

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from orveil.core.errors import InputError
@@ -38,9 +39,14 @@ class Located:
         foreign_pose = self.model.role == "pose"
         return not (self.is_onnx or self.model.prompt or foreign_pose)
 
+    @cached_property
+    def sha256(self) -> str:
+        path = self.path
+        files = [path / name for name in self.model.files] if path.is_dir() else [path]
+        return sha256_of_all(files + (onnx_settings.companions(path) if self.is_onnx else []))
+
     def record(self) -> ModelRecord:
         model, path = self.model, self.path
-        files = [path / name for name in model.files] if path.is_dir() else [path]
         root = path.parents[model.files[0].count("/")] if self.is_onnx else path
         name = naming.split_prompt(model.name)[0]
         return ModelRecord(
@@ -48,7 +54,7 @@ class Located:
             source=model.source,
             revision=root.name if root.parent.name == "snapshots" else model.revision,
             licence=model.licence,
-            sha256=sha256_of_all(files + (onnx_settings.companions(path) if self.is_onnx else [])),
+            sha256=self.sha256,
             low=model.low,
             high=model.high,
         )

@@ -1,26 +1,24 @@
 """The data flow, from footage to everything that a render needs.
 
-    frames -+-> bodies -> forward, backward -> tracks -+-> poses -----------+-> people
-            +-> heads                                  +-> linked (by all) -+
+    frames -> bodies -> forward, backward -> tracks -+-> linked (by all) -+-> people
+                                                     +-> poses -----------+-> heads
 
-With a site, its student's `glance` comes before the bodies and heads.
+With a site, its student's `glance` comes before the bodies.
 Every stage does only the chunks that the work folder lacks.
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 from orveil.core.frame import Perception, Site
 from orveil.core.progress import Progress
 from orveil.core.records import Camera, ModelRecord
 from orveil.core.settings import Analysis, Association
 from orveil.media.footage import fingerprint
-from orveil.pipeline import crossing, delegating, indexing, looking, tracking
+from orveil.pipeline import crossing, indexing, looking, tracking
 from orveil.pipeline.given import GivenBodies
 from orveil.views.association import ONE_CAMERA
 from orveil.work.folder import WorkFolder, result_key
 from orveil.work.manifest import CameraWork
-from orveil.work.results import Results
 
 _Keys = dict[str, str]
 
@@ -51,26 +49,16 @@ def analyse(
         notices=perception.notices + [ONE_CAMERA] * (analysis.cross_view and not crossed),
     )
     views = work.cameras()
-    indexing.index(views, analysis, progress)
-    if site:
-        delegating.glance(views, site, progress)
-
-    @lru_cache(1)
-    def eyes(view: Results, chunk: int) -> Perception:
-        return delegating.Delegated(perception, site, view, chunk) if site else perception
-
+    stages = looking.Looking(perception, site, analysis, progress)
+    stages.find_bodies(views, detects=not given)
     if given:
         for view in views:
             given.store(view)
-    else:
-        looking.find_bodies(views, eyes, progress)
-    looking.find_heads(views, eyes, analysis, progress)
     (tracking.track if analysis.tracking else tracking.threshold)(views, progress)
-    looking.read_poses(views, eyes, progress)
     if crossed:
-        looking.describe([view for view in views if "appearance" in view], eyes, progress)
+        stages.describe(views)
         crossing.link(views, analysis.association, progress)
-        looking.look_again(views, eyes, progress)
+    stages.look_closely(views)
 
 
 def _keys(
@@ -85,26 +73,27 @@ def _keys(
     head_model = model["features"], model["heads"]
     prompted = [models["prompted"].name, model["prompted"]] if "prompted" in model else []
     pose = [model["pose"]] if "pose" in model else []
-    frames = result_key(1, sha256, camera.stream, camera.fps, indexing.all_keys(camera, analysis))
-    glance = (
-        {"glance": result_key(1, frames, model["site"], head_model, *prompted)}
-        if "site" in model
-        else {}
-    )
-    seen = glance.get("glance", frames)
+    span = [camera.start, camera.end] if camera.start or camera.end else []
+    all_keys = indexing.all_keys(camera, analysis)
+    seen = frames = result_key(1, sha256, camera.stream, camera.fps, all_keys, *span)
+    if analysis.full_precision:
+        seen = result_key(1, seen, "full precision")
+    if "site" in model:
+        seen = result_key(1, seen, model["site"], head_model, *prompted)
     bodies = result_key(1, seen, given.fingerprint(camera) if given else model["bodies"])
     passes = result_key(1, bodies)
     tracks = result_key(1, passes) if analysis.tracking else result_key(1, bodies, "threshold")
+    poses = result_key(1, tracks, head_model, model["keypoints"], *pose)
+    guide = seen if looking.scans_all(camera, analysis, models) else poses
+    smallest = float(analysis.smallest_head_in(camera))
     return {
         "frames": frames,
-        **glance,
+        **({"glance": seen} if "site" in model else {}),
         "bodies": bodies,
-        "heads": result_key(
-            1, seen, head_model, float(analysis.smallest_head_in(camera)), *prompted
-        ),
+        "heads": result_key(1, guide, head_model, smallest, *prompted),
         **({"forward": passes, "backward": passes} if analysis.tracking else {}),
         "tracks": tracks,
-        "poses": result_key(1, tracks, head_model, model["keypoints"], *pose),
+        "poses": poses,
     }
 
 

@@ -49,7 +49,7 @@ class GivenBodies:
     def store(self, view: Results) -> None:
         camera, frames = view.camera, view.timeline.frames
         rows = self.rows[camera.name]
-        if len(rows.frame) and rows.frame[-1] >= frames:
+        if len(rows.frame) and rows.frame[-1] >= frames and camera.end is None:
             log.warning(
                 "%s: has boxes up to frame %d, but the camera has %d frames. Is it for this video?",
                 self.paths[camera.name], rows.frame[-1] + 1, frames,

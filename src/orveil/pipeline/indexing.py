@@ -1,7 +1,9 @@
 """Reads each camera to its end: every frame's time, the keyframes, and any damage."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from orveil.core.tables import Frames
 from orveil.media import keyframes
 from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
+from orveil.pipeline.pieces import Chunk, Key
 from orveil.work.results import Results, Timeline
 
 _LONGEST_PAUSE = 6  # hours; beyond this a timestamp is wrong, and would make countless chunks
@@ -24,11 +27,22 @@ def all_keys(camera: Camera, analysis: Analysis) -> bool:
 
 
 def index(views: list[Results], analysis: Analysis, progress: Progress) -> None:
-    todo = [view for view in views if not view.complete("frames")]
+    for _ in indexed(views, [], analysis, progress):
+        pass
+
+
+def indexed(
+    views: list[Results], stages: list[str], analysis: Analysis, progress: Progress
+) -> Iterator[Chunk]:
+    """On the way, gives the keyframes of each chunk that any of the stages lacks."""
+    todo = [view for view in views if not view.complete("frames", *stages)]
     lengths = [footage_of(view.camera).stated_length() for view in todo]
-    progress.begin("Reading", sum(length or 0 for length in lengths))
+    progress.begin("Finding bodies" if stages else "Reading", sum(n or 0 for n in lengths))
     for view, length in zip(todo, lengths, strict=True):
-        _index(view, _marked(view.camera, analysis), length, progress)
+        for chunk, keys in _index(view, _marked(view.camera, analysis), length, progress):
+            if not all(view[stage].has(chunk) for stage in stages):
+                yield view, chunk, keys
+            deque(keys, 0)
 
 
 def _marked(camera: Camera, analysis: Analysis) -> Iterator[tuple[Decoded, bool]]:
@@ -44,18 +58,34 @@ def _marked(camera: Camera, analysis: Analysis) -> Iterator[tuple[Decoded, bool]
         yield frame, key or all_keys(camera, analysis)
 
 
+def _keys(
+    view: Results, chunk: int, first: int, marked: Iterator[tuple[Decoded, bool]], rows: list[Any]
+) -> Iterator[Key]:
+    """Fills `rows` with each frame's time, and whether it is a keyframe and damaged."""
+    stored = view.keyframes(chunk).frame.tolist() if view["frames"].has(chunk) else None
+    for number, (frame, chosen) in enumerate(marked, first):
+        key = chosen if stored is None else number in stored
+        rows.append((frame.time, key, frame.damaged))
+        if key:
+            yield Key(number, frame)
+    if stored is None:
+        time, keys, _ = np.reshape(rows, (-1, 3)).T
+        view["frames"].write(chunk, frames=Frames(first + np.arange(len(time)), time, keys))
+
+
 def _index(
     view: Results, marked: Iterator[tuple[Decoded, bool]], stated: float | None, progress: Progress
-) -> None:
+) -> Iterator[tuple[int, Iterator[Key]]]:
+    """Each chunk's keyframes must be read to their end before the next chunk is asked for."""
     chunks = frames = keys = 0
     end, longest_step = 0.0, 0.0
     damaged_at: float | None = None
     for chunk, group in groupby(marked, lambda pair: int(view.chunk_at(pair[0].time))):
-        time, key, damaged = np.array([(f.time, key, f.damaged) for f, key in group]).T
         for skipped in range(chunks, chunk):
-            view["frames"].write(skipped, frames=Frames.empty())
-        if not view["frames"].has(chunk):
-            view["frames"].write(chunk, frames=Frames(frames + np.arange(len(time)), time, key))
+            yield skipped, _keys(view, skipped, frames, iter(()), [])
+        rows: list[Any] = []
+        yield chunk, _keys(view, chunk, frames, group, rows)
+        time, key, damaged = np.array(rows).T
         if damaged.any() and damaged_at is None:
             damaged_at = time[damaged.argmax()]
         progress.advance(time[-1] - end)

@@ -1,95 +1,145 @@
-"""The stages that show keyframes to the networks."""
+"""The stages that show keyframes to the networks. Those that can share one reading do."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Container
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from orveil.core import boxes
-from orveil.core.errors import InputError
-from orveil.core.frame import Frame, Perception
+from orveil.core.frame import Perception, Site
 from orveil.core.instants import equal_pairs
 from orveil.core.progress import Progress
+from orveil.core.records import Camera
 from orveil.core.settings import Analysis
-from orveil.core.tables import Described, Detections, Frames, People, Poses, Tracks
-from orveil.media.footage import footage_of
+from orveil.core.tables import Authors, Described, Detections, People, Poses, Tracks
+from orveil.pipeline import indexing, pieces, seeing
+from orveil.pipeline.pieces import Key, Made, Work
+from orveil.pipeline.seeing import Eyes, Glanced
 from orveil.views.confirming import confirmed
 from orveil.work.results import Results
 
-_SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
 
-Eyes = Callable[[Results, int], Perception]  # the models for one chunk of one camera
+@dataclass(frozen=True)
+class Looking:
+    general: Perception
+    site: Site | None
+    analysis: Analysis
+    progress: Progress
 
+    def find_bodies(self, views: list[Results], detects: bool) -> None:
+        stages = ["glance", *["bodies"] * detects]
+        if self.site and self.site.has_student:  # so quick that one more reading would tell
+            chunks = indexing.indexed(views, stages, self.analysis, self.progress)
+        else:  # damage shows before hours of work
+            indexing.index(views, self.analysis, self.progress)
+            chunks = pieces.lacking(views, stages, "Finding bodies", self.progress)
+        gap = seeing.SPOT_CHECK_GAP if self.site else 0
+        pieces.store(chunks, gap, partial(self._bodies, detects))
 
-def find_bodies(views: list[Results], eyes: Eyes, progress: Progress) -> None:
-    for view, chunk, frames in to_do(views, "bodies", "Finding bodies", progress):
-        view["bodies"].write(chunk, bodies=Detections.join(map(eyes(view, chunk).bodies, frames)))
+    def _bodies(self, detects: bool, view: Results, chunk: int) -> Work:
+        glancing = None if "glance" in view and view["glance"].has(chunk) else self.site
+        stored = None if glancing else self._eyes(view, chunk)
+        detects &= not view["bodies"].has(chunk)
 
+        def work(keys: list[Key]) -> Made:
+            made: Made = {}
+            seen = seeing.glanced(keys, glancing, view.camera) if glancing else None
+            if seen:
+                made["glance"] = dict(vars(seen))
+            if detects:
+                eyes = stored or Eyes(self.general, self.site, seen)
+                made["bodies"] = {"bodies": Detections.join(eyes.bodies(k.frame()) for k in keys)}
+            return made
 
-def find_heads(views: list[Results], eyes: Eyes, analysis: Analysis, progress: Progress) -> None:
-    for view, chunk, frames in to_do(views, "heads", "Finding heads", progress):
-        smallest = analysis.smallest_head_in(view.camera)
-        heads = Detections.join(eyes(view, chunk).heads(frame, smallest) for frame in frames)
-        view["heads"].write(chunk, heads=heads)
+        return work
 
+    def _eyes(self, view: Results, chunk: int) -> Eyes:
+        if not self.site:
+            return Eyes(self.general)
+        read = partial(view["glance"].read, chunk)
+        seen = Glanced(read("authors", Authors), read("poses", Poses), read("heads", Detections))
+        return Eyes(self.general, self.site, seen)
 
-def read_poses(views: list[Results], eyes: Eyes, progress: Progress) -> None:
-    for view, chunk, frames in to_do(views, "poses", "Looking closely", progress):
-        tracks = view["tracks"].read(chunk, "tracks", Tracks)
-        seen = [
-            eyes(view, chunk).look(f, _worth_a_look(tracks[tracks.frame == f.number]))
-            for f in frames
-        ]
-        view["poses"].write(
-            chunk,
-            poses=Poses.join(poses for poses, _ in seen),
-            heads=Detections.join(heads for _, heads in seen),
+    def describe(self, views: list[Results]) -> None:
+        def described(tracks: Tracks, keys: list[Key]) -> Made:
+            parts = [
+                Described(**rows.columns(), appearance=self.general.appearance(key.frame(), rows))
+                for key in keys
+                if len(rows := tracks[tracks.frame == key.number])
+            ]
+            return {"appearance": {"tracks": Described.join(parts)}}
+
+        pieces.store(
+            pieces.lacking(views, ["appearance"], "Describing people", self.progress),
+            0,
+            lambda view, chunk: partial(described, view["tracks"].read(chunk, "tracks", Tracks)),
         )
 
+    def look_closely(self, views: list[Results]) -> None:
+        stages = ["poses", "heads", "people"]
+        chunks = pieces.lacking(views, stages, "Looking closely", self.progress)
+        pieces.store(
+            chunks, 0 if all(map(self._scans_all, views)) else seeing.SCAN_GAP, self._closely
+        )
 
-def describe(views: list[Results], eyes: Eyes, progress: Progress) -> None:
-    for view, chunk, frames in to_do(views, "appearance", "Describing people", progress):
-        tracks, parts = view["tracks"].read(chunk, "tracks", Tracks), []
-        for frame in frames:
-            if len(rows := tracks[tracks.frame == frame.number]):
-                looks = eyes(view, chunk).appearance(frame, rows)
-                parts.append(Described(**rows.columns(), appearance=looks))
-        view["appearance"].write(chunk, tracks=Described.join(parts))
+    def _scans_all(self, view: Results) -> bool:
+        return scans_all(view.camera, self.analysis, self.general.models)
+
+    def _closely(self, view: Results, chunk: int) -> Work:
+        eyes, camera = self._eyes(view, chunk), view.camera
+        tracks = view["tracks"].read(chunk, "tracks", Tracks)
+        stored = None
+        if view["poses"].has(chunk):
+            read = partial(view["poses"].read, chunk)
+            stored = read("poses", Poses), read("heads", Detections)
+        lacks_heads, linked = not view["heads"].has(chunk), None
+        if "people" in view and not view["people"].has(chunk):
+            linked = view["linked"].read(chunk, "people", People)
+
+        def work(keys: list[Key]) -> Made:
+            made: Made = {}
+            numbers = [key.number for key in keys]
+            if stored:
+                poses, seen = stored[0].of_frames(numbers), stored[1].of_frames(numbers)
+            else:
+                poses, seen = eyes.first_looks(keys, tracks)
+                made["poses"] = {"poses": poses, "heads": seen}
+            if lacks_heads and self._scans_all(view):
+                made["heads"] = {"heads": eyes.scanned(keys, camera, self.analysis)}
+            elif lacks_heads:
+                made["heads"] = {"heads": eyes.searched(keys, camera, self.analysis, poses, seen)}
+            if linked is not None:
+                people, poses, more = _second_looks(eyes, keys, linked.of_frames(numbers), poses)
+                heads = Detections.join([seen, more])
+                made["people"] = {"people": people, "poses": poses, "heads": heads}
+            return made
+
+        return work
 
 
-def look_again(views: list[Results], eyes: Eyes, progress: Progress) -> None:
+def scans_all(camera: Camera, analysis: Analysis, models: Container[str]) -> bool:
+    """Whether every keyframe is searched whole for heads."""
+    return indexing.all_keys(camera, analysis) or "prompted" in models
+
+
+def _second_looks(
+    eyes: Eyes, keys: list[Key], people: People, first: Poses
+) -> tuple[People, Poses, Detections]:
     """Wherever another camera vouches for someone whom the first look passed over."""
-    todo = to_do(views, "people", "Looking again", progress, _needing_a_look)
-    for view, chunk, frames in todo:
-        people = view["linked"].read(chunk, "people", People)
-        poses = view["poses"].read(chunk, "poses", Poses)
-        pose_of = _row_in(poses, people)
-        poses.accepted[pose_of[people.accepted & (pose_of >= 0)]] = True
-        new_poses, heads = [], [view["poses"].read(chunk, "heads", Detections)]
-        for frame in frames:
-            rows = np.flatnonzero((people.frame == frame.number) & _unseen(people, pose_of))
-            found, seen = eyes(view, chunk).look(frame, Tracks.of(people[rows].columns()))
-            known = Poses.join([poses[poses.frame == frame.number], found])
+    poses, pose_of = Poses.join([first]), _row_in(first, people)
+    poses.accepted[pose_of[people.accepted & (pose_of >= 0)]] = True
+    new_poses, heads = [], []
+    for key in keys:
+        rows = np.flatnonzero((people.frame == key.number) & (people.person > 0) & (pose_of < 0))
+        if len(rows):
+            found, seen = eyes.look(key.frame(), Tracks.of(people[rows].columns()))
+            known = Poses.join([poses[poses.frame == key.number], found])
             found.accepted[:] |= confirmed(found, known[known.accepted])
             people.accepted[rows] = found.accepted
             new_poses.append(found)
             heads.append(seen)
-        poses = Poses.join([poses, *new_poses])
-        view["people"].write(
-            chunk,
-            people=people,
-            poses=poses[np.argsort(poses.frame, kind="stable")],
-            heads=Detections.join(heads),
-        )
-
-
-def _needing_a_look(view: Results, chunk: int) -> Frames:
-    people, keyframes = view["linked"].read(chunk, "people", People), view.keyframes(chunk)
-    unseen = _unseen(people, _row_in(view["poses"].read(chunk, "poses", Poses), people))
-    return keyframes[np.isin(keyframes.frame, people.frame[unseen])]
-
-
-def _unseen(people: People, pose_of: np.ndarray) -> np.ndarray:
-    return (people.person > 0) & (pose_of < 0)
+    poses = Poses.join([poses, *new_poses])
+    return people, poses[np.argsort(poses.frame, kind="stable")], Detections.join(heads)
 
 
 def _row_in(poses: Poses, people: People) -> np.ndarray:
@@ -99,44 +149,3 @@ def _row_in(poses: Poses, people: People) -> np.ndarray:
     rows = np.full(len(people), -1)
     rows[i[same]] = j[same]
     return rows
-
-
-def _worth_a_look(bodies: Tracks) -> Tracks:
-    """Rejected boxes too: dropping a body must never uncover a head."""
-    alike = boxes.iou(bodies.box, bodies.box) >= _SAME_CROP
-    shown_by = alike & (boxes.share_inside(bodies.box, boxes.grown(bodies.box, 1.1)) > 0.99)
-    wanted = bodies.accepted.copy()
-    for row in np.argsort(-bodies.score):
-        wanted[row] |= not shown_by[row, wanted].any()
-    return bodies[wanted]
-
-
-def to_do(
-    views: list[Results],
-    stage: str,
-    task: str,
-    progress: Progress,
-    wanted: Callable[[Results, int], Frames] = Results.keyframes,
-) -> Iterator[tuple[Results, int, Iterator[Frame]]]:
-    """Each chunk that `stage` lacks, with the frames to look at."""
-    missing = [(view, view[stage].missing(view.timeline.chunks)) for view in views]
-    progress.begin(task, sum(len(wanted(v, chunk)) for v, chunks in missing for chunk in chunks))
-    for view, chunks in missing:
-        take = _reader(view, progress)
-        for chunk in chunks:
-            if not view[stage].has(chunk):  # a camera with the same footage may have done it
-                yield view, chunk, take(wanted(view, chunk))
-
-
-def _reader(view: Results, progress: Progress) -> Callable[[Frames], Iterator[Frame]]:
-    source = enumerate(footage_of(view.camera).frames())
-
-    def take(wanted: Frames) -> Iterator[Frame]:
-        for number, time in zip(wanted.frame.tolist(), wanted.time.tolist(), strict=True):
-            decoded = next((frame for at, frame in source if at == number), None)
-            if decoded is None or not np.isclose(decoded.time, time):
-                raise InputError(f"{view.camera.path}: changed while it was read. Run again.")
-            yield Frame(number, time, decoded.rgb())
-            progress.advance()
-
-    return take

@@ -56,7 +56,7 @@ def _paint(
         coverage.add(covers, paint(planes, covers, look.style))
         progress.advance()
 
-    footage_of(view.camera).write(folder, paint_next, look.rgb, keep_audio)
+    footage_of(view.camera).write(folder, paint_next, look, keep_audio)
     if next(planned, None) is not None:
         raise mismatch
     return coverage

@@ -9,9 +9,10 @@ from typing import Any
 
 from orveil.core.errors import InputError
 from orveil.core.frame import Perception, Site
+from orveil.core.parallel import WORKERS
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
-from orveil.core.settings import Analysis, Association, Look, checked
+from orveil.core.settings import Analysis, Association, Look, chosen
 from orveil.pipeline.analysis import analyse
 from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
@@ -43,28 +44,44 @@ class Job:
         output, detections = Path(given["output"]), given.get("detections")
         if detections and given.get("detector"):
             raise InputError("--detections takes the place of --detector. Give one of them.")
+        if detections and given.get("start"):
+            raise InputError("Box files count frames from the first. Give --detections or --start.")
         if given.get("site") and given.get("smallest_head"):
             raise InputError("A site's student has its own scale. Give --site or --smallest-head.")
         if given.get("appearance") and given.get("association") != Association.PAPER:
             raise InputError("Only --association paper uses --appearance. Give both, or neither.")
-        named = ("detector", "pose", "appearance", "device")
-        names = {key: str(given[key]) for key in named if given.get(key)}
+        analysis, (models, site) = chosen(Analysis, given), models_of(given, WORKERS)
         return Job(
             output,
             Path(given.get("work") or f"{output.resolve()}.work"),
-            partial(_general_models, not detections, **names),
-            checked(Look, **{name: given.get(name) for name in Look.model_fields}),
-            checked(Analysis, **{name: given.get(name) for name in Analysis.model_fields}),
+            models,
+            chosen(Look, given),
+            analysis,
             given.get("keep_audio", False),
             Path(detections) if detections else None,
-            _site(Path(given["site"])) if given.get("site") else None,
+            site,
         )
 
 
-def _general_models(finds_bodies: bool, **names: str) -> Perception:
-    from orveil.models.general import GeneralModels  # importing PyTorch takes seconds
+def models_of(
+    given: Mapping[str, Any], callers: int
+) -> tuple[Callable[[], Perception], Callable[[Any], Site] | None]:
+    """What loads the general models, and the site's. `callers`: the threads that use them."""
+    named = ("detector", "pose", "appearance", "device")
+    general = partial(
+        _general_models,
+        not given.get("detections"),
+        callers=callers,
+        full_precision=bool(given.get("full_precision")),
+        **{key: str(given[key]) for key in named if given.get(key)},
+    )
+    return general, _site(Path(given["site"])) if given.get("site") else None
 
-    return GeneralModels(finds_bodies=finds_bodies, **names)
+
+def _general_models(finds_bodies: bool, **choices: Any) -> Perception:
+    from orveil.models.general import GeneralModels
+
+    return GeneralModels(finds_bodies=finds_bodies, **choices)
 
 
 def _site(path: Path) -> Callable[[Any], Site]:

@@ -63,6 +63,7 @@ class CameraReport(Record):
     width: int
     height: int
     offset: float
+    start: float = 0.0
     seconds: float
     frames: int
     keyframes: int
@@ -112,7 +113,7 @@ def describe(
 
 def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraReport:
     return CameraReport(
-        **view.camera.model_dump(include={"name", "output", "width", "height", "offset"}),
+        **view.camera.model_dump(include={"name", "output", "width", "height", "offset", "start"}),
         **view.timeline.model_dump(include={"seconds", "frames", "keyframes"}),
         smallest_head=analysis.smallest_head_in(view.camera),
         bodies=_count_bodies(view),
@@ -179,10 +180,14 @@ def _cautions(look: Look, sound: bool, cameras: list[CameraReport]) -> list[str]
             f"A head under {smallest:g} px is found only by way of its body. "
             f"--smallest-head {FINEST_HEAD:g} searches more finely, and more slowly."
         )
-    if look.style != Style.FILL:
-        cautions.append(f"The style {look.style} can be partly undone. Only fill is opaque.")
-    if look.region == Region.EYES:
-        cautions.append("People can often be recognized with only their eyes covered.")
+    cautions += cautions_on(look)
     if sound:
         cautions.append("Any sound is kept as it was: voices and spoken names are not hidden.")
     return cautions
+
+
+def cautions_on(look: Look) -> Iterator[str]:
+    if look.style != Style.FILL:
+        yield f"The style {look.style} can be partly undone. Only fill is opaque."
+    if look.region == Region.EYES:
+        yield "People can often be recognized with only their eyes covered."

@@ -12,6 +12,8 @@ import cv2
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from orveil.core.scaling import resized
+
 _SIZE = (192, 144)
 _TRIED, _KEPT = 20_000, 600
 _REACH, _RIM = 4, 8  # cells between the places of a pair, and kept free at the edges
@@ -31,8 +33,12 @@ class View:
     light: np.ndarray
 
 
+def _small(rgb: np.ndarray) -> np.ndarray:
+    return rgb if rgb.shape[1::-1] == _SIZE else resized(rgb, *_SIZE)
+
+
 def _grey(rgb: np.ndarray) -> np.ndarray:
-    small = cv2.resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), _SIZE, interpolation=cv2.INTER_AREA)
+    small = cv2.cvtColor(_small(rgb), cv2.COLOR_RGB2GRAY)
     return np.log(cv2.GaussianBlur(small.astype(np.float32), (0, 0), 0.8) + 8)
 
 
@@ -42,8 +48,7 @@ def _contrasts(grey: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 
 def light_of(rgb: np.ndarray) -> np.ndarray:
     """The log brightness of each colour."""
-    small = cv2.resize(rgb, _SIZE, interpolation=cv2.INTER_AREA)
-    return np.log(np.percentile(small, 70, axis=(0, 1)) + 10)
+    return np.log(np.percentile(_small(rgb)[::2, ::2], 70, axis=(0, 1)) + 10)
 
 
 def of(pictures: Sequence[np.ndarray]) -> View:
@@ -66,8 +71,8 @@ def load(path: Path) -> list[View]:
 
 def shows(rgb: np.ndarray, views: Sequence[View]) -> bool:
     """Whether the picture agrees with one of the views, and better than if it were nudged."""
-    grey, nudges = _grey(rgb), np.tile(_NUDGES, 2)[:, None]
-    light = light_of(rgb)
+    small, nudges = _small(rgb), np.tile(_NUDGES, 2)[:, None]
+    grey, light = _grey(small), light_of(small)
     for view in views:
         if len(view.pairs) >= _LEAST and np.abs(light - view.light).max() < _OTHER_LIGHT:
             agreeing = (_contrasts(grey, view.pairs + nudges) > 0).mean(axis=1)

@@ -8,14 +8,15 @@ from orveil.core.frame import Frame, Perception
 from orveil.core.records import ModelRecord
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
 from orveil.models.general import GeneralModels
-from orveil.models.students import kinds, running
-from orveil.models.students.glance import Student
+from orveil.models.runtime.engine import Weights
+from orveil.models.students import peaks, running
+from orveil.models.students.glance import RESNET, Glancer
 from orveil.site import landmarks, stored
 
 
 class SiteModels:
     def __init__(self, folder: Path, manifest: stored.Manifest, general: GeneralModels) -> None:
-        self._folder, self._device = folder, general.device
+        self._folder, self._engine, self._files = folder, general.engine, manifest.files
         self._settings, self.has_student = manifest.student, manifest.student is not None
         self._views = landmarks.load(folder / stored.LANDMARKS)
         parts = {"bodies": stored.DETECTOR, "heads": stored.HEADS, "keypoints": stored.KEYPOINTS}
@@ -38,6 +39,13 @@ class SiteModels:
         return running.as_tables(seen, frame, self._settings.highs)
 
     @cached_property
-    def _student(self) -> Student:
+    def _student(self) -> Glancer:
         assert self._settings
-        return kinds.load(self._settings.kind, self._folder / stored.STUDENT, self._device)
+        folder = self._folder / stored.STUDENT
+        if self._settings.kind == RESNET:
+            sha256 = self._files[f"{stored.STUDENT}/model.safetensors"]
+            network = self._engine.load(Weights("student", folder, sha256, int8=True))
+            return lambda rgb: peaks.read(*network(rgb[None]))
+        from orveil.models.students import kinds  # importing PyTorch takes seconds
+
+        return kinds.load(self._settings.kind, folder, self._engine.device).glance

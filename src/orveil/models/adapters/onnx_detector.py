@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import special
 
 from orveil.core import boxes
@@ -37,7 +36,7 @@ _USUAL = {
 
 
 class OnnxDetector:
-    def __init__(self, path: Path, device: torch.device) -> None:
+    def __init__(self, path: Path, device: str) -> None:
         self._file = file = OnnxFile(path, device)
         inputs, outputs = file.extra_inputs.keys(), file.outputs.keys()
         self._decodes_itself = inputs == {_SIZES} and outputs >= {"labels", "boxes", "scores"}

@@ -1,19 +1,15 @@
 """An ONNX model that takes pictures, run by ONNX Runtime."""
 
-import os
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.models.adapters import onnx_settings
-from orveil.models.tensors import IMAGENET_MEAN, IMAGENET_STD
-
-# Its official builds report to Microsoft, unless this is set before they load.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+from orveil.models.arrays import IMAGENET_MEAN, IMAGENET_STD
+from orveil.models.runtime import sessions
 
 _BATCH = 8
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64"}
@@ -25,7 +21,7 @@ class OnnxFile:
     `extra_inputs` and `outputs`: shapes by name, with None for a side that is open.
     """
 
-    def __init__(self, path: Path, device: torch.device) -> None:
+    def __init__(self, path: Path, device: str) -> None:
         self.path, self.settings = path, onnx_settings.read(path)
         self._session = _session(path, device)
         inputs = self._session.get_inputs()
@@ -101,21 +97,10 @@ class OnnxFile:
         )
 
 
-def _session(path: Path, device: torch.device) -> Any:
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()  # for the builds that do not read the variable
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # errors come as exceptions as well
-    # PyTorch runs in turn with it, on the same cores.
-    options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers: list[Any] = ["CPUExecutionProvider"]
-    if device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, ("CUDAExecutionProvider", {"device_id": device.index or 0}))
+def _session(path: Path, device: str) -> Any:
     try:
         model = _unpacked(path) if path.suffix.lower() == ".zip" else str(path)
-        return onnxruntime.InferenceSession(model, options, providers)
+        return sessions.opened(model, device=device)
     except Exception as error:
         raise InputError(
             f"{path}: not a usable ONNX model ({_reason(error)}). Fetch or export it again."

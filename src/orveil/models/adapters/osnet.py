@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 from scipy import fft
 
 from orveil.core.scaling import resized
@@ -14,7 +13,7 @@ _SIZE = (128, 256)
 
 
 class OsNet:
-    def __init__(self, path: Path, device: torch.device) -> None:
+    def __init__(self, path: Path, device: str) -> None:
         self._file = file = OnnxFile(path, device)
         if file.extra_inputs or [len(shape) for shape in file.outputs.values()] != [2]:
             raise file.refusal("an appearance model", "one output: a vector for each picture")

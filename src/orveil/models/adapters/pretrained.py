@@ -7,12 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers.utils import logging
 
 from orveil.core.errors import InputError
 
 
+def hush() -> None:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+
+
 @contextmanager
 def reading(folder: Path, kind: str) -> Iterator[None]:
+    hush()
     try:
         yield
     except Exception as error:  # the tokenizer's and the configuration's share no other base
@@ -22,7 +29,7 @@ def reading(folder: Path, kind: str) -> Iterator[None]:
         ) from error
 
 
-def load(architecture: Any, folder: Path, device: torch.device) -> Any:
+def load(architecture: Any, folder: Path, device: str) -> Any:
     found = json.loads((folder / "config.json").read_bytes()).get("model_type")
     if not str(found).startswith(architecture.config_class.model_type):
         raise ValueError(f"its model type is {found}")

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from orveil.core.errors import InputError
 from orveil.models.adapters import windows
@@ -13,7 +12,7 @@ _AXES = ("simcc_x", "simcc_y")
 
 
 class RtmPose:
-    def __init__(self, path: Path, device: torch.device) -> None:
+    def __init__(self, path: Path, device: str) -> None:
         self._file = file = OnnxFile(path, device)
         wanted = f"the outputs {' and '.join(_AXES)}, for 17, 26 or 133 points of a body"
         if file.extra_inputs or not file.outputs.keys() >= set(_AXES):

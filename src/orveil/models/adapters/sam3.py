@@ -17,7 +17,7 @@ _HEAD_PER_FACE = 1.5  # on every side, since a face may lie any way round
 
 
 class Sam3:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: str) -> None:
         from transformers import CLIPTokenizer, Sam3Model
 
         with pretrained.reading(folder, "SAM 3"), torch.no_grad():

@@ -8,13 +8,14 @@ import torch
 from scipy import ndimage
 
 from orveil.models.adapters import pretrained, windows
-from orveil.models.tensors import IMAGENET_MEAN, IMAGENET_STD, normalized
+from orveil.models.arrays import IMAGENET_MEAN, IMAGENET_STD
+from orveil.models.tensors import normalized
 
 _BATCH = 8
 
 
 class VitPose:
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: str) -> None:
         from transformers import VitPoseForPoseEstimation
 
         with pretrained.reading(folder, "ViTPose"):

@@ -1,7 +1,4 @@
-"""Maps in which a peak marks a thing's centre, and the cells there describe it.
-
-A body's cell gives its box and where its head is. A head's gives its box, eyes and chin.
-"""
+"""The loss of the maps that `peaks` reads."""
 
 import numpy as np
 import torch
@@ -12,61 +9,39 @@ from orveil.core import boxes, skeleton
 from orveil.core.examples import PRESENT, UNKNOWN, Labels, Marks
 from orveil.models.decoders import cell_centres
 from orveil.models.losses import generalized_iou
-from orveil.models.students.glance import Glance
-from orveil.models.tensors import finite
+from orveil.models.students.peaks import (
+    BODY_REACH,
+    BODY_STRIDE,
+    HEAD_REACH,
+    HEAD_STRIDE,
+    MOST_STRETCH,
+    RARITY,
+)
 
-BODY_MAPS, HEAD_MAPS = 7, 14
-
-_BODY_STRIDE, _HEAD_STRIDE = 8, 4
-_BODY_REACH, _HEAD_REACH = 32, 8  # px, from a centre to a side before any training
 _BODY_SPREAD, _HEAD_SPREAD = 0.09, 0.16  # of a box's sides
-_RARITY = 3.0  # most cells are background
-_FAINTEST, _MOST = 0.02, 200
 _POINT_ERROR = 0.15  # of a head: a face point's score is the chance of being this close
 
 
 def _described(maps: Tensor, stride: int, reach: int) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's logit, its box, and what else it says."""
     here = cell_centres(maps.shape[1], maps.shape[2], stride, maps.device)
-    sides = maps[..., 1:5].clamp(-4, 4).exp() * reach
+    sides = maps[..., 1:5].clamp(-MOST_STRETCH, MOST_STRETCH).exp() * reach
     box = torch.cat([here - sides[..., :2], here + sides[..., 2:]], dim=-1)
-    return maps[..., 0] - _RARITY, box, maps[..., 5:]
-
-
-def _placed(box: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    return boxes.centres(box) + shares * boxes.sizes(box)
+    return maps[..., 0] - RARITY, box, maps[..., 5:]
 
 
 def _shares(box: np.ndarray, points: np.ndarray) -> np.ndarray:
     return (points - boxes.centres(box)) / boxes.sizes(box).clip(1)
 
 
-def read(body_maps: Tensor, head_maps: Tensor) -> Glance:
-    """Of one picture."""
-    bodies, body_scores, head_at = _peaks(*_described(body_maps, _BODY_STRIDE, _BODY_REACH))
-    heads, head_scores, faces = _peaks(*_described(head_maps, _HEAD_STRIDE, _HEAD_REACH))
-    faces = faces.reshape(-1, 3, 3)
-    faces = np.dstack([_placed(heads[:, None], faces[..., :2]), 1 / (1 + np.exp(-faces[..., 2]))])
-    return Glance(bodies, body_scores, _placed(bodies, head_at), heads, head_scores, faces)
-
-
-def _peaks(logits: Tensor, box: Tensor, rest: Tensor) -> tuple[np.ndarray, ...]:
-    tops = finite((logits == functional.max_pool2d(logits, 3, 1, 1)) * logits.sigmoid()).ravel()
-    best = np.argsort(-tops)[:_MOST]
-    best = best[tops[best] >= _FAINTEST]
-    return finite(box.flatten(0, 2))[best], tops[best], finite(rest.flatten(0, 2))[best]
-
-
 def loss(body_maps: Tensor, head_maps: Tensor, labels: list[Labels]) -> Tensor:
     bodies, heads = [one.bodies for one in labels], [one.heads for one in labels]
-    of_bodies, said, whose, say = _finding(
-        body_maps, bodies, _BODY_STRIDE, _BODY_REACH, _BODY_SPREAD
-    )
+    of_bodies, said, whose, say = _finding(body_maps, bodies, BODY_STRIDE, BODY_REACH, _BODY_SPREAD)
     centre = np.concatenate([one.points[:, [skeleton.HEAD_CENTRE]] for one in labels])
     error, state = _errors(said[:, None], centre, bodies, whose)
     of_bodies += 2 * (say @ (error * (state == PRESENT))).sum()
 
-    of_heads, said, whose, say = _finding(head_maps, heads, _HEAD_STRIDE, _HEAD_REACH, _HEAD_SPREAD)
+    of_heads, said, whose, say = _finding(head_maps, heads, HEAD_STRIDE, HEAD_REACH, _HEAD_SPREAD)
     said = said.view(-1, 3, 3)
     error, state = _errors(said[..., :2], np.concatenate([x.faces() for x in labels]), heads, whose)
     close = ((state == PRESENT) & (error < _POINT_ERROR)).float()

@@ -13,8 +13,10 @@ from transformers import AutoModelForObjectDetection
 
 from orveil.core import boxes
 from orveil.core.examples import PRESENT, Labels, Marks
+from orveil.models.adapters.pretrained import hush
 from orveil.models.crops import OUTSIDE
-from orveil.models.students.glance import Glance, Student
+from orveil.models.students.glance import Glance
+from orveil.models.students.student import Student
 from orveil.models.tensors import finite, normalized
 
 KINDS = ("d_fine", "deimv2")
@@ -32,6 +34,7 @@ class DetectorStudent(Student):
     @classmethod
     def load(cls, folder: Path, device: torch.device, whole: bool = True) -> "DetectorStudent":
         """Not `whole`: from a detector of other classes."""
+        hush()
         classes = {"id2label": dict(enumerate(_CLASSES)), "ignore_mismatched_sizes": True}
         model = AutoModelForObjectDetection.from_pretrained(
             folder, use_safetensors=True, trust_remote_code=False, **({} if whole else classes)

@@ -1,15 +1,11 @@
-"""What every student has in common."""
+"""What a student sees in one picture."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
-import torch
-from torch import nn
 
-from orveil.core.examples import Labels
-
+RESNET = "resnet18"  # the default kind
 STRIDE = 32  # a student's input is a multiple of this
 
 
@@ -28,19 +24,4 @@ class Glance:
     faces: np.ndarray
 
 
-class Student(nn.Module, ABC):
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    @abstractmethod
-    def glance(self, rgb: np.ndarray) -> Glance: ...
-
-    @abstractmethod
-    def loss(self, pictures: np.ndarray, labels: list[Labels]) -> torch.Tensor: ...
-
-    @abstractmethod
-    def freeze_early_layers(self) -> None: ...
-
-    @abstractmethod
-    def save(self, folder: Path) -> None: ...
+Glancer = Callable[[np.ndarray], Glance]

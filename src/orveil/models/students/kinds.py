@@ -7,10 +7,9 @@ import torch
 from safetensors import SafetensorError
 
 from orveil.core.errors import InputError
-from orveil.models.students.glance import Student
+from orveil.models.students.glance import RESNET
 from orveil.models.students.resnet import ResNetStudent
-
-RESNET = "resnet18"
+from orveil.models.students.student import Student
 
 
 def kind_in(folder: Path) -> str:
@@ -24,8 +23,9 @@ def kind_in(folder: Path) -> str:
     return kind
 
 
-def load(kind: str, folder: Path, device: torch.device, whole: bool = True) -> Student:
+def load(kind: str, folder: Path, device: torch.device | str, whole: bool = True) -> Student:
     """Not `whole`: a new student, which starts from this model."""
+    device = torch.device(device)
     try:
         if kind == RESNET:
             return ResNetStudent.load(folder, device, whole)

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from orveil.core.examples import Labels
-from orveil.models.students import centres
-from orveil.models.students.glance import Glance, Student
-from orveil.models.tensors import normalized
+from orveil.models.students import centres, peaks
+from orveil.models.students.glance import Glance
+from orveil.models.students.student import Student
+from orveil.models.tensors import finite, normalized
 
 _WEIGHTS = "model.safetensors"
 
@@ -54,8 +55,8 @@ class ResNetStudent(Student):
         self.near, self.far = _layer(256, 96), _layer(96, 96, reach=3)
         self.from2, self.middle = _layer(128, 96, 1), _layer(96, 96)
         self.from1, self.narrow = _layer(64, 48, 1), _layer(96, 48, 1)
-        self.bodies = nn.Sequential(_layer(96, 96), nn.Conv2d(96, centres.BODY_MAPS, 1))
-        self.heads = nn.Sequential(_layer(48, 48), nn.Conv2d(48, centres.HEAD_MAPS, 1))
+        self.bodies = nn.Sequential(_layer(96, 96), nn.Conv2d(96, peaks.BODY_MAPS, 1))
+        self.heads = nn.Sequential(_layer(48, 48), nn.Conv2d(48, peaks.HEAD_MAPS, 1))
 
     @classmethod
     def load(cls, folder: Path, device: torch.device, whole: bool = True) -> "ResNetStudent":
@@ -87,7 +88,7 @@ class ResNetStudent(Student):
 
     @torch.inference_mode()
     def glance(self, rgb: np.ndarray) -> Glance:
-        return centres.read(*self(normalized(rgb[None], self.device)))
+        return peaks.read(*map(finite, self(normalized(rgb[None], self.device))))
 
     def loss(self, pictures: np.ndarray, labels: list[Labels]) -> Tensor:
         bodies, heads = self(normalized(pictures, self.device))

@@ -5,32 +5,38 @@ from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes, skeleton
 from orveil.core.frame import Frame
-from orveil.core.scaling import resized
+from orveil.core.scaling import between_bars, cut, resized
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
 from orveil.models.lighting import relit
-from orveil.models.students.glance import STRIDE, Glance, Student
+from orveil.models.students.glance import STRIDE, Glance, Glancer
 
 _SAME_BODY, _SAME_HEAD = 0.7, 0.5  # IoU
+_BAR_STEP = 4  # px
 _LOW_SHARE = 0.4  # of the raw score that counts as high
 _HEAD_SHARE = 0.16  # of a body's length, for a head that was not found
 _POINTED_AT = 0.9  # head sizes between a head and where its body says it is
 
 
-def glance(student: Student, rgb: np.ndarray, area: float) -> Glance:
+def glance(student: Glancer, rgb: np.ndarray, area: float) -> Glance:
     """In the pixels of `rgb`, which is scaled to about `area`."""
     size = np.array(rgb.shape[1::-1])
     small = (size * (area / size.prod()) ** 0.5).round().astype(int).clip(1)
-    across, down = -small % STRIDE
-    padded = np.pad(relit(resized(rgb, *small)), ((0, down), (0, across), (0, 0)), mode="edge")
-    seen, scale = student.glance(padded), size / small
-    bodies, heads = (boxes.clipped(b * np.tile(scale, 2), *size) for b in (seen.bodies, seen.heads))
-    body, head = (
-        _distinct(bodies, seen.body_scores, _SAME_BODY),
-        _distinct(heads, seen.head_scores, _SAME_HEAD),
-    )
+    picture = relit(resized(rgb, *small))
+    part = between_bars(picture, _BAR_STEP)
+    across, down = -boxes.sizes(part) % STRIDE
+    seen = student(np.pad(cut(picture, part), ((0, down), (0, across), (0, 0)), mode="edge"))
+
+    def placed(positions: np.ndarray) -> np.ndarray:
+        pairs = positions.reshape(-1, 2) + part[:2]
+        return (pairs * size / small).reshape(positions.shape)
+
+    bodies, heads = (boxes.clipped(placed(box), *size) for box in (seen.bodies, seen.heads))
+    body = _distinct(bodies, seen.body_scores, _SAME_BODY)
+    head = _distinct(heads, seen.head_scores, _SAME_HEAD)
+    faces = np.dstack([placed(seen.faces[head, :, :2]), seen.faces[head, :, 2]])
     return Glance(
-        bodies[body], seen.body_scores[body], seen.head_at[body] * scale,
-        heads[head], seen.head_scores[head], seen.faces[head] * (*scale, 1),
+        bodies[body], seen.body_scores[body], placed(seen.head_at[body]),
+        heads[head], seen.head_scores[head], faces,
     )  # fmt: skip
 
 

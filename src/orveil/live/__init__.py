@@ -1,0 +1,1 @@
+"""Covers streams as they come, a moment behind."""

@@ -1,0 +1,1 @@
+"""Runs the networks: converted for ONNX Runtime on a CPU, and in PyTorch on a GPU."""

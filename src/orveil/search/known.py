@@ -1,0 +1,62 @@
+"""What is known of a keyframe before the search, and what that leaves unexplained."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, Detections, Poses
+
+SLACK = 1.3  # by which boxes are grown before they explain anything
+SURE = 0.8  # a head with this score is sought even past a keyframe that does not show it
+_SEEN = 0.5  # of a head, inside one that is known
+
+
+@dataclass(frozen=True)
+class Known:
+    """Boxes. What is too weak to get a cover is in none of the first three.
+
+    `awaited`: bodies that are yet to get a close look. `doubts`: places to search in any case.
+    """
+
+    heads: np.ndarray
+    people: np.ndarray
+    awaited: np.ndarray
+    doubts: np.ndarray
+
+    @staticmethod
+    def to_a_student(bodies: Poses, heads: Detections) -> "Known":
+        return Known(
+            heads.box[heads.score >= COVERED_HEAD],
+            bodies.box[np.maximum(bodies.score, bodies.head_score) >= HIGH_SCORE],
+            bodies.box[(bodies.score >= HIGH_SCORE) & (bodies.head_score < COVERED_HEAD)],
+            np.empty((0, 4)),
+        )
+
+    @staticmethod
+    def after_looks(poses: Poses, seen: Detections, believed: np.ndarray) -> "Known":
+        """`believed`: the score of each head `seen` in a crop, as the covers will take it."""
+        covered = believed >= COVERED_HEAD
+        return Known(
+            seen.box[covered],
+            poses.box[poses.accepted | (poses.head_score >= HIGH_SCORE)],
+            np.empty((0, 4)),
+            seen.box[~covered & (seen.score >= HIGH_SCORE)],
+        )
+
+    def noticed(self, heads: np.ndarray) -> np.ndarray:
+        inside = boxes.share_inside(heads, boxes.grown(self.heads, SLACK)) >= _SEEN
+        awaited = boxes.holds(self.awaited, boxes.centres(heads)[:, None])
+        return np.asarray(np.hstack([inside, awaited]).any(axis=1))
+
+    def on_someone(self, heads: np.ndarray) -> np.ndarray:
+        return np.asarray(boxes.holds(self.people, boxes.centres(heads)[:, None]).any(axis=1))
+
+    def matters(self, heads: Detections) -> np.ndarray:
+        """Which are worth following. A weak head on someone who is known is mostly an elbow."""
+        return heads.score >= np.where(self.on_someone(heads.box), HIGH_SCORE, COVERED_HEAD)
+
+    def is_refuted_by(self, found: Detections) -> bool:
+        """One missed head among many is followed. With more, a student is not to be trusted."""
+        missed = ~self.noticed(found.box[found.score >= SURE])
+        return bool(missed.sum() >= max(len(self.heads), 1))

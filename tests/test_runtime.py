@@ -1,0 +1,88 @@
+"""Converting networks, and the batches of a GPU. The real ones are in test_real_models.py."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import tiny_models
+from fakes import drawn
+
+from orveil import OrveilError
+from orveil.models import catalogue, selection
+from orveil.models.bodies import BodyFinder
+from orveil.models.runtime import converting, engine, graphs, on_torch
+from orveil.models.runtime.engine import Engine, Weights
+
+FEATURES = np.random.default_rng(0).standard_normal((2, 6, 9, 384), np.float32)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv(engine.CACHE_VARIABLE, str(tmp_path / "cache"))
+    return tmp_path / "cache/converted"
+
+
+@pytest.fixture
+def weights():
+    return Weights("heads", selection.located(catalogue.HEADS).path, "0" * 64)
+
+
+def in_pytorch(weights, half=False):
+    return on_torch.network(graphs.of(weights, "cpu").module, "cpu", half)
+
+
+def test_network_is_converted_once_and_gives_the_same(weights, monkeypatch):
+    Engine("cpu").load(weights)
+    monkeypatch.setattr(converting, "converted", lambda *_: pytest.fail("converted again"))
+    for ours, theirs in zip(
+        Engine("cpu").load(weights)(FEATURES), in_pytorch(weights)(FEATURES), strict=True
+    ):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-2)
+
+
+def test_damaged_conversion_is_made_again(weights, cache):
+    expected = Engine("cpu").load(weights)(FEATURES)
+    [path] = cache.iterdir()
+    path.write_bytes(path.read_bytes()[:1000])
+    np.testing.assert_equal(Engine("cpu").load(weights)(FEATURES), expected)
+
+
+def test_network_that_does_not_convert_runs_in_pytorch_and_says_so(weights, monkeypatch, caplog):
+    monkeypatch.setattr(converting, "_export", lambda *_: 1 / 0)
+    np.testing.assert_equal(Engine("cpu").load(weights)(FEATURES), in_pytorch(weights)(FEATURES))
+    assert "runs in PyTorch" in caplog.text
+
+
+def test_cache_that_cannot_be_written_is_named(weights, cache):
+    cache.parent.write_text("a file")
+    with pytest.raises(OrveilError, match="ORVEIL_CACHE"):
+        Engine("cpu").load(weights)
+
+
+def test_dfine_converts(tmp_path, cache):
+    folder, rgb = tiny_models.dfine(tmp_path), drawn((160, 40))
+    converted = BodyFinder(Engine("cpu").load(Weights("bodies", folder, "1" * 64)), folder)
+    scores = [np.sort(find(rgb)[1]) for find in (converted, tiny_models.finder(folder))]
+    np.testing.assert_allclose(*scores, atol=0.01)
+    assert len(list(cache.iterdir())) == 1
+
+
+def test_half_precision_gives_nearly_the_same(weights):
+    full, half = (in_pytorch(weights, half)(FEATURES)[0] for half in (False, True))
+    assert 0 < np.abs(full - half).max() < 0.02
+
+
+def test_calls_of_one_size_share_a_batch_and_each_gets_its_own_rows():
+    sizes = []
+
+    def doubling(rows):
+        sizes.append(len(rows))
+        time.sleep(0.05)
+        return [2 * rows]
+
+    inputs = [np.full((1 + n % 2, 3 + n % 3), n) for n in range(12)]
+    with ThreadPoolExecutor(12) as pool:
+        results = list(pool.map(on_torch.Batched(doubling), inputs))
+    np.testing.assert_equal(results, [[2 * rows] for rows in inputs])
+    assert max(sizes) > 2
