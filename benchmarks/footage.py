@@ -1,5 +1,6 @@
 """Harder or larger copies of a video."""
 
+import subprocess
 from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
@@ -32,6 +33,17 @@ def as_1080p(source: Path, target: Path) -> None:
         return np.pad(large, ((0, 0), (bar, HD[0] - bar - large.shape[1]), (0, 0)))
 
     _copy(source, target, enlarge, HD_RATE)
+
+
+def repeated(source: Path, target: Path, times: int, seconds: float) -> None:
+    """Its first seconds, over and over."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        once, ffmpeg = target.with_stem("once"), ["ffmpeg", "-v", "error", "-y"]
+        encoding = ["-t", str(seconds), "-preset", "veryfast", "-crf", "18"]
+        subprocess.run([*ffmpeg, "-i", source, *encoding, once], check=True)
+        looped = ["-stream_loop", str(times - 1), "-i", once, "-c", "copy"]
+        subprocess.run([*ffmpeg, *looped, target], check=True)
 
 
 def faces_in_1080p(source: Path, faces: dict[str, list]) -> dict[str, list]:

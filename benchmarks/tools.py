@@ -1,4 +1,4 @@
-"""Runs orveil and its peer, deface, as whole processes."""
+"""Runs orveil and its peers as whole processes."""
 
 import os
 import subprocess
@@ -16,6 +16,9 @@ from benchmarks.scoring import MAGENTA
 class Cost:
     seconds: float
     peak_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s | {self.peak_bytes / 1e9:.2f} GB"
 
 
 def _run(command: list[object]) -> Cost:
@@ -55,7 +58,17 @@ def orveil(sources: list[Path], output: Path, *options: object) -> Cost:
     )
 
 
-def deface(program: Path, sources: list[Path], output: Path) -> Cost:
+def ffmpeg(sources: list[Path], output: Path) -> Cost:
+    """Only decodes and encodes, with its defaults for all but the preset."""
+    output.mkdir(parents=True, exist_ok=True)
+    costs = [
+        _run(["ffmpeg", "-v", "error", "-i", source, "-preset", "veryfast", output / source.name])
+        for source in sources
+    ]
+    return Cost(sum(cost.seconds for cost in costs), max(cost.peak_bytes for cost in costs))
+
+
+def deface(program: Path, sources: list[Path], output: Path, *options: object) -> Cost:
     """With its default settings, and its whole box filled."""
     output.mkdir(parents=True, exist_ok=True)
     fill = output.parent / "magenta.png"
@@ -65,7 +78,7 @@ def deface(program: Path, sources: list[Path], output: Path) -> Cost:
     for link, source in zip(links, sources, strict=True):
         link.unlink(missing_ok=True)
         link.symlink_to(source.resolve())
-    cost = _run([program, *links, "--replacewith", "img", "--replaceimg", fill])
+    cost = _run([program, *links, "--replacewith", "img", "--replaceimg", fill, *options])
     for link in links:
         link.with_stem(f"{link.stem}_anonymized").replace(link)
     return cost

@@ -46,7 +46,7 @@ def send(path, address, kind):
 
 
 def record(address, path):
-    options = {"rtsp_flags": "listen"} if address.startswith("rtsp") else {"listen": "1"}
+    options = {"listen_timeout": "60"} if address.startswith("rtsp") else {"listen": "1"}
     with (
         av.open(address, container_options=options | {"analyzeduration": "200000"}) as source,
         av.open(path, "w") as target,

@@ -218,9 +218,10 @@ def test_any_marks_are_inside_their_covers_and_no_frame_near_them_is_bare(found,
         assert boxes.share_inside(mark[None], covers.box[covers.frame == frame]).max() > 0.999
 
 
-def test_still_head_with_no_body_stays_covered_through_a_missed_keyframe(tmp_path, out):
+@pytest.mark.parametrize("lost", [0, 0.96, 1.92, 2.96])
+def test_still_head_with_no_body_stays_covered_through_a_missed_keyframe(tmp_path, out, lost):
     source = write_video(tmp_path / "cam.mp4", [drawn((160, 40))] * 75)
-    run([source], out, FakeModels(body=0, head=lost_between(0.5, 1.5)))
+    run([source], out, FakeModels(body=0, head=lost_between(lost - 0.03, lost + 0.03)))
     assert clear_frames(out / "cam.mp4") == []
 
 

@@ -120,7 +120,7 @@ def test_frames_are_covered_whole_until_the_first_is_analysed(walker, out):
 
     [camera] = live([walker], [out], Late(), style="blur").cameras
     assert camera.frames_blanked >= 5
-    assert played(out, camera)[1][0].max() < 5
+    assert read_video(out / "door-000001.mp4")[1][0].max() < 5
 
 
 def test_slow_writing_drops_frames_and_keeps_the_times(walker, out, monkeypatch):
@@ -214,7 +214,7 @@ def test_camera_that_never_answers_does_not_stop_the_others(clip, out):
 def test_rtsp_server_with_a_password(tmp_path, out):
     place = f"127.0.0.1:{streams.free_port()}"
     rights = [{"action": "publish"}, {"action": "read"}]
-    settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt", "moq"], False) | {
+    settings = dict.fromkeys(["rtmp", "hls", "webrtc", "srt"], False) | {
         "rtspAddress": place,
         "rtspTransports": ["tcp"],
         "authInternalUsers": [{"user": "nurse", "pass": SECRET, "permissions": rights}],

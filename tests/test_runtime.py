@@ -10,11 +10,12 @@ from fakes import drawn
 
 from orveil import OrveilError
 from orveil.models import catalogue, selection
+from orveil.models.backbone import WIDTH
 from orveil.models.bodies import BodyFinder
 from orveil.models.runtime import converting, engine, graphs, on_torch
 from orveil.models.runtime.engine import Engine, Weights
 
-FEATURES = np.random.default_rng(0).standard_normal((2, 6, 9, 384), np.float32)
+FEATURES = np.random.default_rng(0).standard_normal((2, 6, 9, WIDTH), np.float32)
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +26,7 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def weights():
-    return Weights("heads", selection.located(catalogue.HEADS).path, "0" * 64)
+    return Weights("heads", selection._built_in(catalogue.HEADS).path, "0" * 64)
 
 
 def in_pytorch(weights, half=False):
@@ -61,7 +62,7 @@ def test_cache_that_cannot_be_written_is_named(weights, cache):
 
 
 def test_dfine_converts(tmp_path, cache):
-    folder, rgb = tiny_models.dfine(tmp_path), drawn((160, 40))
+    folder, rgb = tiny_models.dfine(tmp_path, lively=True), drawn((160, 40))
     converted = BodyFinder(Engine("cpu").load(Weights("bodies", folder, "1" * 64)), folder)
     scores = [np.sort(find(rgb)[1]) for find in (converted, tiny_models.finder(folder))]
     np.testing.assert_allclose(*scores, atol=0.01)

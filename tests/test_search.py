@@ -21,11 +21,11 @@ def with_lone_head(frames, place_at):
     return frames
 
 
-def test_whole_picture_is_searched_once_a_second(long_clip, out):
+def test_whole_picture_is_searched_once_a_second_and_at_both_ends(long_clip, out):
     models = FakeModels()
     run([long_clip], out, models)
-    assert sorted(map(int, models.scans)) == list(range(12))
-    assert models.calls["head"] == 12
+    assert sorted(map(int, models.scans)) == [0, *range(12), 11]
+    assert models.calls["head"] == 14
 
 
 def test_every_frame_is_searched_whole_on_request(clip, out):
@@ -53,7 +53,7 @@ def test_head_with_no_body_is_covered_in_every_frame(tmp_path, out, place_at):
 def test_still_head_costs_no_search_between_scans(tmp_path, out):
     frames, models = with_lone_head(walk(4, fps=10), lambda _: (20, 160)), FakeModels()
     run([write_video(tmp_path / "cam.mp4", frames, fps=10)], out, models)
-    assert models.calls["head"] == 4
+    assert models.calls["head"] == 6
 
 
 corners = st.tuples(st.integers(-50, 600), st.integers(-50, 400))

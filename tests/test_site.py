@@ -105,15 +105,20 @@ def test_view_that_the_site_does_not_know_goes_to_the_general_models(four_second
     site, general = FakeSite(knows=lambda time: time < 2), FakeModels()
     report = run([four_seconds], out, general, adapted=site)
     by = report.cameras[0].answered_by
-    assert general.calls == Counter(body=by.general, close=by.general, head=2)
+    assert general.calls == Counter(body=by.general, close=by.general, head=3)
     assert (by.student, clear_frames(out / "cam.mp4")) == (11, [])
     assert any("does not know the view of cam" in notice for notice in report.notices)
 
 
 def test_results_with_and_without_a_site_are_kept_apart_and_resume(long_clip, out):
+    def dying(time):
+        if time > 7:
+            raise Killed
+        return 0.9
+
     run([long_clip], out)
     with pytest.raises(Killed):
-        run([long_clip], out, adapted=FakeSite(dies_after=100))
+        run([long_clip], out, adapted=FakeSite(body=dying))
     site, general = FakeSite(), FakeModels()
     [camera] = run([long_clip], out, adapted=site).cameras
     assert 0 < site.student.calls["body"] < camera.keyframes - 20

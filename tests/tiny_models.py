@@ -31,15 +31,15 @@ def vitpose(folder, experts=1):
     return _saved(transformers.VitPoseForPoseEstimation(config), folder)
 
 
-def dfine(folder):
-    return _on_hgnet(folder, transformers.DFineConfig, transformers.DFineForObjectDetection)
+def dfine(folder, lively=False):
+    return _on_hgnet(folder, transformers.DFineConfig, transformers.DFineForObjectDetection, lively)
 
 
 def deim(folder):
     return _on_hgnet(folder, transformers.Deimv2Config, transformers.Deimv2ForObjectDetection)
 
 
-def _on_hgnet(folder, settings, architecture):
+def _on_hgnet(folder, settings, architecture, lively=False):
     torch.manual_seed(0)
     backbone = transformers.HGNetV2Config(
         stem_channels=[3, 8, 8], stage_in_channels=[8, 16, 16, 16], stage_mid_channels=[8] * 4,
@@ -52,6 +52,9 @@ def _on_hgnet(folder, settings, architecture):
         num_queries=10, **LABELS,
     )  # fmt: skip
     model = architecture(config)
+    with torch.no_grad():  # untrained, its features would fade, and all its scores tie
+        for _ in range(30 * lively):
+            model.model(pixel_values=torch.rand(2, 3, 128, 128))
     return _saved(model, folder, do_normalize=False, size={"height": 128, "width": 128})
 
 

@@ -86,7 +86,7 @@ class Looking:
         return scans_all(view.camera, self.analysis, self.general.models)
 
     def _closely(self, view: Results, chunk: int) -> Work:
-        eyes, camera = self._eyes(view, chunk), view.camera
+        eyes, camera, last = self._eyes(view, chunk), view.camera, view.timeline.frames - 1
         tracks = view["tracks"].read(chunk, "tracks", Tracks)
         stored = None
         if view["poses"].has(chunk):
@@ -107,7 +107,8 @@ class Looking:
             if lacks_heads and self._scans_all(view):
                 made["heads"] = {"heads": eyes.scanned(keys, camera, self.analysis)}
             elif lacks_heads:
-                made["heads"] = {"heads": eyes.searched(keys, camera, self.analysis, poses, seen)}
+                heads = eyes.searched(keys, camera, self.analysis, poses, seen, last)
+                made["heads"] = {"heads": heads}
             if linked is not None:
                 people, poses, more = _second_looks(eyes, keys, linked.of_frames(numbers), poses)
                 heads = Detections.join([seen, more])

@@ -136,9 +136,13 @@ class Eyes:
         )
 
     def searched(
-        self, keys: list[Key], camera: Camera, analysis: Analysis, poses: Poses, seen: Detections
-    ) -> Detections:
-        """The heads that the close looks, which gave `poses` and `seen`, may have missed."""
+        self, keys: list[Key], camera: Camera, analysis: Analysis, poses: Poses, seen: Detections,
+        last: int,
+    ) -> Detections:  # fmt: skip
+        """The heads that the close looks, which gave `poses` and `seen`, may have missed.
+
+        The first and the `last` frame are scanned too, as no track can bridge a miss there.
+        """
 
         def known(key: Key) -> Known:
             return known_after(poses.of_frames([key.number]), seen.of_frames([key.number]), camera)
@@ -146,7 +150,7 @@ class Eyes:
         return self._heads(
             keys,
             lambda own, models: following.searched(
-                [moment(key, camera, known(key), models, analysis) for key in own]
+                [moment(key, camera, known(key), models, analysis) for key in own], whole=(0, last)
             ),
         )
 

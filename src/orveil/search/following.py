@@ -5,7 +5,7 @@ that was not known is held for as long as its place looks the same, and otherwis
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,25 +30,29 @@ class Moment:
     find: Find
 
 
-def searched(moments: Sequence[Moment], sparingly: bool = False) -> list[Detections]:
-    """The heads of each. `sparingly`: only the largest unexplained motion of each second."""
+def searched(
+    moments: Sequence[Moment], sparingly: bool = False, whole: Container[int] = ()
+) -> list[Detections]:
+    """The heads of each.
+
+    `sparingly`: only the largest unexplained motion of each second. `whole`: more frames to scan.
+    """
     if not moments:
         return []
     search = _Search(moments)
-    search.scan(len(moments) // 2)
-    motion = _motion(moments)
-    if sparingly:
-        by_size = sorted(motion, key=lambda place: boxes.areas(motion[place]).sum())
-        motion = {p: motion[p] for p in {int(moments[p].time): p for p in by_size}.values()}
+    inner = [now.number for now in moments if now.number not in whole]
     for place, now in enumerate(moments):
-        search.ask(place, [*motion.get(place, ()), *now.known.doubts])
+        if now.number in whole or now.number == inner[len(inner) // 2]:
+            search.scan(place)
+        search.ask(place, list(now.known.doubts))
+    motion = [np.empty((0, 4)), *map(unexplained, moments[1:], moments)]
+    places = sorted(range(1, len(moments)), key=lambda place: boxes.areas(motion[place]).sum())
+    for place in {int(moments[p].time): p for p in places}.values() if sparingly else places:
+        search.ask(place, list(motion[place]))
+        # What lay still until now may be a head that has just gone.
+        was_still = ~boxes.iou(motion[place], motion[place - 1]).any(axis=1)
+        search.ask(place - 1, list(motion[place][was_still]))
     return search.finish()
-
-
-def _motion(moments: Sequence[Moment]) -> dict[int, np.ndarray]:
-    """Against the keyframe before, or for the first, the one after."""
-    places = range(len(moments) if len(moments) > 1 else 0)
-    return {place: unexplained(moments[place], moments[abs(place - 1)]) for place in places}
 
 
 def unexplained(now: Moment, then: Moment) -> np.ndarray:

@@ -1,0 +1,106 @@
+"""Time, memory and faces hidden on 1080p, beside deface and plain re-encoding.
+
+It takes about an hour on two cores, of which adapting is 20 minutes.
+"""
+
+import argparse
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import footage, scoring, tools
+
+PARTS = ("peers", "default", "site", "live", "length")
+CAMERAS = ("cam0.mp4", "cam1.mp4")
+
+
+class Bench:
+    def __init__(self, data: Path, runs: Path) -> None:
+        terrace, self.runs, self.site = data / "terrace", runs, runs / "site"
+        for part in ("early", "crowded"):
+            for name in CAMERAS:
+                footage.as_1080p(terrace / part / name, runs / part / name)
+        self.sources = [runs / "crowded" / name for name in CAMERAS]
+        self.labels = {
+            stem: footage.faces_in_1080p(terrace / f"crowded/{stem}.mp4", faces)
+            for stem, faces in json.loads((terrace / "crowded/faces.json").read_text()).items()
+        }
+        if not self.site.exists():
+            early = (runs / "early" / name for name in CAMERAS)
+            tools.said("adapt", *early, "-o", self.site, "--minutes", 20)
+        for options in ([], ["--site", self.site]):  # converts the models
+            tools.orveil(self.sources, self.fresh("warm"), "--end", 1, *options)
+
+    def fresh(self, name: str) -> Path:
+        shutil.rmtree(self.runs / "out" / name, ignore_errors=True)
+        return self.runs / "out" / name / "covered"
+
+    def row(self, name: str, tool: Callable[[Path], tools.Cost], scored: bool = True) -> tools.Cost:
+        cost = tool(output := self.fresh(name))
+        hidden = scoring.score(self.labels, output) if scored else "|"
+        size = sum(path.stat().st_size for path in output.glob("*.mp4")) / 1e6
+        print(f"| {name} | {cost} | {hidden} | {size:.0f} MB |", flush=True)
+        return cost
+
+    def live(self) -> None:
+        for source in self.sources:
+            output = self.fresh("live")
+            tools.said(
+                "live", source, "-o", output, "--site", self.site, "--color", scoring.MAGENTA
+            )
+            [camera] = json.loads((output / "report.json").read_text())["cameras"]
+            (output / camera.pop("segments")[0]["file"]).rename(output / source.name)
+            labels = {source.stem: self.labels[source.stem]}
+            # With frames missing, the labels would be those of others.
+            hidden = "not scored" if camera["frames_dropped"] else scoring.score(labels, output)
+            print(f"live: {hidden} {camera}", flush=True)
+
+    def length(self, options: list[object], seconds: float) -> None:
+        costs = []
+        for times in (1, 10):
+            source = self.runs / f"length/{times * seconds}.mp4"
+            footage.repeated(self.sources[0], source, times, seconds)
+            costs.append(tools.orveil([source], self.fresh("length"), *options))
+        short, long = costs
+        print(
+            f"{options or 'default'}, {seconds} s: {short}; ten times that: {long}; ratios "
+            f"{long.seconds / short.seconds:.2f}, {long.peak_bytes / short.peak_bytes:.2f}",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/speed"))
+    parser.add_argument("--deface", type=Path, default=Path(".venv-deface/bin/deface"))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    args = parser.parse_args()
+    bench = Bench(args.data, args.runs)
+    sources, site = bench.sources, ["--site", bench.site]
+
+    print("| Tool | Time | Peak memory | Hidden | Masked | Output |\n|---|---|---|---|---|---|")
+    rows = {"ffmpeg": bench.row("ffmpeg", lambda out: tools.ffmpeg(sources, out), scored=False)}
+    if "site" in args.parts:
+        rows["site"] = bench.row("site", lambda out: tools.orveil(sources, out, *site))
+    if "default" in args.parts:
+        rows["default"] = bench.row("default", lambda out: tools.orveil(sources, out))
+    if "peers" in args.parts:
+        for name, scale in (("deface", []), ("deface 640x360", ["--scale", "640x360"])):
+            rows[name] = bench.row(
+                name, lambda out, scale=scale: tools.deface(args.deface, sources, out, *scale)
+            )
+    for ours in ("default", "site"):
+        for peer in ("ffmpeg", "deface", "deface 640x360"):
+            if {ours, peer} <= rows.keys():
+                print(f"{ours} / {peer}: {rows[ours].seconds / rows[peer].seconds:.3f}", flush=True)
+    if "live" in args.parts:
+        bench.live()
+    if "length" in args.parts:
+        bench.length(site, 30)
+        bench.length([], 15)
+
+
+if __name__ == "__main__":
+    main()
