@@ -76,17 +76,19 @@ def test_site_holds_no_picture_pickle_or_path_and_nothing_else_is_left(adapted):
     folder, manifest = adapted
     assert sorted(path.name for path in folder.iterdir()) == ["door.mp4", "site"]
     files = [path for path in (folder / "site").rglob("*") if path.is_file()]
-    assert {path.suffix for path in files} == {".json", ".safetensors", ".html"}
-    texts = "".join(path.read_text() for path in files if path.suffix != ".safetensors")
+    assert {path.suffix for path in files} == {".json", ".safetensors", ".html", ".onnx"}
+    texts = "".join(path.read_text() for path in files if path.suffix in (".json", ".html"))
     assert ("<svg" in texts, "<image" in texts, str(folder) in texts) == (True, False, False)
+    assert b".py" not in (folder / "site" / stored.STUDENT_INT8).read_bytes()[:20_000]
     assert stored.read(folder / "site") == manifest
 
 
 def test_site_covers_its_own_view_and_hands_another_back(adapted, frames, tmp_path):
     source = write_video(tmp_path / "door.mp4", [frames[0], frames[0], frames[0][:, ::-1]])
     result = orveil.anonymize(source, tmp_path / "out", site=adapted[0] / "site", color="#ff00ff")
-    by = json.loads(result.report.read_text())["cameras"][0]["answered_by"]
-    assert by == {"student": 2, "site": 0, "general": 1}
+    [camera] = json.loads(result.report.read_text())["cameras"]
+    assert camera["answered_by"] == {"student": 2, "site": 0, "general": 1}
+    assert camera["bodies"]["detected"] >= 5  # of two people in three frames
     covered = frames_of(result.cameras["door"], {0, 2})
     for rgb in (covered[0], covered[2][:, ::-1]):
         assert all(

@@ -51,7 +51,7 @@ def anonymize(
     end: float | str | None = None,
     codec: str = "h264",
     quality: int = 18,
-    preset: str = "veryfast",
+    preset: str = "superfast",
     full_precision: bool = False,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.

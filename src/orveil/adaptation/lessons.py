@@ -46,14 +46,14 @@ class Lessons:
 
         pictures = list(filter(looked.has, album.pictures))
         self.taught = list(map(example, sitting.taught(pictures)))
-        self._held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
+        self.held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
 
     def decoder(self, name: str, subject: Subject, decoder: nn.Module, plan: Plan) -> bool:
         sitting, models = self._sitting, self._models
         backbone = Backbone(models.located["features"].path, models.engine.device)
         own, replay, held_back = (
             list(filter(subject.suits, examples))
-            for examples in (self.taught, sitting.replay, self._held_back)
+            for examples in (self.taught, sitting.replay, self.held_back)
         )
         allowance, rng = sitting.budget.phase(name), np.random.default_rng(0)
         count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK, 1, _CHECKED_BATCHES))
@@ -75,7 +75,7 @@ class Lessons:
 
     def student(self, model: Student, kind: str) -> StudentRecord | None:
         sitting, plan = self._sitting, self._sitting.course.student
-        peopled = list(filter(decoders.HEADS.suits, self._held_back))
+        peopled = list(filter(decoders.HEADS.suits, self.held_back))
         if not (peopled and any(map(decoders.HEADS.suits, self.taught))):
             return None
         area, allowance = student.input_area(self.taught), sitting.budget.phase("student")
@@ -83,7 +83,7 @@ class Lessons:
         if sitting.course.frozen:
             model.freeze_early_layers()
         count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK / 3, 2, _LARGE_PICTURES))
-        judged = cache(lambda: student.judged(model.eval(), self._held_back, area))
+        judged = cache(lambda: student.judged(model.eval(), self.held_back, area))
         kept = sitting.improved(
             "student",
             model.train(),

@@ -10,13 +10,14 @@ import numpy as np
 from safetensors.torch import save_file
 from torch import nn
 
-from orveil.adaptation import report, workshop
+from orveil.adaptation import quantizing, report, workshop
 from orveil.adaptation.examples import Example
 from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds, round_names
 from orveil.adaptation.sitting import Sitting
 from orveil.core.records import ModelRecord
 from orveil.core.tables import People
+from orveil.models.students.glance import RESNET
 from orveil.models.students.student import Student
 from orveil.site import landmarks, stored
 from orveil.views.sampling import spread
@@ -30,6 +31,7 @@ class Parts:
 
     rounds: Rounds
     taught: list[Example]
+    held_back: list[Example]
     decoders: dict[str, nn.Module] = field(default_factory=dict)
     student: tuple[Student, stored.StudentRecord] | None = None
 
@@ -47,7 +49,12 @@ def packed(
         if rounds.tuned:
             rounds.tuned.save(folder / stored.DETECTOR)
         if parts.student:
-            parts.student[0].save(folder / stored.STUDENT)
+            student, record = parts.student
+            student.save(folder / stored.STUDENT)
+            if record.kind == RESNET and not quantizing.add_int8(
+                folder, student, record, parts.taught, parts.held_back
+            ):
+                notices.append("The student falls short as int8, so on a CPU it is slower.")
         for name, decoder in parts.decoders.items():
             _save(decoder, folder / name)
         landmarks.save(_views(parts.taught), folder / stored.LANDMARKS)

@@ -54,7 +54,7 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
             if not rounds.repeat(name):
                 break
         lessons = Lessons(sitting, models, rounds.people)
-        course, parts = sitting.course, Parts(rounds, lessons.taught)
+        course, parts = sitting.course, Parts(rounds, lessons.taught, lessons.held_back)
         if lessons.decoder("heads", decoders.HEADS, heads, course.heads):
             parts.decoders[stored.HEADS] = heads
         if lessons.decoder("pose", decoders.POSE, keypoints, course.pose):

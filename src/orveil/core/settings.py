@@ -65,7 +65,7 @@ class Look(Record):
     color: str = "#000000"
     codec: Codec = Codec.H264
     quality: int = Field(default=18, ge=1, le=51)
-    preset: Preset = Preset.VERYFAST
+    preset: Preset = Preset.SUPERFAST
 
     @field_validator("color")
     @classmethod

@@ -66,7 +66,12 @@ def _chosen(
         return hardware, options
     options = {"crf": str(look.quality), "preset": look.preset.value}
     options |= {"x265-params": "log-level=none"} if look.codec is Codec.H265 else {}
-    return software, options | ({"tune": "zerolatency"} if at_once else {})
+    if at_once:
+        options["tune"] = "zerolatency"
+    elif (look.codec, look.preset) == (Codec.H264, Preset.SUPERFAST):
+        # With a fixed camera, this halves the size at little cost. The slower presets have it.
+        options["x264-params"] = "mbtree=1:rc-lookahead=10"
+    return software, options
 
 
 class Encoder:

@@ -42,10 +42,11 @@ class SiteModels:
     def _student(self) -> Glancer:
         assert self._settings
         folder = self._folder / stored.STUDENT
+        if stored.STUDENT_INT8 in self._files and self._engine.takes_int8:
+            return peaks.glancer(self._engine.opened(self._folder / stored.STUDENT_INT8))
         if self._settings.kind == RESNET:
             sha256 = self._files[f"{stored.STUDENT}/model.safetensors"]
-            network = self._engine.load(Weights("student", folder, sha256, int8=True))
-            return lambda rgb: peaks.read(*network(rgb[None]))
+            return peaks.glancer(self._engine.load(Weights("student", folder, sha256)))
         from orveil.models.students import kinds  # importing PyTorch takes seconds
 
         return kinds.load(self._settings.kind, folder, self._engine.device).glance

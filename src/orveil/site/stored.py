@@ -23,6 +23,7 @@ DETECTOR, STUDENT, HEADS, KEYPOINTS = (
     "heads.safetensors",
     "keypoints.safetensors",
 )
+STUDENT_INT8 = "student/int8.onnx"
 
 _FORMAT = "orveil-site"
 

@@ -4,6 +4,11 @@ import cv2
 import numpy as np
 
 
+def pictures() -> list[np.ndarray]:
+    """Only for layers that know no more than edges and textures."""
+    return [picture(256, 224, seed) for seed in range(8)]
+
+
 def picture(width: int, height: int, seed: int) -> np.ndarray:
     """Overlapping ellipses of all sizes, which have the statistics of a photograph."""
     rng, rgb = np.random.default_rng(seed), np.zeros((height, width, 3), np.uint8)

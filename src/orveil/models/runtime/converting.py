@@ -6,30 +6,31 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
 
-from orveil.models.runtime import calibration, graphs, sessions
+from orveil.models.runtime import graphs, sessions
 from orveil.models.runtime.engine import UnconvertibleError, Weights
 from orveil.models.runtime.graphs import Graph
 
-_CALIBRATION_PICTURES, _CALIBRATION_SIZE = 8, (256, 224)
 # Weights of seven bits: without VNNI, sums of products of eight overflow.
 _INT8 = {"per_channel": True, "reduce_range": True}
 
 
-def converted(weights: Weights, int8: bool, scratch: Path) -> Path:
+def converted(weights: Weights, scratch: Path, pictures: list[np.ndarray]) -> Path:
+    """To int8 if there are `pictures`, which set the ranges of the convolutions."""
     graph, path = graphs.of(weights, "cpu"), scratch / "model.onnx"
     try:
         with _quiet():
             _export(graph, path)
             _check(graph, path)
-            if int8 and graph.convolutions:
-                _quantize_convolutions(path, graph.convolutions)
-            if int8 and graph.products:
+            if pictures and graph.convolutions:
+                _quantize_convolutions(path, graph.convolutions, pictures)
+            if pictures and graph.products:
                 _quantize_products(path, graph.products)
     except OSError:
         raise
@@ -95,22 +96,12 @@ def _quantize_products(path: Path, pattern: str) -> None:
     )
 
 
-class _Drawn:
-    def __init__(self) -> None:
-        self._seeds = iter(range(_CALIBRATION_PICTURES))
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        seed = next(self._seeds, None)
-        if seed is None:
-            return None
-        return {"input0": calibration.picture(*_CALIBRATION_SIZE, seed)[None]}
-
-
-def _quantize_convolutions(path: Path, pattern: str) -> None:
+def _quantize_convolutions(path: Path, pattern: str, pictures: list[np.ndarray]) -> None:
     from onnxruntime import quantization
 
     kinds = ("Conv", "Add", "Relu", "MaxPool", "Resize")
-    reader: Any = _Drawn()
+    inputs = ({"input0": picture[None]} for picture in pictures)
+    reader: Any = SimpleNamespace(get_next=lambda: next(inputs, None))
     quantization.quantize_static(
         path,
         path,

@@ -51,6 +51,13 @@ class Engine:
         self._threads = max(1, CORES // callers)
         self._loaded: dict[Weights, Network] = {}
 
+    @property
+    def takes_int8(self) -> bool:
+        return self.device == "cpu" and not self._full_precision
+
+    def opened(self, path: Path) -> Network:
+        return sessions.network(sessions.opened(str(path), self._threads))
+
     def load(self, weights: Weights) -> Network:
         with _LOADING:
             if weights not in self._loaded:
@@ -65,18 +72,19 @@ class Engine:
         return on_torch.network(graphs.of(weights, self.device).module, self.device, half)
 
     def _converted(self, weights: Weights) -> Network | None:
-        int8 = weights.int8 and not self._full_precision
+        int8 = weights.int8 and self.takes_int8
         name = f"{weights.kind}-{weights.sha256[:20]}-{'int8' if int8 else 'float'}-{_REVISION}"
         path = cache_folder() / f"{name}.onnx"
         # The runtime's errors share no base. A file that is absent or damaged is made anew.
         with suppress(Exception):
-            return sessions.network(sessions.opened(str(path), self._threads))
-        from orveil.models.runtime import converting
+            return self.opened(path)
+        from orveil.models.runtime import calibration, converting
 
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a site's are sensitive
             with TemporaryDirectory(dir=path.parent) as scratch:
-                converting.converted(weights, int8, Path(scratch)).replace(path)
+                pictures = calibration.pictures() if int8 else []
+                converting.converted(weights, Path(scratch), pictures).replace(path)
         except UnconvertibleError as error:
             log.warning("The %s model runs in PyTorch, more slowly: %s.", weights.kind, error)
             return None
@@ -85,4 +93,4 @@ class Engine:
                 f"{path.parent}: cannot hold the converted models ({error.strerror}). "
                 f"Set {CACHE_VARIABLE} to a folder that can."
             ) from error
-        return sessions.network(sessions.opened(str(path), self._threads))
+        return self.opened(path)

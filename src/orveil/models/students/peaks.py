@@ -8,7 +8,8 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.models import grids
-from orveil.models.students.glance import Glance
+from orveil.models.arrays import Network
+from orveil.models.students.glance import Glance, Glancer
 
 BODY_MAPS, HEAD_MAPS = 7, 14
 BODY_STRIDE, HEAD_STRIDE = 8, 4
@@ -17,6 +18,10 @@ RARITY = 3.0  # most cells are background
 MOST_STRETCH = 4  # of a reach, as a logarithm
 
 _FAINTEST, _MOST = 0.02, 200
+
+
+def glancer(network: Network) -> Glancer:
+    return lambda rgb: read(*network(rgb[None]))
 
 
 def read(body_maps: np.ndarray, head_maps: np.ndarray) -> Glance:

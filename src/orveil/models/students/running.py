@@ -17,17 +17,24 @@ _HEAD_SHARE = 0.16  # of a body's length, for a head that was not found
 _POINTED_AT = 0.9  # head sizes between a head and where its body says it is
 
 
-def glance(student: Glancer, rgb: np.ndarray, area: float) -> Glance:
-    """In the pixels of `rgb`, which is scaled to about `area`."""
+def prepared(rgb: np.ndarray, area: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A student's input; the size that the frame was scaled to, and the input's corner in it."""
     size = np.array(rgb.shape[1::-1])
     small = (size * (area / size.prod()) ** 0.5).round().astype(int).clip(1)
     picture = relit(resized(rgb, *small))
     part = between_bars(picture, _BAR_STEP)
     across, down = -boxes.sizes(part) % STRIDE
-    seen = student(np.pad(cut(picture, part), ((0, down), (0, across), (0, 0)), mode="edge"))
+    padded = np.pad(cut(picture, part), ((0, down), (0, across), (0, 0)), mode="edge")
+    return padded, small, part[:2]
+
+
+def glance(student: Glancer, rgb: np.ndarray, area: float) -> Glance:
+    """In the pixels of `rgb`, which is scaled to about `area`."""
+    picture, small, corner = prepared(rgb, area)
+    seen, size = student(picture), np.array(rgb.shape[1::-1])
 
     def placed(positions: np.ndarray) -> np.ndarray:
-        pairs = positions.reshape(-1, 2) + part[:2]
+        pairs = positions.reshape(-1, 2) + corner
         return (pairs * size / small).reshape(positions.shape)
 
     bodies, heads = (boxes.clipped(placed(box), *size) for box in (seen.bodies, seen.heads))
