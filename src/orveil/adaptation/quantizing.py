@@ -55,7 +55,7 @@ def agreement(
             kept, record.highs, ours, theirs, strict=True
         ):
             overlap = boxes.iou(box[score >= high], other[its >= _NEARLY * high])
-            own += (overlap >= _SAME_BOX).any(axis=1).tolist()
+            own += list(overlap.max(axis=1, initial=0) >= _SAME_BOX)
     return min(sum(own) / max(len(own), 1) for own in kept)
 
 

@@ -72,7 +72,7 @@ def judged(
     parts = []
     for (glance, labels), frame in zip(seen, frames, strict=True):
         bodies, heads = running.as_tables(glance, frame, highs)
-        found = Known.to_a_student(bodies, heads).noticed(labels.heads.sure).sum()
+        found = Known.to_a_student(bodies, heads).accounted_for(labels.heads.sure).sum()
         other = Coverage.of(heads.box[heads.score >= HIGH_SCORE], labels.heads).other
         parts.append(Coverage(found, other, len(labels.heads.sure)))
     return highs, Coverage.summed(parts)

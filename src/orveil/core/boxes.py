@@ -62,8 +62,8 @@ def share_inside(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def suppress(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
     """Non-maximum suppression: the indices kept, best score first."""
     order = np.argsort(-scores, kind="stable")
-    kept = []
+    kept, apart = [], iou(boxes, boxes) < overlap
     while len(order):
         kept.append(order[0])
-        order = order[1:][iou(boxes[order[:1]], boxes[order[1:]])[0] < overlap]
+        order = order[1:][apart[order[0], order[1:]]]
     return np.array(kept, dtype=np.intp)

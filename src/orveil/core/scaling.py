@@ -6,12 +6,18 @@ import numpy as np
 _BLACK = 4  # levels
 
 
-def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    # OpenCV halves several times as fast as it shrinks by any other factor.
-    while (halves := np.divide(pixels.shape[1::-1], 2)).min() >= 64 and not (halves % 1).any():
-        if (halves < (width, height)).any():
-            break
+def _halved(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """As often as leaves this size. OpenCV does that several times as fast as other shrinking."""
+    least = max(height, 64), max(width, 64)
+    while all(
+        side % 2 == 0 and side >= 2 * n for side, n in zip(pixels.shape, least, strict=False)
+    ):
         pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return pixels
+
+
+def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    pixels = _halved(pixels, width, height)
     shrink = max(pixels.shape[1] / width, pixels.shape[0] / height)
     method = cv2.INTER_AREA if shrink > 1.3 else cv2.INTER_LINEAR if shrink > 1 else cv2.INTER_CUBIC
     return cv2.resize(pixels, (width, height), interpolation=method)

@@ -66,14 +66,16 @@ class Table:
             object.__setattr__(self, name, np.asarray(values, dtype).reshape(rows, *shape))
 
     def columns(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return dict(vars(self))
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __getitem__(self, rows: Any) -> Self:
         """The rows picked by a mask, a slice or a list of indices."""
-        return type(self)(**{name: values[rows] for name, values in self.columns().items()})
+        picked = object.__new__(type(self))  # its columns need no check, and this is done often
+        vars(picked).update({name: values[rows] for name, values in vars(self).items()})
+        return picked
 
     def groups(self, column: str) -> Iterator[tuple[int, Self]]:
         """Each value of an integer column, in rising order, with its rows."""
@@ -110,8 +112,10 @@ class Table:
 
     @classmethod
     def join(cls, tables: Iterable[Self]) -> Self:
-        parts = [table.columns() for table in (cls.empty(), *tables)]
-        return cls(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+        parts = list(map(vars, tables)) or [vars(cls.empty())]
+        return cls(
+            **{f.name: np.concatenate([part[f.name] for part in parts]) for f in fields(cls)}
+        )
 
 
 @dataclass(frozen=True)

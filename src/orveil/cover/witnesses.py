@@ -21,21 +21,33 @@ def joined(*witnesses: Detections) -> Detections:
     parts = []
     for frame, seen in Detections.join(witnesses).groups("frame"):
         seen = seen[np.argsort(-seen.score, kind="stable")]
-        while len(seen):
-            best = seen.box[:1]
-            same = boxes.iou(seen.box, best)[:, 0] >= _SAME_HEAD
-            box = np.average(seen.box[same], axis=0, weights=seen.score[same] ** 2)[None]
-            # Others may pull the box, but not off the best sighting.
-            box = boxes.bounds(np.concatenate([box, boxes.grown(best, 0.9)]).reshape(1, 4, 2))
-            score = 1 - np.prod(1 - seen.score[same][:2], keepdims=True)
-            parts.append(Detections.at(frame, seen.time[0], box, score))
-            same &= boxes.share_inside(seen.box, boxes.grown(box, 1.2))[:, 0] >= _WITHIN
-            # Weak echoes around a sure head would start tracks of their own, and wander off.
-            echo = boxes.share_inside(seen.box, boxes.grown(box, 1.4))[:, 0] >= _WITHIN
-            same |= echo & (seen.score < HIGH_SCORE) & (seen.score[0] >= _SURE)
-            same[0] = True
-            seen = seen[~same]
+        parts.append(Detections.at(frame, seen.time[0], *_merged(seen.box, seen.score)))
     return Detections.join(parts)
+
+
+def _merged(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of one frame's sightings, the best first."""
+    alike, left = boxes.iou(found, found) >= _SAME_HEAD, np.ones(len(found), bool)
+    cores, heads, sums = boxes.grown(found, 0.9), [], []
+    while left.any():
+        same = left & alike[best := left.argmax()]
+        left[best], same[best] = False, True
+        weights = scores[same] ** 2
+        box = weights @ found[same] / weights.sum()
+        # Others may pull the box, but not off the best sighting.
+        box = np.append(np.minimum(box, cores[best])[:2], np.maximum(box, cores[best])[2:])
+        heads.append(box)
+        sums.append(1 - np.prod(1 - scores[same][:2]))
+        if same.sum() > 1:
+            left &= ~(same & _within(found, box, 1.2))
+        if scores[best] >= _SURE:
+            # Weak echoes around a sure head would start tracks of their own, and wander off.
+            left &= ~(_within(found, box, 1.4) & (scores < HIGH_SCORE))
+    return np.array(heads), np.array(sums)
+
+
+def _within(found: np.ndarray, box: np.ndarray, growth: float) -> np.ndarray:
+    return boxes.share_inside(found, boxes.grown(box[None], growth))[:, 0] >= _WITHIN
 
 
 def vouched_for(poses: Poses, score: float) -> Detections:

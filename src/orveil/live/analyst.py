@@ -14,12 +14,14 @@ from orveil.cover.scene import Scene
 from orveil.live.buffer import Shot
 from orveil.live.outlook import Landmark, Outlook
 from orveil.live.tally import Tally
-from orveil.pipeline import seeing
+from orveil.pipeline import glancing, seeing
 from orveil.pipeline.covering import head_tracks
+from orveil.pipeline.glancing import Glanced
 from orveil.pipeline.seeing import Eyes
 from orveil.search.following import Moment
 from orveil.search.known import Known
 from orveil.search.watching import Watch
+from orveil.site.asking import Asking
 from orveil.tracking import bytetrack, judging, merging
 
 _MEMORY = 2.3  # seconds behind the look-ahead: as long as a track lives unseen
@@ -35,8 +37,8 @@ class _Seen:
     eyes: Eyes
     bodies: Detections
     heads: Detections
+    in_crops: Detections
     poses: Poses = field(default_factory=Poses.empty)
-    in_crops: Detections = field(default_factory=Detections.empty)
 
 
 class Analyst:
@@ -49,7 +51,7 @@ class Analyst:
         self._camera, self._general, self._site = camera, general, site
         self._scanner, self._tally = scanner, tally
         self._window: list[_Seen] = []
-        self._watch = Watch()
+        self._watch, self._ask = Watch(), Asking(site.large if site else general)
         self._scan: tuple[Moment, Known | None, Future[Detections]] | None = None
         self._scanned_at: float | None = None
         self._trusts_student = True
@@ -78,16 +80,19 @@ class Analyst:
         return Outlook(self._scene(keyframes), [seen.landmark for seen in self._window])
 
     def _glanced(self, key: Shot, frame: Frame) -> tuple[_Seen, Known | None]:
-        glance = seeing.glanced_at([frame], self._site, self._camera) if self._site else None
+        glance = None
+        if self._site:
+            glance = glancing.unchecked([frame], self._site, self._camera, self._ask)
         known = None
         if glance and glance.authors.by[0] == By.STUDENT:
-            known = Known.to_a_student(glance.poses, glance.heads)
+            known = glance.known(key.number)
             glance.authors.by[0] = By.STUDENT if self._trusts_student else By.SITE
         eyes = Eyes(self._general, self._site, glance)
         self._tally.keyframes_seen += 1
         self._tally.keyframes_by_large_models += not (known and self._trusts_student)
-        heads = glance.heads if glance else Detections.empty()
-        return _Seen(key, Landmark.of(key), eyes, eyes.bodies(frame), heads), known
+        glance = glance or Glanced()
+        seen = _Seen(key, Landmark.of(key), eyes, eyes.bodies(frame), glance.heads, glance.in_crops)
+        return seen, known
 
     def _search(self, key: Shot, seen: _Seen, to_the_student: Known | None) -> None:
         large = seen.eyes.large(key.number)
@@ -95,9 +100,11 @@ class Analyst:
         if to_the_student and not large:
             known = to_the_student
         models = large or (self._site.large if self._site else self._general)
-        now = seeing.moment(key, self._camera, known, models, Analysis())
+        now = glancing.moment(
+            key, self._camera, known, models, Analysis().smallest_head_in(self._camera)
+        )
 
-        first, gap = self._scanned_at is None, seeing.SCAN_GAP if large else seeing.SPOT_CHECK_GAP
+        first, gap = self._scanned_at is None, seeing.SCAN_GAP if large else glancing.SPOT_CHECK_GAP
         if not self._scan and (self._scanned_at is None or now.time >= self._scanned_at + gap):
             self._scanned_at = now.time
             self._scan = now, to_the_student, self._scanner.submit(now.find, None)

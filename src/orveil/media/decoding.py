@@ -80,9 +80,11 @@ def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
 
 def frames_from(path: Path, index: int, start: float) -> Iterator[VideoFrame]:
     """Fit for covers: it seeks only by an index, and early enough for any picture to be whole."""
-    with opened(path) as container:
-        indexed = not _INDEXED.isdisjoint(container.format.name.split(","))
-    return frames(path, index, max(start - _LEAD_IN, 0) if indexed else 0)
+    if start > _LEAD_IN:
+        with opened(path) as container:
+            if not _INDEXED.isdisjoint(container.format.name.split(",")):
+                return frames(path, index, start - _LEAD_IN)
+    return frames(path, index)
 
 
 def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[VideoFrame]:

@@ -19,6 +19,8 @@ from orveil.media.video_frames import VideoFrame, pixels_of
 # FFmpeg's numbers for colour matrices, and each one's weights of red and blue in brightness.
 _RGB, _BT709, _BT601 = 0, 1, 6
 _WEIGHTS = {_BT709: (0.2126, 0.0722), _BT601: (0.299, 0.114), 9: (0.2627, 0.0593)}
+# Looking ahead halves the size, and there are no cuts or fades to search for.
+_FIXED_CAMERA = "mbtree=1:rc-lookahead=10:b-adapt=0:scenecut=0:weightp=0:weightb=0"
 
 
 def write(
@@ -32,11 +34,11 @@ def write(
     first = next(frames)
     zero = first.pts if camera.start else 0
     with ExitStack() as stack:
-        source = stack.enter_context(decoding.opened(camera.path))
+        source = stack.enter_context(decoding.opened(camera.path)) if sound else None
         output = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
         video, tick = Encoder(output, first, look), first.track.tick
         audio = None
-        if sound and source.streams.audio:
+        if source and source.streams.audio:
             audio = SoundCopy(source, output, float(zero * tick) if camera.start else None)
         for frame in chain([first], frames):
             video.add(frame, paint, frame.pts - zero)
@@ -69,8 +71,7 @@ def _chosen(
     if at_once:
         options["tune"] = "zerolatency"
     elif (look.codec, look.preset) == (Codec.H264, Preset.SUPERFAST):
-        # With a fixed camera, this halves the size at little cost. The slower presets have it.
-        options["x264-params"] = "mbtree=1:rc-lookahead=10"
+        options["x264-params"] = _FIXED_CAMERA
     return software, options
 
 

@@ -49,8 +49,8 @@ def analyse(
         notices=perception.notices + [ONE_CAMERA] * (analysis.cross_view and not crossed),
     )
     views = work.cameras()
-    stages = looking.Looking(perception, site, analysis, progress)
-    stages.find_bodies(views, detects=not given)
+    stages = looking.Looking(perception, site, not given, analysis, progress)
+    stages.find_bodies(views)
     if given:
         for view in views:
             given.store(view)

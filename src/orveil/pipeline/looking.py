@@ -1,6 +1,6 @@
 """The stages that show keyframes to the networks. Those that can share one reading do."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,38 +12,42 @@ from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis
 from orveil.core.tables import Authors, Described, Detections, People, Poses, Tracks
-from orveil.pipeline import indexing, pieces, seeing
+from orveil.pipeline import glancing, indexing, pieces, seeing
+from orveil.pipeline.glancing import Glanced
 from orveil.pipeline.pieces import Key, Made, Work
-from orveil.pipeline.seeing import Eyes, Glanced
+from orveil.pipeline.seeing import Eyes
 from orveil.views.confirming import confirmed
 from orveil.work.results import Results
 
 
 @dataclass(frozen=True)
 class Looking:
+    """`detects`: false where the bodies come from box files."""
+
     general: Perception
     site: Site | None
+    detects: bool
     analysis: Analysis
     progress: Progress
 
-    def find_bodies(self, views: list[Results], detects: bool) -> None:
-        stages = ["glance", *["bodies"] * detects]
+    def find_bodies(self, views: list[Results]) -> None:
+        stages = ["glance", *["bodies"] * self.detects]
         if self.site and self.site.has_student:  # so quick that one more reading would tell
             chunks = indexing.indexed(views, stages, self.analysis, self.progress)
         else:  # damage shows before hours of work
             indexing.index(views, self.analysis, self.progress)
             chunks = pieces.lacking(views, stages, "Finding bodies", self.progress)
-        gap = seeing.SPOT_CHECK_GAP if self.site else 0
-        pieces.store(chunks, gap, partial(self._bodies, detects))
+        gap = glancing.SPOT_CHECK_GAP if self.site else 0
+        pieces.store(chunks, gap, self._bodies)
 
-    def _bodies(self, detects: bool, view: Results, chunk: int) -> Work:
-        glancing = None if "glance" in view and view["glance"].has(chunk) else self.site
-        stored = None if glancing else self._eyes(view, chunk)
-        detects &= not view["bodies"].has(chunk)
+    def _bodies(self, view: Results, chunk: int) -> Work:
+        site = None if "glance" in view and view["glance"].has(chunk) else self.site
+        stored = None if site else self._eyes(view, chunk)
+        detects = self.detects and not view["bodies"].has(chunk)
 
         def work(keys: list[Key]) -> Made:
             made: Made = {}
-            seen = seeing.glanced(keys, glancing, view.camera) if glancing else None
+            seen = glancing.checked(keys, site, view.camera) if site else None
             if seen:
                 made["glance"] = dict(vars(seen))
             if detects:
@@ -57,8 +61,10 @@ class Looking:
         if not self.site:
             return Eyes(self.general)
         read = partial(view["glance"].read, chunk)
-        seen = Glanced(read("authors", Authors), read("poses", Poses), read("heads", Detections))
-        return Eyes(self.general, self.site, seen)
+        heads = read("heads", Detections), read("in_crops", Detections)
+        seen = Glanced(read("authors", Authors), read("poses", Poses), *heads)
+        thorough = not self.detects or indexing.all_keys(view.camera, self.analysis)
+        return Eyes(self.general, self.site, seen, thorough)
 
     def describe(self, views: list[Results]) -> None:
         def described(tracks: Tracks, keys: list[Key]) -> Made:
@@ -77,10 +83,13 @@ class Looking:
 
     def look_closely(self, views: list[Results]) -> None:
         stages = ["poses", "heads", "people"]
-        chunks = pieces.lacking(views, stages, "Looking closely", self.progress)
+        chunks = pieces.lacking(views, stages, "Looking closely", self.progress, self._needed)
         pieces.store(
             chunks, 0 if all(map(self._scans_all, views)) else seeing.SCAN_GAP, self._closely
         )
+
+    def _needed(self, view: Results, chunk: int) -> Callable[[int], bool]:
+        return self._eyes(view, chunk).needs_pixels
 
     def _scans_all(self, view: Results) -> bool:
         return scans_all(view.camera, self.analysis, self.general.models)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 
@@ -81,30 +82,43 @@ def lacking(
     stages: list[str],
     task: str,
     progress: Progress,
-    wanted: Callable[[Results, int], Frames] = Results.keyframes,
+    needed: Callable[[Results, int], Callable[[int], bool]] = lambda *_: lambda _: True,
 ) -> Iterator[Chunk]:
-    """Each chunk that any of the stages lacks, with the frames to look at."""
+    """Each chunk that any of the stages lacks, with its keyframes.
+
+    A source is decoded only as far as the last of them whose pixels are `needed`.
+    """
     missing = {}
     for view in views:
         own = [view[stage] for stage in stages if stage in view]
         chunks = sorted({n for stage in own for n in stage.missing(view.timeline.chunks)})
         missing[tuple(stage.folder for stage in own)] = view, chunks  # equal footage: just once
-    progress.begin(task, sum(len(wanted(v, n)) for v, chunks in missing.values() for n in chunks))
+    progress.begin(task, sum(len(v.keyframes(n)) for v, chunks in missing.values() for n in chunks))
     for view, chunks in missing.values():
         take = _reader(view, progress)
         for chunk in chunks:
-            yield view, chunk, take(wanted(view, chunk))
+            yield view, chunk, take(view.keyframes(chunk), needed(view, chunk))
 
 
-def _reader(view: Results, progress: Progress) -> Callable[[Frames], Iterator[Key]]:
+@dataclass(frozen=True)
+class _Unread:
+    time: float
+
+
+def _reader(view: Results, progress: Progress) -> Callable[..., Iterator[Key]]:
     source = enumerate(footage_of(view.camera).frames())
 
-    def take(wanted: Frames) -> Iterator[Key]:
-        for number, time in zip(wanted.frame.tolist(), wanted.time.tolist(), strict=True):
-            decoded = next((frame for at, frame in source if at == number), None)
-            if decoded is None or not np.isclose(decoded.time, time):
-                raise InputError(f"{view.camera.path}: changed while it was read. Run again.")
-            yield Key(number, decoded)
+    def read(number: int, time: float) -> Decoded:
+        decoded = next((frame for at, frame in source if at == number), None)
+        if decoded is None or not np.isclose(decoded.time, time):
+            raise InputError(f"{view.camera.path}: changed while it was read. Run again.")
+        return decoded
+
+    def take(keys: Frames, needed: Callable[[int], bool]) -> Iterator[Key]:
+        for number, time in zip(keys.frame.tolist(), keys.time.tolist(), strict=True):
+            yield Key(
+                number, read(number, time) if needed(number) else cast(Decoded, _Unread(time))
+            )
             progress.advance()
 
     return take

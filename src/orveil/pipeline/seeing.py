@@ -1,8 +1,7 @@
 """What the models do with a run of keyframes. Nothing here reads or writes a file."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,56 +9,17 @@ from orveil.core import boxes
 from orveil.core.frame import Frame, Perception, Site
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis
-from orveil.core.tables import COVERED_HEAD, Authors, By, Detections, Poses, Tracks
+from orveil.core.tables import COVERED_HEAD, By, Detections, Poses, Tracks
 from orveil.cover import witnesses
+from orveil.pipeline.glancing import Glanced, moment
 from orveil.pipeline.pieces import Key
-from orveil.search import changes, following
+from orveil.search import following
 from orveil.search.known import Known
+from orveil.site import asking
 
-SCAN_GAP, SPOT_CHECK_GAP = 1.0, 5.0  # seconds between searches of the whole picture
+SCAN_GAP = 1.0  # seconds between searches of the whole picture
 _SAME_BODY = 0.5  # IoU
 _SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
-
-
-@dataclass(frozen=True)
-class Glanced:
-    """A student's word on some keyframes. `heads` has those of the spot checks too."""
-
-    authors: Authors
-    poses: Poses
-    heads: Detections
-
-
-def glanced_at(frames: Iterable[Frame], site: Site, camera: Camera) -> Glanced:
-    """With no spot check."""
-    # A picture that stands alone has no other frame to make up for a miss.
-    usual = By.STUDENT if site.has_student and camera.kind != "picture" else By.SITE
-    rows, seen = [], []
-    for frame in frames:
-        rows.append((frame.number, frame.time, by := usual if site.knows(frame) else By.GENERAL))
-        if by == By.STUDENT:
-            seen.append(site.glance(frame))
-    return Glanced(
-        Authors(*np.reshape(rows, (-1, 3)).T),
-        Poses.join(bodies for bodies, _ in seen),
-        Detections.join(heads for _, heads in seen),
-    )
-
-
-def glanced(keys: list[Key], site: Site, camera: Camera) -> Glanced:
-    seen = glanced_at((key.frame() for key in keys), site, camera)
-    rows = np.flatnonzero(seen.authors.by == By.STUDENT)
-    moments = []
-    for key in (keys[row] for row in rows):
-        known = Known.to_a_student(
-            seen.poses.of_frames([key.number]), seen.heads.of_frames([key.number])
-        )
-        moments.append(moment(key, camera, known, site.large, Analysis()))
-    checks = following.searched(moments, sparingly=True)
-    for row, now, found in zip(rows, moments, checks, strict=True):
-        if now.known.is_refuted_by(found):
-            seen.authors.by[row] = By.SITE
-    return replace(seen, heads=Detections.join([seen.heads, *checks]))
 
 
 def known_after(poses: Poses, seen: Detections, camera: Camera) -> Known:
@@ -68,28 +28,16 @@ def known_after(poses: Poses, seen: Detections, camera: Camera) -> Known:
     return Known.after_looks(poses, seen, believed)
 
 
-def moment(
-    key: Key, camera: Camera, known: Known, models: Perception, analysis: Analysis
-) -> following.Moment:
-    grey = key.decoded.grey(*changes.small_size(camera.width, camera.height))
-    find = partial(_heads, key, models, analysis.smallest_head_in(camera))
-    return following.Moment(
-        key.number, key.decoded.time, changes.Sketch(grey, camera.width), known, find
-    )
-
-
-def _heads(key: Key, models: Perception, smallest: float, where: np.ndarray | None) -> Detections:
-    return models.heads(key.frame(), smallest, where)
-
-
 class Eyes:
     """The models that answer for each keyframe: the general ones, unless a site's have glanced."""
 
     def __init__(
-        self, general: Perception, site: Site | None = None, seen: Glanced | None = None
-    ) -> None:
+        self, general: Perception, site: Site | None = None, seen: Glanced | None = None,
+        thorough: bool = False,
+    ) -> None:  # fmt: skip
+        """`thorough`: every body whose head the student is unsure of gets a close look."""
         self._general, self._site = general, site.large if site else general
-        self._seen = seen or Glanced(Authors.empty(), Poses.empty(), Detections.empty())
+        self._seen, self._thorough = seen or Glanced(), thorough
         authors = self._seen.authors
         self._by = dict(zip(authors.frame.tolist(), authors.by.tolist(), strict=True))
 
@@ -107,32 +55,43 @@ class Eyes:
             return large.bodies(frame)
         return Detections.of(self._students(frame).columns())
 
+    def needs_pixels(self, number: int) -> bool:
+        return self._thorough or self.large(number) is not None
+
     def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
-        """The large models look at each body whose head the student is unsure of."""
         if large := self.large(frame.number):
             return large.look(frame, bodies)
         own = self._students(frame)
         overlap = np.hstack([boxes.iou(bodies.box, own.box), np.full((len(bodies), 1), _SAME_BODY)])
         best = overlap.argmax(axis=1)
         mutual = overlap[:, best].diagonal() >= overlap[:, best].max(axis=0, initial=0)
-        sure = np.append(own.head_score >= COVERED_HEAD, False)[best] & mutual
-        # A weak box of the student's own, which nothing vouches for, is let go: its heads stand.
-        asked = ~sure & (bodies.accepted | (bodies.track > 0) | (overlap[:, :-1] < 1).all(axis=1))
-        closely, heads = self._site.look(frame, bodies[asked])
-        answered = ~asked & (best < len(own))
-        poses = Poses.join([replace(own[best[answered]], **bodies[answered].columns()), closely])
-        order = np.concatenate([np.flatnonzero(answered), np.flatnonzero(asked)])
+        answered = mutual & (best < len(own))
+        if self._thorough:
+            # A weak box of the student's own, which nothing vouches for, is let go.
+            answered &= (np.append(own.head_score, 0)[best] >= COVERED_HEAD) | (
+                ~bodies.accepted & (bodies.track == 0)
+            )
+            others, heads = self._site.look(frame, bodies[~answered])
+        else:
+            others = asking.guessed(bodies[~answered], self._seen.poses, self._seen.heads)
+            heads = Detections.empty()
+        poses = Poses.join([replace(own[best[answered]], **bodies[answered].columns()), others])
+        order = np.concatenate([np.flatnonzero(answered), np.flatnonzero(~answered)])
         return poses[np.argsort(order)], heads
 
     def first_looks(self, keys: list[Key], tracks: Tracks) -> tuple[Poses, Detections]:
         seen = [self.look(k.frame(), worth_a_look(tracks[tracks.frame == k.number])) for k in keys]
-        return Poses.join(poses for poses, _ in seen), Detections.join(heads for _, heads in seen)
+        earlier = self._seen.in_crops.of_frames(
+            [k.number for k in keys if not self.needs_pixels(k.number)]
+        )
+        heads = Detections.join([earlier, *(heads for _, heads in seen)])
+        return Poses.join(poses for poses, _ in seen), heads[np.argsort(heads.frame, kind="stable")]
 
     def scanned(self, keys: list[Key], camera: Camera, analysis: Analysis) -> Detections:
         """The heads in the whole of every keyframe."""
         smallest = analysis.smallest_head_in(camera)
         return self._heads(
-            keys, lambda own, models: [_heads(k, models, smallest, None) for k in own]
+            keys, lambda own, models: [models.heads(key.frame(), smallest) for key in own]
         )
 
     def searched(
@@ -143,6 +102,7 @@ class Eyes:
 
         The first and the `last` frame are scanned too, as no track can bridge a miss there.
         """
+        smallest = analysis.smallest_head_in(camera)
 
         def known(key: Key) -> Known:
             return known_after(poses.of_frames([key.number]), seen.of_frames([key.number]), camera)
@@ -150,7 +110,7 @@ class Eyes:
         return self._heads(
             keys,
             lambda own, models: following.searched(
-                [moment(key, camera, known(key), models, analysis) for key in own], whole=(0, last)
+                [moment(key, camera, known(key), models, smallest) for key in own], whole=(0, last)
             ),
         )
 

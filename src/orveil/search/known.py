@@ -16,18 +16,19 @@ _SEEN = 0.5  # of a head, inside one that is known
 class Known:
     """Boxes. What is too weak to get a cover is in none of the first three.
 
-    `awaited`: bodies that are yet to get a close look. `doubts`: places to search in any case.
+    `unsure`: bodies whose head is not known. `doubts`: places to search in any case.
     """
 
     heads: np.ndarray
     people: np.ndarray
-    awaited: np.ndarray
+    unsure: np.ndarray
     doubts: np.ndarray
 
     @staticmethod
     def to_a_student(bodies: Poses, heads: Detections) -> "Known":
+        sure = bodies[bodies.head_score >= HIGH_SCORE]  # perhaps after a close look
         return Known(
-            heads.box[heads.score >= COVERED_HEAD],
+            np.unique(np.vstack([heads.box[heads.score >= COVERED_HEAD], sure.head]), axis=0),
             bodies.box[np.maximum(bodies.score, bodies.head_score) >= HIGH_SCORE],
             bodies.box[(bodies.score >= HIGH_SCORE) & (bodies.head_score < COVERED_HEAD)],
             np.empty((0, 4)),
@@ -46,8 +47,11 @@ class Known:
 
     def noticed(self, heads: np.ndarray) -> np.ndarray:
         inside = boxes.share_inside(heads, boxes.grown(self.heads, SLACK)) >= _SEEN
-        awaited = boxes.holds(self.awaited, boxes.centres(heads)[:, None])
-        return np.asarray(np.hstack([inside, awaited]).any(axis=1))
+        return np.asarray(inside.any(axis=1))
+
+    def accounted_for(self, heads: np.ndarray) -> np.ndarray:
+        on_unsure = boxes.holds(self.unsure, boxes.centres(heads)[:, None]).any(axis=1)
+        return self.noticed(heads) | on_unsure
 
     def on_someone(self, heads: np.ndarray) -> np.ndarray:
         return np.asarray(boxes.holds(self.people, boxes.centres(heads)[:, None]).any(axis=1))
@@ -58,5 +62,5 @@ class Known:
 
     def is_refuted_by(self, found: Detections) -> bool:
         """One missed head among many is followed. With more, a student is not to be trusted."""
-        missed = ~self.noticed(found.box[found.score >= SURE])
+        missed = ~self.accounted_for(found.box[found.score >= SURE])
         return bool(missed.sum() >= max(len(self.heads), 1))
