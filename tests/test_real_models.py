@@ -1,17 +1,21 @@
 """End to end, with the real networks on real footage."""
 
 import json
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
-from fakes import near, write_video
+from fakes import near, read_video, write_video
 
 import orveil
 from benchmarks import scoring
 from orveil import demo
 from orveil.core import boxes
+from orveil.core.frame import Frame
 from orveil.media import decoding, pictures
+from orveil.models.general import GeneralModels
 
 MAGENTA = (255, 0, 255)
 
@@ -129,6 +133,30 @@ def test_python_call_covers_the_eyes_alone_where_a_face_is_clear(two_people, tmp
     assert fills["eyes"][y, x]
     assert result.work == tmp_path / "out.work"
     assert json.loads(result.report.read_text())["look"]["region"] == "eyes"
+
+
+@pytest.mark.usefixtures("demo_output")
+@pytest.mark.parametrize("command", ["anonymize", "live"])
+def test_run_with_converted_models_covers_her_without_pytorch(two_people, tmp_path, command):
+    moving = [np.roll(two_people, shift, axis=1) for shift in range(15)]
+    source = write_video(tmp_path / "door.mp4", moving[: 15 if command == "live" else 2], fps=5)
+    script = "import sys, orveil.cli; sys.modules['torch'] = None; orveil.cli.main()"
+    options = ["-o", tmp_path / "out", "--color", "ff00ff", "--device", "cpu"]
+    subprocess.run([sys.executable, "-c", script, command, source, *options], check=True)
+    [output] = (tmp_path / "out").glob("*.mp4")
+    for time, rgb in zip(*read_video(output), strict=True):
+        assert hidden(near(rgb, MAGENTA), WOMAN + np.array((5 * time, 0)), 12), time
+
+
+def test_int8_finds_what_full_precision_does(two_people):
+    frame, seen = Frame(0, 0, two_people), []
+    for full in (True, False):
+        models = GeneralModels("detr-r50", device="cpu", full_precision=full)
+        seen.append([models.bodies(frame), models.heads(frame, 10)])
+    for full, int8 in zip(*seen, strict=True):
+        overlap = boxes.iou(full.box[full.score >= 0.8], int8.box[int8.score >= 0.6])
+        assert len(overlap) >= 2
+        assert overlap.max(axis=1).min() > 0.7
 
 
 def test_fetched_folder_serves_a_machine_with_no_network(orveil_command, tmp_path, monkeypatch):

@@ -15,9 +15,11 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from orveil import InputError
-from orveil.core.tables import Tracks
+from orveil.core.tables import Detections, Poses, Tracks
+from orveil.media import decoding
 from orveil.models.students import kinds, running
-from orveil.site import landmarks, stored
+from orveil.site import asking, landmarks, stored
+from orveil.tracking import merging
 
 STORED = Path(__file__).parent / "stored/site-version-1"
 
@@ -61,9 +63,46 @@ def test_large_models_look_at_a_body_whose_head_the_student_is_unsure_of(four_se
         return 0.05 if 1 <= time < 2 else 0.9
 
     site = FakeSite(head=dip, close=dip)
-    run([four_seconds], out, adapted=site)
-    assert clear_frames(out / "cam.mp4") == []
+    [camera] = run([four_seconds], out, adapted=site).cameras
+    assert (clear_frames(out / "cam.mp4"), camera.frames_in_doubt) == ([], 0)
     assert 4 <= site.large.calls["close"] <= 6
+
+
+@pytest.mark.parametrize(("every_frame", "looks"), [(False, range(4, 7)), (True, range(40, 99))])
+def test_looks_that_find_nothing_are_rare_and_more_is_covered(
+    four_seconds, out, every_frame, looks
+):
+    site = FakeSite(head=0, close=0)
+    site.large = FakeModels(head=0, close=0.05)
+    [camera] = run([four_seconds], out, adapted=site, every_frame=every_frame).cameras
+    assert (clear_frames(out / "cam.mp4"), camera.frames_in_doubt) == ([], 40)
+    assert site.large.calls["close"] in looks
+
+
+def test_source_is_decoded_twice_where_the_student_answers(four_seconds, out, monkeypatch):
+    passes, frames = [], decoding.frames_from
+
+    def counted(*given):
+        passes.append(0)
+        for frame in frames(*given):
+            passes[-1] += 1
+            yield frame
+
+    monkeypatch.setattr(decoding, "frames_from", counted)
+    run([four_seconds], out, adapted=FakeSite())
+    assert passes == [40, 40]
+
+
+def test_unseen_body_is_taken_to_lie_as_it_did_before():
+    def bodies(frame, *box):
+        rows = Detections.at(frame, frame / 5, np.array([box]), np.ones(1))
+        return merging.untracked(rows)
+
+    before = asking.guessed(bodies(0, 100, 100, 300, 160), Poses.empty(), Detections.empty())
+    before.head[:] = (260, 110, 300, 150)
+    later = asking.guessed(bodies(2, 110, 105, 310, 165), before, Detections.empty())
+    np.testing.assert_allclose(later.head, [(270, 115, 310, 155)], atol=0.01)
+    assert later.head_score.tolist() == [0]
 
 
 @pytest.mark.parametrize("body", [0, 0.3])

@@ -46,12 +46,12 @@ class LiveReport(Record):
 
 def describe(
     channels: Sequence[Channel], look: Look, streaming: Streaming, models: dict[str, ModelRecord],
-    notices: list[str],
+    notices: list[str], finished: bool,
 ) -> LiveReport:  # fmt: skip
     cameras = list(map(_camera, channels))
     return LiveReport(
         orveil=version("orveil"),
-        finished=not any(channel.running for channel in channels),
+        finished=finished,
         look=look,
         streaming=streaming,
         models=models,

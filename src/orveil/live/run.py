@@ -83,8 +83,8 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
         path = path or next(name for name in names if not name.exists())
     channels = [_channel(job, place, general, site) for place in range(len(job.sources))]
 
-    def reported() -> LiveReport:
-        result = report.describe(channels, job.look, job.streaming, models, notices)
+    def reported(finished: bool = False) -> LiveReport:
+        result = report.describe(channels, job.look, job.streaming, models, notices, finished)
         if path:
             with written_whole(path) as file:
                 file.write(result.model_dump_json(indent=1).encode())
@@ -96,7 +96,7 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
 
     update()
     _attend(channels, job.streaming, stop, update)
-    result = reported()
+    result = reported(finished=True)
     for notice in result.notices[len(notices) :]:
         log.warning("%s", notice)
     if fault := next((fault for channel in channels for fault in channel.faults), None):

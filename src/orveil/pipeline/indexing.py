@@ -26,11 +26,6 @@ def all_keys(camera: Camera, analysis: Analysis) -> bool:
     return analysis.every_frame or (camera.kind != "video" and camera.fps is None)
 
 
-def index(views: list[Results], analysis: Analysis, progress: Progress) -> None:
-    for _ in indexed(views, [], analysis, progress):
-        pass
-
-
 def indexed(
     views: list[Results], stages: list[str], analysis: Analysis, progress: Progress
 ) -> Iterator[Chunk]:

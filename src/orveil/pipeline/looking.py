@@ -31,12 +31,8 @@ class Looking:
     progress: Progress
 
     def find_bodies(self, views: list[Results]) -> None:
-        stages = ["glance", *["bodies"] * self.detects]
-        if self.site and self.site.has_student:  # so quick that one more reading would tell
-            chunks = indexing.indexed(views, stages, self.analysis, self.progress)
-        else:  # damage shows before hours of work
-            indexing.index(views, self.analysis, self.progress)
-            chunks = pieces.lacking(views, stages, "Finding bodies", self.progress)
+        stages = ["glance"] * bool(self.site) + ["bodies"] * self.detects
+        chunks = indexing.indexed(views, stages, self.analysis, self.progress)
         gap = glancing.SPOT_CHECK_GAP if self.site else 0
         pieces.store(chunks, gap, self._bodies)
 
@@ -58,12 +54,12 @@ class Looking:
         return work
 
     def _eyes(self, view: Results, chunk: int) -> Eyes:
+        thorough = not self.detects or indexing.all_keys(view.camera, self.analysis)
         if not self.site:
-            return Eyes(self.general)
+            return Eyes(self.general, thorough=thorough)
         read = partial(view["glance"].read, chunk)
         heads = read("heads", Detections), read("in_crops", Detections)
         seen = Glanced(read("authors", Authors), read("poses", Poses), *heads)
-        thorough = not self.detects or indexing.all_keys(view.camera, self.analysis)
         return Eyes(self.general, self.site, seen, thorough)
 
     def describe(self, views: list[Results]) -> None:

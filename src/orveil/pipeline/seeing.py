@@ -19,7 +19,9 @@ from orveil.site import asking
 
 SCAN_GAP = 1.0  # seconds between searches of the whole picture
 _SAME_BODY = 0.5  # IoU
-_SAME_CROP = 0.6  # IoU from which a rejected box within another needs no crop of its own
+# The IoU from which a rejected box within another needs no crop of its own, and that where a miss
+# in one keyframe can be made up for.
+_SAME_CROP, _CLOSE_ENOUGH = 0.6, 0.15
 
 
 def known_after(poses: Poses, seen: Detections, camera: Camera) -> Known:
@@ -35,7 +37,7 @@ class Eyes:
         self, general: Perception, site: Site | None = None, seen: Glanced | None = None,
         thorough: bool = False,
     ) -> None:  # fmt: skip
-        """`thorough`: every body whose head the student is unsure of gets a close look."""
+        """`thorough`: no close look is saved, so each body that a student is unsure of gets one."""
         self._general, self._site = general, site.large if site else general
         self._seen, self._thorough = seen or Glanced(), thorough
         authors = self._seen.authors
@@ -80,7 +82,10 @@ class Eyes:
         return poses[np.argsort(order)], heads
 
     def first_looks(self, keys: list[Key], tracks: Tracks) -> tuple[Poses, Detections]:
-        seen = [self.look(k.frame(), worth_a_look(tracks[tracks.frame == k.number])) for k in keys]
+        seen = [
+            self.look(k.frame(), worth_a_look(tracks.of_frames([k.number]), self._thorough))
+            for k in keys
+        ]
         earlier = self._seen.in_crops.of_frames(
             [k.number for k in keys if not self.needs_pixels(k.number)]
         )
@@ -124,9 +129,9 @@ class Eyes:
         return heads[np.argsort(heads.frame, kind="stable")]
 
 
-def worth_a_look(bodies: Tracks) -> Tracks:
+def worth_a_look(bodies: Tracks, thorough: bool = False) -> Tracks:
     """Rejected boxes too: dropping a body must never uncover a head."""
-    alike = boxes.iou(bodies.box, bodies.box) >= _SAME_CROP
+    alike = boxes.iou(bodies.box, bodies.box) >= (_SAME_CROP if thorough else _CLOSE_ENOUGH)
     shown_by = alike & (boxes.share_inside(bodies.box, boxes.grown(bodies.box, 1.1)) > 0.99)
     wanted = bodies.accepted.copy()
     for row in np.argsort(-bodies.score):
