@@ -49,9 +49,14 @@ def prepared(tmp_path, monkeypatch):
     (features := tmp_path / "models/facebook--dinov2-small").mkdir(parents=True)
     for name in hub.FILES:
         (features / name).touch()
-    nothing = np.empty((0, 4)), np.empty(0)
+    monkeypatch.setenv("ORVEIL_CACHE", str(tmp_path / "cache"))
+    nothing, load = (np.empty((0, 4)), np.empty(0)), networks.Networks._load
+
+    def only_detectors(self, role, int8=False):
+        return load(self, role, int8) if role == "bodies" else None
+
     monkeypatch.setattr(general, "relit", lambda rgb: rgb)  # the stand-ins go by colour
-    monkeypatch.setattr(networks, "Backbone", lambda *_: None)
+    monkeypatch.setattr(networks.Networks, "_load", only_detectors)
     monkeypatch.setattr(networks, "HeadFinder", lambda *_: lambda *_: nothing)
     monkeypatch.setattr(networks, "BodyReader", lambda *_: close_look)
     return tmp_path / "models"
@@ -110,7 +115,7 @@ def test_regions_reach_the_whole_bodys_points(prepared, detector, still, out, re
 
     pose = pose_model(out.with_suffix(".onnx"), [(point, place)])
     assert covered(still, out, pose=pose, **choices)[y, x]
-    assert changed(plain, results(out)) == {"poses"}
+    assert changed(plain, results(out)) == {"poses", "heads"}
     whole_body = stored(out, "poses", "poses", Poses).whole_body
     np.testing.assert_allclose(whole_body[0, point, :2], (x, y), atol=3)
 

@@ -28,7 +28,7 @@ from orveil.core.settings import Schedule, Timing
 from orveil.core.tables import Origin, People
 from orveil.media import inputs, pictures
 from orveil.media.footage import footage_of
-from orveil.models.students import centres, kinds
+from orveil.models.students import centres, kinds, peaks
 
 CPU = torch.device("cpu")
 FOREVER = Allowance(lambda: 0.0, 0.0, np.inf)
@@ -115,7 +115,7 @@ def test_doubtful_boxes_are_unknown_and_only_duplicates_and_faint_ones_are_backg
 
 
 def test_student_is_not_punished_for_a_head_in_an_unknown_area():
-    quiet = torch.zeros(1, 16, 16, centres.BODY_MAPS), torch.zeros(1, 32, 32, centres.HEAD_MAPS)
+    quiet = torch.zeros(1, 16, 16, peaks.BODY_MAPS), torch.zeros(1, 32, 32, peaks.HEAD_MAPS)
     loud = (
         quiet[0],
         quiet[1].index_put((torch.tensor(0), *torch.tensor([20, 20, 0])), torch.tensor(9.0)),

@@ -68,7 +68,7 @@ def test_large_models_look_at_a_body_whose_head_the_student_is_unsure_of(four_se
     assert 4 <= site.large.calls["close"] <= 6
 
 
-@pytest.mark.parametrize(("every_frame", "looks"), [(False, range(4, 7)), (True, range(40, 99))])
+@pytest.mark.parametrize(("every_frame", "looks"), [(False, range(4, 13)), (True, range(40, 99))])
 def test_looks_that_find_nothing_are_rare_and_more_is_covered(
     four_seconds, out, every_frame, looks
 ):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-_RESERVE_SECONDS, _RESERVE_SHARE = 15.0, 0.03  # for starting, and for writing the site
+_RESERVE_SECONDS, _RESERVE_SHARE = 10.0, 0.03  # for starting, and for writing the site
 
 
 @dataclass(frozen=True)
