@@ -31,6 +31,7 @@ class Bench:
             tools.said("adapt", *early, "-o", self.site, "--minutes", 20)
         for options in ([], ["--site", self.site]):  # converts the models
             tools.orveil(self.sources, self.fresh("warm"), "--end", 1, *options)
+        tools.said("live", self.sources[0], "-o", self.fresh("warm"), *options, "--duration", 1)
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.runs / "out" / name, ignore_errors=True)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 
+import av
 import numpy as np
 import pytest
 import streams
@@ -194,6 +195,20 @@ def test_output_can_be_a_stream(tmp_path, walker, scheme):
     np.testing.assert_allclose(np.diff(times), 0.1, atol=0.002)
     assert (clear_frames(tmp_path / "got.mkv"), shown(frames) > 0.7) == ([], True)
     assert "127.0.0.1" not in (tmp_path / "said.json").read_text()
+
+
+def test_stop_while_the_models_load_does_not_blame_the_source(clip, out):
+    (stop := threading.Event()).set()
+    with pytest.raises(OrveilError, match="while the models were loading"):
+        live([clip], [out], stop=stop)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize("scheme", addresses._PROTOCOLS)
+def test_every_scheme_is_one_that_pyav_was_built_with(scheme):
+    [source] = addresses.sources([f"{scheme}://127.0.0.1:{streams.free_port()}/a"])
+    with pytest.raises((ConnectionRefusedError, av.ExitError)):
+        av.open(source.address.target, container_options=source.address.options, timeout=0.3)
 
 
 def test_output_that_nobody_takes_is_an_error(clip, caplog):

@@ -16,12 +16,12 @@ _RTSP = "rtp,udp,tcp,tls,srtp"
 _HTTP = "http,https,tcp,tls,crypto"
 # What FFmpeg may open for each scheme. Never a file: a playlist could name one.
 _PROTOCOLS = {
-    "rtsp": _RTSP, "rtsps": _RTSP, "rtmp": "rtmp,tcp", "rtmps": "rtmps,tcp,tls", "srt": "srt",
+    "rtsp": _RTSP, "rtsps": _RTSP, "rtmp": "rtmp,tcp", "rtmps": "rtmps,tcp,tls",
     "udp": "udp", "tcp": "tcp", "http": _HTTP, "https": _HTTP,
 }  # fmt: skip
-_SENT_AS = {"rtsp": "rtsp", "rtsps": "rtsp", "rtmp": "flv", "rtmps": "flv"} | dict.fromkeys(
-    ("srt", "udp", "tcp"), "mpegts"
-)
+_SENT_AS = {
+    "rtsp": "rtsp", "rtsps": "rtsp", "rtmp": "flv", "rtmps": "flv", "udp": "mpegts", "tcp": "mpegts"
+}  # fmt: skip
 _DEVICES = ("v4l2", "dshow", "avfoundation")
 _MAY_BE_SECRET = re.compile(r"://|[@?]|^\s*[a-zA-Z]{3,}:/")
 SILENCE = 5.0  # seconds, after which a connection counts as lost

@@ -75,6 +75,8 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
     for notice in notices:
         log.warning(notice)
     _warm_up(general, site)
+    if stop.is_set():
+        raise OrveilError("Stopped while the models were loading. Nothing was written.")
     models = general.models | ({"site": site.record} if site else {})
     path = job.report
     if isinstance(job.outlets, Path):
