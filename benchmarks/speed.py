@@ -29,9 +29,10 @@ class Bench:
         if not self.site.exists():
             early = (runs / "early" / name for name in CAMERAS)
             tools.said("adapt", *early, "-o", self.site, "--minutes", 20)
-        for options in ([], ["--site", self.site]):  # converts the models
-            tools.orveil(self.sources, self.fresh("warm"), "--end", 1, *options)
-        tools.said("live", self.sources[0], "-o", self.fresh("warm"), *options, "--duration", 1)
+        # These convert the models. `live` loads every one of a site's.
+        tools.orveil(self.sources, self.fresh("warm"), "--end", 1)
+        briefly = "--site", self.site, "--duration", 1
+        tools.said("live", self.sources[0], "-o", self.fresh("warm"), *briefly)
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.runs / "out" / name, ignore_errors=True)
