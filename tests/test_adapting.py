@@ -18,7 +18,7 @@ from orveil.adaptation.budget import Allowance, Budget
 from orveil.adaptation.coverage import Coverage
 from orveil.adaptation.crowding import Crowds
 from orveil.adaptation.detector import Tunable
-from orveil.adaptation.examples import Example
+from orveil.adaptation.examples import Example, in_memory
 from orveil.adaptation.schedules import COURSES, Plan
 from orveil.adaptation.sitting import Sitting
 from orveil.core import boxes, skeleton
@@ -54,6 +54,13 @@ def test_phases_never_overrun_the_budget_and_the_last_gets_what_is_left(minutes,
         allowance = Budget(minutes, {"a": 1, "b": 5, "c": 2}, spent, begun).phase(name)
         spent += share * allowance.seconds
     assert 0.75 * minutes * 60 < allowance.start + allowance.seconds < minutes * 60
+
+
+def test_time_in_store_is_what_the_last_phase_then_gets():
+    shares, begun = {"a": 1, "b": 5, "c": 2}, {}
+    foreseen, spent = Budget(20, shares, 100, begun).in_store("b"), 100
+    spent += Budget(20, shares, spent, begun).phase("b").seconds
+    assert Budget(20, shares, spent, begun).phase("c").seconds == pytest.approx(foreseen, abs=1)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +160,16 @@ def test_crowd_brings_its_labels_and_hidden_people_keep_their_boxes(tmp_path):
     assert all(skin[y, x] for x, y in boxes.centres(labels.heads.sure).astype(int))
 
 
+def test_pictures_in_memory_keep_their_labels_and_are_not_drawn_on(tmp_path):
+    pictures.write(tmp_path / "a.png", drawn((200, 40)))
+    [small] = in_memory([Example(tmp_path / "a.png", labels_of((200, 40)), (0, 0))], 160 * 90)
+    small.rgb()[:] = 0
+    assert small.rgb().shape == (90, 160, 3)
+    assert small.labels.heads.sure.tolist() == [[95.5, 15.5, 104.5, 24.5]]
+    assert small.labels.points[0, skeleton.HEAD_CENTRE].tolist() == [100, 20, PRESENT]
+    assert near(small.rgb(), SKIN)[20, 100]
+
+
 def lesson_for(model, loss, folder, allowance=FOREVER, plan=None):
     return fitting.Lesson(
         "test", model, loss, plan or Plan(0.1, 100, 1), 1, allowance, folder / "test.pt"
@@ -199,10 +216,17 @@ def test_anchor_holds_weights_near_their_start(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("after", "least", "kept"),
-    [((90, 5), 0, True), ((79, 0), 0, False), ((99, 60), 0, False), ((85, 5), 0.9, False)],
+    ("after", "bar", "kept"),
+    [
+        ((90, 5), (), True),
+        ((79, 0), (), False),
+        ((99, 60), (), False),
+        ((85, 5), (0.9,), False),
+        ((76, 5), (0, 0.75), True),
+        ((74, 5), (0, 0.75), False),
+    ],
 )
-def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, least, kept):
+def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, bar, kept):
     with workshop.opened(tmp_path / "work", "key") as shop:
         budget = Budget(None, {}, 0, {})
         sitting = Sitting(
@@ -213,7 +237,7 @@ def test_model_is_kept_only_if_it_covers_as_much(tmp_path, after, least, kept):
             checks = lambda: Coverage(80, 5, 100), lambda: Coverage(*after, 100)
             assert (
                 sitting.improved(
-                    "test", model, lambda _, f=loss: f, Plan(0.1, 30, 1), 1, FOREVER, *checks, least
+                    "test", model, lambda _, f=loss: f, Plan(0.1, 30, 1), 1, FOREVER, *checks, *bar
                 )
                 == kept
             )

@@ -46,8 +46,16 @@ class Budget:
     def spent(self) -> float:
         return time.monotonic() - self._zero
 
+    def in_store(self, name: str) -> float:
+        """The seconds that the last phase will have, if `name` begins now and none ends early."""
+        to_come = self._from(name)
+        return (self._seconds - self._begun.get(name, self.spent())) * to_come[-1] / sum(to_come)
+
+    def _from(self, name: str) -> list[float]:
+        return list(self._shares.values())[list(self._shares).index(name) :]
+
     def phase(self, name: str) -> Allowance:
         """Phases come in the order of the shares."""
         start = self._begun.setdefault(name, self.spent())
-        to_come = list(self._shares.values())[list(self._shares).index(name) :]
+        to_come = self._from(name)
         return Allowance(self.spent, start, (self._seconds - start) * to_come[0] / sum(to_come))

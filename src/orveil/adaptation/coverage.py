@@ -38,10 +38,9 @@ class Coverage:
     def extra(self) -> float:
         return self.other / max(self.reference, 1)
 
-    def replaces(self, earlier: "Coverage") -> bool:
-        return (
-            self.covered >= max(earlier.covered, 1e-9) and self.extra <= earlier.extra + _MORE_EXTRA
-        )
+    def replaces(self, earlier: "Coverage", enough: float = 1.0) -> bool:
+        bar = np.clip(earlier.covered, 1e-9, enough)
+        return bool(self.covered >= bar and self.extra <= earlier.extra + _MORE_EXTRA)
 
 
 def _matched(box: np.ndarray, scores: np.ndarray, marks: Marks) -> Outcome:

@@ -1,17 +1,20 @@
 """The pictures that are taught: the site's own, and a replay set's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from orveil.core.examples import Labels
 from orveil.core.frame import Frame
+from orveil.core.scaling import shrunk
 from orveil.media import pictures
 from orveil.models.lighting import relit
 
 _REPLAYED = 0.3  # of the batches, where there is a replay set
+_IN_MEMORY = 600e6  # bytes
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,31 @@ class Example:
 
     def rgb(self) -> np.ndarray:
         return relit(pictures.read(self.path))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Small(Example):
+    read: Callable[[Path], np.ndarray]
+
+    def rgb(self) -> np.ndarray:
+        return self.read(self.path).copy()
+
+
+def in_memory(examples: Sequence[Example], area: float) -> list[Example]:
+    """A site's own, shrunk to `area`. Decoding them anew would take as long as a student's step."""
+
+    @lru_cache(int(_IN_MEMORY / (3 * area)))
+    def read(path: Path) -> np.ndarray:
+        return shrunk(Example(path).rgb(), area)
+
+    factors = {
+        setting: min((area / one.rgb()[..., 0].size) ** 0.5, 1)
+        for setting, one in {one.setting: one for one in examples}.items()
+    }
+    return [
+        _Small(one.path, one.labels.scaled(factors[one.setting]), one.setting, read=read)
+        for one in examples
+    ]
 
 
 @dataclass(frozen=True)

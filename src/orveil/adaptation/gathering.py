@@ -11,7 +11,7 @@ from orveil.adaptation.budget import Allowance
 from orveil.adaptation.clips import Clip
 from orveil.core.frame import Frame, Perception
 from orveil.core.scaling import shrunk
-from orveil.core.settings import FINEST_HEAD
+from orveil.core.settings import FINEST_HEAD, SCANNED_VIDEO_AREA
 from orveil.core.tables import HIGH_SCORE, Detections, Frames, People, Poses, Tracks
 from orveil.media import keyframes, pictures
 from orveil.media.footage import footage_of
@@ -61,6 +61,12 @@ def _frames(album: Album, camera: int, clip: Clip) -> Iterator[tuple[float, int,
         yield frame.time + source.offset, camera, clip.number * IN_A_CLIP + place, frame
 
 
+def scanned(models: Perception, frame: Frame) -> Detections:
+    """The search of the whole picture, as fine as that of a run on video."""
+    shrink = (frame.rgb[..., 0].size / SCANNED_VIDEO_AREA) ** 0.5
+    return models.heads(frame, FINEST_HEAD * max(shrink, 1))
+
+
 def looks(
     album: Album, clip: Clip, people: list[People], models: Perception, allowance: Allowance
 ) -> None:
@@ -77,7 +83,7 @@ def looks(
         poses.append((picture, found))
         close.append((picture, heads))
         if picture.frame % _WHOLE_FRAME_GAP == 0 or not len(found):
-            whole.append((picture, models.heads(frame, FINEST_HEAD)))
+            whole.append((picture, scanned(models, frame)))
     frames = album.by_camera(((p, p.among(album.keyframes)) for p, _ in poses), Frames)
     tables = {
         "close": album.by_camera(close, Detections),

@@ -14,7 +14,6 @@ from orveil.adaptation.examples import Example, Mix
 from orveil.adaptation.pseudo_labels import Looked
 from orveil.adaptation.schedules import Plan
 from orveil.adaptation.sitting import Sitting
-from orveil.core.settings import FINEST_HEAD
 from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, People
 from orveil.models.backbone import Backbone
 from orveil.models.general import GeneralModels
@@ -22,7 +21,9 @@ from orveil.models.students.student import Student
 from orveil.site.stored import StudentRecord
 
 _FRESH = 0.6  # of a decoder's time goes to new variations
-_TRUSTED_STUDENT = 0.9  # of the heads: a small check may flatter it
+# Of the heads: the least that a student must notice, and what is enough whatever the head model
+# does. That one helped to make the labels, and is checked on a few pictures, so often scores 100%.
+_STUDENT_BAR = (0.9, 0.95)
 _CHECKED_BATCHES, _CHECKED_PICTURES, _LARGE_PICTURES = 10, 100, 12
 _SECONDS_PER_CHECK = 6.0  # of a phase, that pay for one batch or picture of a large model's check
 
@@ -93,14 +94,14 @@ class Lessons:
             allowance,
             lambda: self._of_the_head_model(peopled[:: -(-len(peopled) // count)]),
             lambda: judged()[1],
-            _TRUSTED_STUDENT,
+            *_STUDENT_BAR,
         )
         return StudentRecord(kind=kind, area=area, highs=judged()[0]) if kept else None
 
     def _of_the_head_model(self, examples: Sequence[Example]) -> Coverage:
         parts = []
         for example in examples:
-            heads = self._models.heads(example.frame(), FINEST_HEAD)
+            heads = gathering.scanned(self._models, example.frame())
             found, sure = (
                 Coverage.of(heads.box[heads.score >= least], example.labels.heads)
                 for least in (COVERED_HEAD, HIGH_SCORE)

@@ -91,7 +91,9 @@ def _views(taught: list[Example]) -> list[landmarks.View]:
 def _shortfalls(checks: list[stored.Check], rounds: Rounds, wanted: int) -> Iterator[str]:
     if not rounds.detector:
         yield "This detector cannot be fine-tuned. It taught the student as it is."
-    names = [*round_names(wanted)[: bool(rounds.detector)], "heads", "pose", "student"]
+    detector = round_names(wanted) if rounds.detector else []
+    kept = sum(check.kept for check in checks if check.name in detector)
+    names = [*detector[: kept + 1], "heads", "pose", "student"]
     if skipped := [name for name in names if name not in {check.name for check in checks}]:
         yield f"Not trained, for want of time or of sure labels: {'; '.join(skipped)}."
     if worse := [check.name for check in checks if not check.kept]:

@@ -21,6 +21,7 @@ from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds, round_names
 from orveil.adaptation.schedules import COURSES
 from orveil.adaptation.sitting import Sitting
+from orveil.adaptation.student import seconds_needed
 from orveil.core.progress import Progress
 from orveil.core.tables import Origin, People
 from orveil.media.footage import footage_of
@@ -50,8 +51,10 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
         rounds = Rounds(sitting, models)
         rounds.begin()
         _check_people(rounds.people, sitting.album)
-        for name in round_names(request.training.rounds):
-            if not rounds.repeat(name):
+        needed = seconds_needed(student, sitting.course.student.batch)
+        for number, name in enumerate(round_names(request.training.rounds)):
+            optional = number > 0 and name not in sitting.workshop.ledger.begun
+            if (optional and sitting.budget.in_store(name) < needed) or not rounds.repeat(name):
                 break
         lessons = Lessons(sitting, models, rounds.people)
         course, parts = sitting.course, Parts(rounds, lessons.taught, lessons.held_back)

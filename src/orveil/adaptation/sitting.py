@@ -55,8 +55,12 @@ class Sitting:
         before: Callable[[], Coverage],
         after: Callable[[], Coverage],
         least: float = 0.0,
+        enough: float = 1.0,
     ) -> bool:
-        """Trains `model`, and puts it back as it was if it covers less, or under `least`."""
+        """Trains `model`, and puts it back as it was if it covers less than before.
+
+        Under `least` it is never kept. With `enough`, it need not match the earlier share.
+        """
         checks, checkpoint = self.workshop.ledger.checks, self.workshop.path / f"{name}.pt"
         if name in checks:
             if checks[name].kept:
@@ -73,7 +77,7 @@ class Sitting:
         if not (losses := fitting.fit(lesson, self.progress)):
             return False
         second = after()
-        if not (kept := second.replaces(first) and second.covered >= least):
+        if not (kept := second.replaces(first, enough) and second.covered >= least):
             model.load_state_dict(earlier, strict=False)
         checks[name] = Check(
             name=name,

@@ -1,5 +1,6 @@
 """Teaches the student the final pseudo labels."""
 
+import timeit
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import Tensor
 from orveil.adaptation import augmenting, coverage
 from orveil.adaptation.coverage import Coverage
 from orveil.adaptation.crowding import Crowds
-from orveil.adaptation.examples import Example, Mix
+from orveil.adaptation.examples import Example, Mix, in_memory
 from orveil.adaptation.fitting import Loss
 from orveil.core import boxes
 from orveil.core.settings import SCANNED_VIDEO_AREA
@@ -23,6 +24,15 @@ _SMALL_HEAD = 13.0  # px: what the smaller heads should measure in the student's
 _LEAST_AREA = 320 * 240
 _ON_SOMEONE = 0.85  # of the windows
 _MOST_ADDED = 4  # people
+_SPARE_DETAIL = 1.4  # in area, for the windows that are enlarged
+_LEAST_STEPS = 600  # with fewer, a student seldom passes its check
+
+
+def seconds_needed(student: Student, batch: int) -> float:
+    """Roughly, on this machine. A step costs twice what a look at its windows does."""
+    blank = np.zeros((*_WINDOW, 3), np.uint8)
+    look = min(timeit.repeat(lambda: student.glance(blank), number=1, repeat=3))
+    return _LEAST_STEPS * 2 * batch * look
 
 
 def input_area(examples: Sequence[Example]) -> float:
@@ -35,6 +45,7 @@ def input_area(examples: Sequence[Example]) -> float:
 
 
 def loss_of(student: Student, mix: Mix, size: int, area: float) -> Loss:
+    mix = Mix(in_memory(mix.own, _SPARE_DETAIL * area), mix.replay)
     crowds = Crowds(mix.own)
 
     def loss(rng: np.random.Generator) -> Tensor:

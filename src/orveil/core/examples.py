@@ -44,6 +44,12 @@ class Labels:
             self.bodies.doubting(bodies), self.heads.doubting(heads), self.points[~bodies]
         )
 
+    def scaled(self, factor: float) -> "Labels":
+        bodies, heads = (
+            Marks(m.sure * factor, m.unknown * factor) for m in (self.bodies, self.heads)
+        )
+        return Labels(bodies, heads, self.points * (factor, factor, 1))
+
     def faces(self) -> np.ndarray:
         """(heads, 3, 3): the eyes and chin of the one body, if any, that each sure head is on."""
         centre = self.points[:, skeleton.HEAD_CENTRE]
