@@ -65,7 +65,7 @@ Quality = Annotated[
 ]
 Preset = Annotated[
     settings.Preset | None,
-    Option(case_sensitive=False, help="Slower makes smaller files: superfast, unless stated."),
+    Option(case_sensitive=False, help="Slower makes smaller files: superfast, or ultrafast live."),
 ]
 FullPrecision = Annotated[
     bool, Option("--full-precision", help="No int8 on a CPU, and no half precision on a GPU.")

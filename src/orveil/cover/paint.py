@@ -27,13 +27,15 @@ def paint(planes: list[Plane], covers: Covers, style: Style) -> float:
             continue
         inside = _inside(box, shape, np.arange(x1, x2), np.arange(y1, y2))
         covered[y1:y2, x1:x2] |= inside
-        masks = {1: inside, step: inside.repeat(step, axis=0).repeat(step, axis=1)}
         for plane in planes:
             fine = step // plane.step
             patch = plane.pixels[y1 * fine : y2 * fine, x1 * fine : x2 * fine]
             ink = np.array(plane.ink, np.uint8) if style == Style.FILL else _coarse(patch, style)
-            mask = masks[fine]
-            np.copyto(patch, ink, where=mask[..., None] if patch.ndim == 3 else mask)
+            if shape == Shape.RECTANGLE:  # which may be large, and a mask is slow
+                patch[:] = ink
+            else:
+                mask = inside.repeat(fine, axis=1).repeat(fine, axis=0)
+                np.copyto(patch, ink, where=mask[..., None] if patch.ndim == 3 else mask)
     return np.count_nonzero(covered) / covered.size
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.files import written_whole
 from orveil.core.frame import Frame, Perception, Site
-from orveil.core.settings import FINEST_HEAD, Look, Streaming, chosen
+from orveil.core.settings import FINEST_HEAD, Look, Preset, Streaming, chosen
 from orveil.core.tables import Detections
 from orveil.live import addresses, report
 from orveil.live.addresses import Address, Source
@@ -51,9 +51,8 @@ class Job:
             _check(outlets, sources)
         # Each camera has a thread that analyses and one that scans.
         models, site = runs.models_of(given, callers=2 * len(sources))
-        return Job(
-            sources, outlets, named, chosen(Look, given), chosen(Streaming, given), models, site
-        )
+        look = chosen(Look, {**given, "preset": given.get("preset") or Preset.ULTRAFAST})
+        return Job(sources, outlets, named, look, chosen(Streaming, given), models, site)
 
 
 def _check(folder: Path, sources: list[Source]) -> None:

@@ -87,8 +87,8 @@ class VideoFrame:
 
     def small_yuv(self, width: int, height: int) -> np.ndarray:
         size = (height, width) if self.quarter_turns % 2 else (width, height)
-        small = self.converted("yuv444p", size, interpolation=Interpolation.AREA)
-        return np.dstack([self.upright(pixels_of(plane)) for plane in small.planes])
+        planar = self.source if self.source.format.name == "yuv420p" else self.converted("yuv420p")
+        return self.upright(np.dstack([resized(pixels_of(own), *size) for own in planar.planes]))
 
 
 def pixels_of(plane: av.video.plane.VideoPlane) -> np.ndarray:
