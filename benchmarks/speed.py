@@ -1,6 +1,6 @@
 """Time, memory and faces hidden on 1080p, beside deface and plain re-encoding.
 
-It takes about an hour on two cores, of which adapting is 20 minutes.
+It takes one to two hours on two cores, of which adapting is 20 minutes.
 """
 
 import argparse
@@ -100,8 +100,8 @@ def main() -> None:
     if "live" in args.parts:
         bench.live()
     if "length" in args.parts:
-        bench.length(site, 30)
-        bench.length([], 15)
+        bench.length(site, 15)
+        bench.length([], 6)
 
 
 if __name__ == "__main__":

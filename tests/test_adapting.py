@@ -162,12 +162,14 @@ def test_crowd_brings_its_labels_and_hidden_people_keep_their_boxes(tmp_path):
 
 def test_pictures_in_memory_keep_their_labels_and_are_not_drawn_on(tmp_path):
     pictures.write(tmp_path / "a.png", drawn((200, 40)))
-    [small] = in_memory([Example(tmp_path / "a.png", labels_of((200, 40)), (0, 0))], 160 * 90)
+    large = Example(tmp_path / "a.png", labels_of((200, 40)), (0, 0))
+    [small] = in_memory([large], 160 * 90)
     small.rgb()[:] = 0
     assert small.rgb().shape == (90, 160, 3)
     assert small.labels.heads.sure.tolist() == [[95.5, 15.5, 104.5, 24.5]]
     assert small.labels.points[0, skeleton.HEAD_CENTRE].tolist() == [100, 20, PRESENT]
-    assert near(small.rgb(), SKIN)[20, 100]
+    skin = near(small.rgb(), large.rgb()[40, 200].tolist())
+    assert (skin[20, 100], skin[20, 50]) == (True, False)
 
 
 def lesson_for(model, loss, folder, allowance=FOREVER, plan=None):
