@@ -83,7 +83,9 @@ def main() -> None:
     sources, site = bench.sources, ["--site", bench.site]
 
     print("| Tool | Time | Peak memory | Hidden | Masked | Output |\n|---|---|---|---|---|---|")
-    rows = {"ffmpeg": bench.row("ffmpeg", lambda out: tools.ffmpeg(sources, out), scored=False)}
+    rows = {}
+    if {"site", "peers"} & set(args.parts):
+        rows["ffmpeg"] = bench.row("ffmpeg", lambda out: tools.ffmpeg(sources, out), scored=False)
     if "site" in args.parts:
         rows["site"] = bench.row("site", lambda out: tools.orveil(sources, out, *site))
     if "default" in args.parts:
