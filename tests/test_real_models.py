@@ -119,6 +119,7 @@ def test_hard_pictures_are_covered(two_people, orveil_command, tmp_path):
     assert done.returncode == 0, done.stderr
     fills = {name: near(pictures.read(tmp_path / f"out/{name}.png"), MAGENTA) for name in cases}
     assert [name for name, case in cases.items() if not hidden(fills[name], *case[1:])] == []
+    assert json.loads((tmp_path / "out/report.json").read_text())["analysis"]["full_precision"]
 
 
 def test_python_call_covers_the_eyes_alone_where_a_face_is_clear(two_people, tmp_path):

@@ -105,10 +105,10 @@ def images(
     detector: options.Detector = None,
     pose: options.Pose = None,
     smallest_head: options.SmallestHead = None,
-    full_precision: options.FullPrecision = False,
 ) -> None:
     """Cover the people in unrelated pictures."""
-    job = runs.Job.of(locals() | {"cross_view": False})
+    # No other frame can make up for what int8 shifts.
+    job = runs.Job.of(locals() | {"cross_view": False, "full_precision": True})
     _run(inputs.stills(paths), job)
 
 
