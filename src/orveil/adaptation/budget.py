@@ -49,7 +49,7 @@ class Budget:
     def in_store(self, name: str) -> float:
         """The seconds that the last phase will have, if `name` begins now and none ends early."""
         to_come = self._from(name)
-        return (self._seconds - self._begun.get(name, self.spent())) * to_come[-1] / sum(to_come)
+        return (self._seconds - self.spent()) * to_come[-1] / sum(to_come)
 
     def _from(self, name: str) -> list[float]:
         return list(self._shares.values())[list(self._shares).index(name) :]

@@ -11,7 +11,7 @@ from orveil.adaptation.budget import Allowance
 from orveil.adaptation.clips import Clip
 from orveil.core.frame import Frame, Perception
 from orveil.core.scaling import shrunk
-from orveil.core.settings import FINEST_HEAD, SCANNED_VIDEO_AREA
+from orveil.core.settings import finest_head_in
 from orveil.core.tables import HIGH_SCORE, Detections, Frames, People, Poses, Tracks
 from orveil.media import keyframes, pictures
 from orveil.media.footage import footage_of
@@ -63,8 +63,7 @@ def _frames(album: Album, camera: int, clip: Clip) -> Iterator[tuple[float, int,
 
 def scanned(models: Perception, frame: Frame) -> Detections:
     """The search of the whole picture, as fine as that of a run on video."""
-    shrink = (frame.rgb[..., 0].size / SCANNED_VIDEO_AREA) ** 0.5
-    return models.heads(frame, FINEST_HEAD * max(shrink, 1))
+    return models.heads(frame, finest_head_in(frame.rgb[..., 0].size))
 
 
 def looks(

@@ -80,6 +80,11 @@ class Look(Record):
         return tuple(bytes.fromhex(self.color[1:]))
 
 
+def finest_head_in(pixels: int, scanned: int = SCANNED_VIDEO_AREA) -> float:
+    """In a picture of so many `pixels`, when it is shrunk to at most `scanned` for the search."""
+    return FINEST_HEAD * max(1.0, (pixels / scanned) ** 0.5)
+
+
 class Analysis(Record):
     """How closely the networks look, and which stages run.
 
@@ -95,8 +100,7 @@ class Analysis(Record):
 
     def smallest_head_in(self, camera: Camera) -> float:
         area = _SCANNED_PICTURE_AREA if camera.kind == "picture" else SCANNED_VIDEO_AREA
-        shrink = max(1.0, (camera.width * camera.height / area) ** 0.5)
-        return self.smallest_head or round(FINEST_HEAD * shrink)
+        return self.smallest_head or round(finest_head_in(camera.width * camera.height, area))
 
 
 class Timing(Record):
