@@ -20,7 +20,7 @@ from orveil.media.protocols import in_span, length_in_span, spaced
 SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
 # Without a stated rate, pictures are taken to be one keyframe apart.
-_ASSUMED_FPS = 5.0
+ASSUMED_FPS = 5.0
 
 
 def listed(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -102,7 +102,7 @@ class Pictures:
     def __init__(self, camera: Camera) -> None:
         self._camera = camera
         self._files = listed(camera.path)[0] if camera.kind == "folder" else [camera.path]
-        self._fps = camera.fps or _ASSUMED_FPS
+        self._fps = camera.fps or ASSUMED_FPS
         self._numbers: Sequence[int] = range(len(self._files))
         if camera.shares_folder:
             own = four_d_or.by_camera(self._files).get(camera.shares_folder, {})

@@ -1,0 +1,1 @@
+"""What reviewers change, kept apart from what the models found."""
