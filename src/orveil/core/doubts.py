@@ -8,6 +8,7 @@ from orveil.core.records import Box, Record
 class Kind(StrEnum):
     SEEN_ELSEWHERE = "seen-elsewhere"
     TRACK_BREAKS = "track-breaks"
+    FAINT_HEAD = "faint-head"
     HEAD_ALONE = "head-alone"
     BODY_ALONE = "body-alone"
     CARRIED = "carried"
@@ -20,6 +21,7 @@ class Kind(StrEnum):
 WHY = {
     Kind.SEEN_ELSEWHERE: "Another camera sees someone who has no cover here",
     Kind.TRACK_BREAKS: "A track starts or ends in mid-room",
+    Kind.FAINT_HEAD: "Something like a head, too faint to get a cover",
     Kind.HEAD_ALONE: "A head with no body",
     Kind.BODY_ALONE: "A body with no sure head",
     Kind.CARRIED: "A cover was carried for long with no sighting",

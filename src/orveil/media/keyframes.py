@@ -1,11 +1,12 @@
 """Chooses the frames that the networks look at, from how the picture changes."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
+from orveil.core.tables import Detections
 from orveil.media.protocols import Decoded
 
 _Decoded = TypeVar("_Decoded", bound=Decoded)
@@ -23,31 +24,62 @@ _SURPRISE_CELLS = 12
 _REACH = np.ones((15, 15), np.uint8)  # how far known motion may spread before it is a surprise
 _SLACK = 0.004  # seconds: timestamps are rounded
 _STALLED, _STALLED_FRAME_TIME = 0.002, 0.04  # after a stall, a recorder stamps frames all at once
+_TILES = 1000  # motion is recorded in about this many
+_MOVED_TILE = 0.25  # of its cells; an edge that shimmers has fewer
 
 
-def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[tuple[Decoded, bool]]:
+class Marked(NamedTuple):
+    """`changed`: the cells that differ clearly from the keyframe before."""
+
+    frame: Decoded
+    key: bool
+    changed: np.ndarray
+
+
+def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[Marked]:
     """Each frame, and whether it is a keyframe. The first and the last always are."""
-    held: tuple[Decoded, bool] | None = None
-    for frame, key, jump in judged(frames, width, height):
+    held: Marked | None = None
+    for frame, key, jump, changed in _watched(frames, width, height):
         if held:
-            yield held[0], held[1] or jump
-        held = frame, key
+            yield held._replace(key=held.key or jump)
+        held = Marked(frame, key, changed)
     if held:
-        yield held[0], True
+        yield held._replace(key=True)
+
+
+def moved_tiles(number: int, marked: Marked, width: int, height: int) -> Detections:
+    """The tiles of the picture that changed. `score`: the share of each that did."""
+    grid = _shrunk(*marked.changed.shape[::-1], _TILES)
+    shares = cv2.resize(marked.changed.astype(np.float32), grid, interpolation=cv2.INTER_AREA)
+    rows, columns = np.nonzero(shares >= _MOVED_TILE)
+    box = np.column_stack([columns, rows, columns + 1, rows + 1]) * np.tile(
+        np.divide((width, height), grid), 2
+    )
+    return Detections.at(number, marked.frame.time, box, shares[rows, columns].round(1))
 
 
 def judged(
     frames: Iterable[_Decoded], width: int, height: int
 ) -> Iterator[tuple[_Decoded, bool, bool]]:
     """Without waiting for the next: whether each is a keyframe, and comes after a cut or a gap."""
-    scale = min(1.0, (_CELLS / (width * height)) ** 0.5)
-    size = max(1, round(width * scale)), max(1, round(height * scale))
+    return ((frame, key, jump) for frame, key, jump, _ in _watched(frames, width, height))
+
+
+def _shrunk(width: int, height: int, area: int) -> tuple[int, int]:
+    scale = min(1.0, (area / (width * height)) ** 0.5)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def _watched(
+    frames: Iterable[_Decoded], width: int, height: int
+) -> Iterator[tuple[_Decoded, bool, bool, np.ndarray]]:
+    size = _shrunk(width, height, _CELLS)
     watcher: _Watcher | None = None
     for frame in frames:
         grey = frame.grey(*size).astype(np.float32)
         key, jump = watcher.judge(grey, frame.time) if watcher else (True, True)
         watcher = watcher or _Watcher(grey)
-        yield frame, key, jump
+        yield frame, key, jump, watcher.changed
 
 
 class _Watcher:
@@ -55,6 +87,7 @@ class _Watcher:
         self._previous = self._key = first
         self._time = self._waited = 0.0
         self._moved_at = np.full(first.shape, -np.inf)
+        self.changed = np.zeros(first.shape, bool)
 
     def judge(self, grey: np.ndarray, time: float) -> tuple[bool, bool]:
         brightness = max(float(np.percentile(grey[::4, ::4], 95)), 48)
@@ -70,7 +103,7 @@ class _Watcher:
         jump = step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
         gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - elapsed
         key = jump or surprise or self._waited + _SLACK >= (FAST_GAP if step > _FAST_SHARE else gap)
-        self._previous, self._time = grey, time
+        self._previous, self._time, self.changed = grey, time, moved
         if key:
             self._key, self._waited = grey, 0.0
             self._moved_at[moved] = time

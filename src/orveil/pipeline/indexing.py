@@ -1,4 +1,4 @@
-"""Reads each camera to its end: every frame's time, the keyframes, and any damage."""
+"""Reads each camera to its end: every frame's time, the keyframes, motion and any damage."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -11,10 +11,10 @@ from orveil.core.errors import InputError
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis
-from orveil.core.tables import Frames
+from orveil.core.tables import Detections, Frames
 from orveil.media import keyframes
 from orveil.media.footage import footage_of
-from orveil.media.protocols import Decoded
+from orveil.media.keyframes import Marked
 from orveil.pipeline.pieces import Chunk, Key
 from orveil.work.results import Results, Timeline
 
@@ -40,42 +40,45 @@ def indexed(
             deque(keys, 0)
 
 
-def _marked(camera: Camera, analysis: Analysis) -> Iterator[tuple[Decoded, bool]]:
+def _marked(camera: Camera, analysis: Analysis) -> Iterator[Marked]:
     frames = footage_of(camera).frames()
     last = 0.0
-    for frame, key in keyframes.mark(frames, camera.width, camera.height):
+    for frame, key, changed in keyframes.mark(frames, camera.width, camera.height):
         if frame.time - last > _LONGEST_PAUSE * 3600:
             raise InputError(
                 f"{camera.path}: its clock jumps by over {_LONGEST_PAUSE} hours at {last:.1f} s. "
                 "Split the file there."
             )
         last = frame.time
-        yield frame, key or all_keys(camera, analysis)
+        yield Marked(frame, key or all_keys(camera, analysis), changed)
 
 
 def _keys(
-    view: Results, chunk: int, first: int, marked: Iterator[tuple[Decoded, bool]], rows: list[Any]
+    view: Results, chunk: int, first: int, marked: Iterator[Marked], rows: list[Any]
 ) -> Iterator[Key]:
     """Fills `rows` with each frame's time, and whether it is a keyframe and damaged."""
     stored = view.keyframes(chunk).frame.tolist() if view["frames"].has(chunk) else None
-    for number, (frame, chosen) in enumerate(marked, first):
-        key = chosen if stored is None else number in stored
-        rows.append((frame.time, key, frame.damaged))
+    motion = []
+    for number, now in enumerate(marked, first):
+        key = now.key if stored is None else number in stored
+        rows.append((now.frame.time, key, now.frame.damaged))
         if key:
-            yield Key(number, frame)
+            motion.append(keyframes.moved_tiles(number, now, view.camera.width, view.camera.height))
+            yield Key(number, now.frame)
     if stored is None:
         time, keys, _ = np.reshape(rows, (-1, 3)).T
-        view["frames"].write(chunk, frames=Frames(first + np.arange(len(time)), time, keys))
+        frames = Frames(first + np.arange(len(time)), time, keys)
+        view["frames"].write(chunk, frames=frames, motion=Detections.join(motion))
 
 
 def _index(
-    view: Results, marked: Iterator[tuple[Decoded, bool]], stated: float | None, progress: Progress
+    view: Results, marked: Iterator[Marked], stated: float | None, progress: Progress
 ) -> Iterator[tuple[int, Iterator[Key]]]:
     """Each chunk's keyframes must be read to their end before the next chunk is asked for."""
     chunks = frames = keys = 0
     end, longest_step = 0.0, 0.0
     damaged_at: float | None = None
-    for chunk, group in groupby(marked, lambda pair: int(view.chunk_at(pair[0].time))):
+    for chunk, group in groupby(marked, lambda now: int(view.chunk_at(now.frame.time))):
         for skipped in range(chunks, chunk):
             yield skipped, _keys(view, skipped, frames, iter(()), [])
         rows: list[Any] = []

@@ -1,7 +1,8 @@
 """One stage's result for one camera: a file of named tables for every chunk of time."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 from zipfile import BadZipFile
@@ -44,15 +45,30 @@ class Chunks:
     def read(self, chunks: int | Iterable[int], name: str, kind: type[_Rows]) -> _Rows:
         """The table called `name`, from one chunk or joined from several."""
         wanted = [chunks] if isinstance(chunks, int) else chunks
-        return kind.join(self._read(self._path(chunk), f"{name}.", kind) for chunk in wanted)
+        return kind.join(self._read(chunk, name, kind) for chunk in wanted)
 
-    @staticmethod
-    def _read(path: Path, prefix: str, kind: type[_Rows]) -> _Rows:
-        try:
-            with np.load(path, allow_pickle=False) as arrays:
-                keys = [key for key in arrays if key.startswith(prefix)]
-                return kind.of({key.removeprefix(prefix): arrays[key] for key in keys})
-        except (BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
-            raise InputError(
-                f"{path}: damaged. Delete this file and run the analysis again, which redoes it."
-            ) from error
+    def read_if_there(self, chunk: int, name: str, kind: type[_Rows]) -> _Rows | None:
+        """For a table that older work folders lack."""
+        with _opened(self._path(chunk)) as arrays:
+            columns = _columns(arrays, name)
+            return kind.of(columns) if columns else None
+
+    def _read(self, chunk: int, name: str, kind: type[_Rows]) -> _Rows:
+        with _opened(self._path(chunk)) as arrays:
+            return kind.of(_columns(arrays, name))
+
+
+def _columns(arrays: Mapping[str, np.ndarray], table: str) -> dict[str, np.ndarray]:
+    prefix = f"{table}."
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            yield arrays
+    except (BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
+        raise InputError(
+            f"{path}: damaged. Delete this file and run the analysis again, which redoes it."
+        ) from error

@@ -33,8 +33,8 @@ class Results:
         self.camera, self.sha256 = entry.camera, entry.sha256
         if not self.camera.path.exists() and entry.nearby and (work / entry.nearby).exists():
             self.camera = self.camera.model_copy(update={"path": (work / entry.nearby).resolve()})
-        root = work / "results"
-        self._stages = {name: Chunks(root / name / key) for name, key in entry.results.items()}
+        self.keys, self.root = entry.results, work / "results"
+        self._stages = {name: Chunks(self.root / name / key) for name, key in self.keys.items()}
         self._chunk_seconds = chunk_seconds
         self._timeline_path = self["frames"].folder / "timeline.json"
 

@@ -1,0 +1,1 @@
+"""From what was found in one camera to the moments that a reviewer should look at."""
