@@ -20,7 +20,7 @@ def lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check the path.")
     text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    marks, started = _DecimalMarks(path), False
+    marks, started = DecimalMarks(path), False
     comment: tuple[int, list[str]] | None = None
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         line = line.strip(" \n\x1a")
@@ -50,7 +50,7 @@ def lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     marks.check_settled()
 
 
-class _DecimalMarks:
+class DecimalMarks:
     """Where commas do not part the fields, "1,083" can be a fraction or thousands."""
 
     def __init__(self, path: Path) -> None:

@@ -1,0 +1,134 @@
+"""Tables with named columns, as people and spreadsheets save them."""
+
+import csv
+import difflib
+import io
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import webencodings
+
+from orveil.core.errors import InputError
+from orveil.formats.numbers import is_number
+
+_MOST_BYTES = 10_000_000
+_SEPARATORS = ",;\t| "
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`rows`: each one's line, and a cell for every column, empty where the file has none."""
+
+    rows: list[tuple[int, dict[str, str]]]
+    separator: str
+
+
+def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Sheet:
+    """A column is named with its synonyms after it, as in "w|width"."""
+    names = {_key(name): c.split("|")[0] for c in (*required, *optional) for name in c.split("|")}
+    needed = [column.split("|")[0] for column in required]
+    lines = _lines(path)
+    top, separator = _header(path, lines, names, needed)
+    records = _records(path, lines, top, separator)
+    header = _columns(f"{path}, line {top + 1}", next(records)[1], names, needed)
+    rows = []
+    for line, cells in records:
+        filled = [cell for cell in cells if cell]
+        is_comment = len(filled) == 1 and cells[0].startswith("# ")
+        if not filled or is_comment or _named(filled, names) == list(filter(None, header)):
+            continue
+        for place, cell in enumerate(cells):
+            if cell and not any(header[place : place + 1]):
+                raise InputError(
+                    f"{path}, line {line}: {cell[:30]!r} is under no heading. Delete it, or put "
+                    f"quotes around a cell that holds {separator!r}."
+                )
+        stated = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        rows.append((line, dict.fromkeys(names.values(), "") | stated))
+    if not rows:
+        raise InputError(f"{path}: has no rows below its header. Add some.")
+    return Sheet(rows, separator)
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence that says what to write instead."""
+    folded = {one.casefold(): one for one in known}
+    if nearest := difflib.get_close_matches(name.casefold(), folded, 1, 0.5):
+        return f"Did you mean {folded[nearest[0]]!r}?"
+    return f"Use one of {', '.join(list(known)[:20])}."
+
+
+def _lines(path: Path) -> list[str]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check the path.")
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path}: over {_MOST_BYTES // 10**6} MB. Is it the right file?")
+    text, _ = webencodings.decode(path.read_bytes(), "utf-8")
+    if "\0" in text:
+        raise InputError(f"{path}: not plain text. Save it as CSV in UTF-8.")
+    return list(io.StringIO(text.rstrip("\x1a"), newline=None))
+
+
+def _key(heading: str) -> str:
+    """Without case, spaces or marks. Only pixels and seconds may be named as units."""
+    return re.sub(r"[(\[](px|pixels|s|sec|seconds)[)\]]|[^\w%]|_", "", heading.casefold())
+
+
+def _named(cells: Iterable[str], names: dict[str, str]) -> list[str | None]:
+    return [names.get(_key(cell)) for cell in cells]
+
+
+def _header(
+    path: Path, lines: list[str], names: dict[str, str], needed: list[str]
+) -> tuple[int, str]:
+    """Its place and separator: the line that names the most columns, above any row of data."""
+    most, found = 0, (0, ",")
+    for place, line in enumerate(lines[:100]):
+        splits = {separator: line.split(separator) for separator in _SEPARATORS}
+        for separator, cells in splits.items():
+            count = len(set(_named(cells, names)) - {None})
+            if count > most and 2 * count >= sum(bool(cell.strip()) for cell in cells):
+                most, found = count, (place, separator)
+        if most >= len(needed) or _is_data(splits[s] for s in _SEPARATORS.strip(" ")):
+            break
+    if not most:
+        state = "has no header above its rows" if "".join(lines).strip() else "is empty"
+        raise InputError(f"{path}: {state}. Begin it with the line {','.join(needed)}.")
+    return found
+
+
+def _is_data(splits: Iterable[list[str]]) -> bool:
+    """Such a line is never taken for a title and skipped."""
+    return any(sum(is_number(cell.strip(' "\n')) for cell in cells) >= 3 for cells in splits)
+
+
+def _records(
+    path: Path, lines: list[str], top: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines[top:], delimiter=separator, skipinitialspace=True)
+    line = top + 1
+    try:
+        for cells in reader:
+            # A cell may run over lines, but a quote left open swallows the rows below it.
+            if any(separator in cell.partition("\n")[2] for cell in cells):
+                raise csv.Error
+            yield line, [cell.strip() for cell in cells]
+            line = top + reader.line_num + 1
+    except csv.Error:
+        raise InputError(f"{path}, line {line}: a quote is left open. Close it here.") from None
+
+
+def _columns(where: str, cells: list[str], names: dict[str, str], needed: list[str]) -> list[str]:
+    header: list[str] = []
+    for cell, name in zip(cells, _named(cells, names), strict=True):
+        if cell and not name:
+            cure = suggestion(cell, dict.fromkeys(names.values()))
+            raise InputError(f"{where}: there is no column {cell[:30]!r}. {cure}")
+        if name in header:
+            raise InputError(f"{where}: the column {name!r} occurs twice. Delete one.")
+        header.append(name or "")
+    if missing := [name for name in needed if name not in header]:
+        raise InputError(f"{where}: no column {missing[0]!r}. It needs {','.join(needed)}.")
+    return header

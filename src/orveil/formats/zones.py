@@ -1,0 +1,80 @@
+"""Fixed rectangles to cover, as CSV: `camera,x,y,w,h`, and perhaps `start,end,label`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from orveil.core.errors import InputError
+from orveil.core.records import Box, Camera
+from orveil.core.settings import Timing
+from orveil.corrections.marks import Zone
+from orveil.formats import numbers, sheets
+
+_REQUIRED = ("camera", "x|left", "y|top", "w|width", "h|height")
+_OPTIONAL = ("start", "end", "label")
+_MOST_PIXELS = 1e6
+
+
+def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
+    """The file's times are on the shared clock, and a zone's are its camera's own."""
+    sheet, marks, zones = sheets.read(path, _REQUIRED, _OPTIONAL), numbers.DecimalMarks(path), []
+    for line, cells in sheet.rows:
+        for name in (*"xywh", "start", "end"):
+            if sheet.separator != "," or "," in cells[name]:
+                cells[name] = marks.with_point(cells[name], line)
+        try:
+            box, (start, end) = _box(cells), _span(cells)
+            for camera in _named(cells["camera"], cameras):
+                _check_within(box, camera)
+                first, last = (t if t is None else t - camera.offset for t in (start, end))
+                zones.append(
+                    Zone(camera=camera.name, box=box, start=first, end=last, label=cells["label"])
+                )
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+    marks.check_settled()
+    return zones
+
+
+def _named(name: str, cameras: Sequence[Camera]) -> Sequence[Camera]:
+    if name in ("", "*"):
+        return cameras
+    # No two cameras' names differ in case alone.
+    if found := [camera for camera in cameras if camera.name.casefold() == name.casefold()]:
+        return found
+    cure = sheets.suggestion(name, [camera.name for camera in cameras])
+    raise ValueError(f"there is no camera {name[:40]!r}. {cure}")
+
+
+def _box(cells: dict[str, str]) -> Box:
+    for name in "xywh":
+        if not numbers.is_number(cells[name]) or abs(float(cells[name])) > _MOST_PIXELS:
+            stated = repr(cells[name][:30]) if cells[name] else "empty"
+            raise ValueError(f"{name} is {stated}. Give a plain number of pixels.")
+    x, y, width, height = (float(cells[name]) for name in "xywh")
+    if min(width, height) <= 1:
+        raise ValueError(f"the zone is {width:g} by {height:g}. Give w and h in pixels, above 1.")
+    return x, y, x + width, y + height
+
+
+def _check_within(box: Box, camera: Camera) -> None:
+    if box[0] >= camera.width or box[1] >= camera.height or min(box[2:]) <= 0:
+        raise ValueError(
+            f"the zone lies outside the {camera.width}x{camera.height} picture of {camera.name}. "
+            "x and y are its top left corner, in pixels."
+        )
+
+
+def _span(cells: dict[str, str]) -> tuple[float | None, float | None]:
+    start, end = (_seconds(name, cells[name]) if cells[name] else None for name in ("start", "end"))
+    if end is not None and end <= (start or 0):
+        raise ValueError("the end is not after the start. Leave it empty for no end.")
+    return start, end
+
+
+def _seconds(name: str, text: str) -> float:
+    try:
+        return Timing.model_validate({"start": text.replace(",", ".")}).start
+    except ValueError:
+        raise ValueError(
+            f"{name} is {text[:30]!r}. Write it as seconds or H:MM:SS, such as 90.5 or 0:01:30.5."
+        ) from None
