@@ -4,6 +4,7 @@ import { sharedSpan } from "./clock.js";
 import { byId } from "./dom.js";
 import * as edits from "./edits.js";
 import { judgeSample, nextSample, startJob } from "./finishing.js";
+import { clamp } from "./geometry.js";
 import { abandonDrag, select } from "./gestures.js";
 import { goTo, neighbour } from "./queue.js";
 import { trail } from "./saving.js";
@@ -16,7 +17,8 @@ const WATCHING = ["zones", "review"];
 const ALWAYS = [...WATCHING, "sample"];
 
 // Each gives the reason why a command cannot run now, if there is one.
-const noSpan = () => !state.span && edits.NO_SPAN;
+const onlyPictures = () => state.recording?.stills && "That is for video. These are unrelated pictures.";
+const noSpan = () => onlyPictures() || (!state.span && edits.NO_SPAN);
 const noDoubt = () => !state.doubt && "Go to a doubt first.";
 const unseen = () => noDoubt() || (!state.seen && "Wait until this doubt is on screen.");
 const emptyQueue = () => !state.queue.doubts.length && "No doubt is open.";
@@ -71,7 +73,7 @@ export const groups = {
     },
     undo: {
       keys: ["U", "Ctrl+Z"], does: "Undo", run: edits.undo, modes: WATCHING,
-      unless: () => (state.saving && "Wait until it is saved.") || (!state.recording.undo && !trail.length && "There is nothing to undo."),
+      unless: () => (state.saving && "Wait until it is saved.") || (!state.recording?.undo && !trail.length && "There is nothing to undo."),
     },
   },
   Playing: {
@@ -86,17 +88,17 @@ export const groups = {
     faster: { keys: ["]"], does: "Faster", ...moving(() => transport.changeSpeed(1)) },
     loop: {
       keys: ["L"], does: "Loop the span, or else the doubt", run: transport.toggleLoop,
-      pressed: () => Boolean(state.loop), unless: () => !state.loop && !state.doubt && noSpan(),
+      pressed: () => Boolean(state.loop), unless: () => onlyPictures() || (!state.loop && !state.doubt && noSpan()),
     },
   },
   "The span": {
-    in: { keys: ["I"], does: "Start the span here", run: () => transport.mark("start") },
-    out: { keys: ["O"], does: "End the span here", run: () => transport.mark("end") },
+    in: { keys: ["I"], does: "Start the span here", run: () => transport.mark("start"), unless: onlyPictures },
+    out: { keys: ["O"], does: "End the span here", run: () => transport.mark("end"), unless: onlyPictures },
     "doubt-span": {
-      keys: ["S"], does: "Select the doubt's span", unless: noDoubt,
+      keys: ["S"], does: "Select the doubt's span", unless: () => onlyPictures() || noDoubt(),
       run: () => {
         transport.selectSpan(sharedSpan(state.doubt));
-        transport.seek(Math.min(Math.max(state.time, state.span.start), state.span.end), { loop: state.span });
+        transport.seek(clamp(state.time, state.span.start, state.span.end), { loop: state.span });
       },
     },
     cancel: { keys: ["Esc"], does: "Drop the cover, the tool, then the span", run: cancel, modes: WATCHING },
@@ -104,14 +106,14 @@ export const groups = {
   Correcting: {
     box: { keys: ["B"], does: "Draw a box that is tracked both ways", ...toolChoice("box") },
     zone: { keys: ["R"], does: "Draw a fixed zone", ...toolChoice("zone") },
-    body: { keys: ["W"], does: "Cover a whole body in all cameras", ...toolChoice("body") },
+    body: { keys: ["W"], does: "Cover a whole body in all cameras", ...toolChoice("body"), unless: onlyPictures },
     clear: { keys: ["C"], does: "Leave a consenting person clear", ...toolChoice("clear") },
     "next-cover": { keys: ["T"], does: "Select the next cover in the picture", run: selectNextCover },
     delete: {
-      keys: ["Del", "Backspace"], does: "Delete the selected cover", run: () => edits.remove(state.cover),
+      keys: ["Del", "Backspace"], shown: ["Del"], does: "Delete the selected cover", run: () => edits.remove(state.cover),
       modes: WATCHING, unless: () => !state.cover && "Click a cover to select it first.",
     },
-    blackout: { keys: ["K"], does: "Black out the span in this camera", run: () => edits.blackOut(false), unless: noSpan },
+    blackout: { keys: ["K"], does: "Black out the span in this camera", run: () => edits.blackOut(false), unless: () => !onlyPictures() && noSpan() },
     "blackout-all": { keys: ["Shift+K"], does: "Black out the span in all cameras", run: () => edits.blackOut(true), unless: noSpan },
     cut: { keys: ["X"], does: "Cut the span from all cameras", run: edits.cut, unless: noSpan },
   },
@@ -139,7 +141,7 @@ export const groups = {
     "doubts-panel": { keys: ["Q"], does: "The queue of doubts", ...choice("panel", "doubts") },
     "edits-panel": { keys: ["E"], does: "The list of edits", ...choice("panel", "edits") },
     "finish-panel": { keys: ["G"], does: "Render, verify and sign off", ...choice("panel", "finish") },
-    "zones-done": { keys: ["Enter"], does: "Done with the first screen's zones", run: edits.finishZones, modes: ["zones"] },
+    "zones-done": { keys: ["Shift+Enter"], does: "Done with the first screen's zones", run: edits.finishZones, modes: ["zones"] },
     help: { keys: ["?"], does: "This sheet", run: () => byId("help").showModal(), modes: ALWAYS },
     render: { keys: [], does: "Paint the files again, with the edits", run: () => startJob("render"), unless: jobRuns },
     verify: { keys: [], does: "Check the rendered files", run: () => startJob("verify"), unless: jobRuns },

@@ -13,6 +13,7 @@ export const NO_SPAN = "Select a span first: press I and O, or drag along the ti
 
 /** The selected span in a camera's own seconds, or {} if there is none. */
 function spanOf(camera) {
+  if (state.recording.stills) return { start: 0, end: 0 };
   if (!state.span) return {};
   return { start: own(camera, state.span.start), end: own(camera, state.span.end) };
 }
@@ -22,7 +23,7 @@ const inSpan = ({ camera, time }) =>
 
 /** The same, for an edit that starts from one frame. That frame may have begun before the span. */
 function spanAround({ camera, time }) {
-  if (!state.span) return {};
+  if (!state.span) return spanOf(camera);
   if (!inSpan({ camera, time })) {
     throw new Refusal("This frame is outside the selected span. Go into the span, or drop it with Esc.");
   }
@@ -84,8 +85,8 @@ export async function coverBody(at) {
 }
 
 export async function leaveClear(at) {
-  if (!state.span) throw new Refusal(`A person is left clear only within a span. ${NO_SPAN}`);
   const { start, end } = spanAround(at);
+  if (start === undefined) throw new Refusal(`A person is left clear only within a span. ${NO_SPAN}`);
   if (!allWatched(at.camera, start, end)) {
     throw new Refusal(
       "Identities can swap, so first watch every frame of the span in this camera, " +

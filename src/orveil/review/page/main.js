@@ -6,6 +6,7 @@ import { showDoubts } from "./doubts-panel.js";
 import { showEdits } from "./edits-panel.js";
 import { showFinish, startFinishPanel } from "./finish-panel.js";
 import { pollJob } from "./finishing.js";
+import { forgetCovers } from "./footage.js";
 import { equip } from "./gestures.js";
 import { writeHelp } from "./help.js";
 import { startPlayer } from "./player.js";
@@ -29,6 +30,13 @@ async function takeInNewDoubts() {
   await refresh();
   const untouched = !state.doubt && !state.playing && !state.span && !state.recording.edits.length;
   if (untouched && mode() === "review" && state.panel === "doubts") await goToFirstHere();
+}
+
+/** A command in a terminal, or another tab, may have changed the work folder. */
+function catchUp() {
+  if (!state.recording || state.gone) return;
+  forgetCovers();
+  refresh().catch(complain);
 }
 
 /** Asking about the job is also how a server that has gone is noticed. */
@@ -56,5 +64,6 @@ startPlayer();
 startTimelineGestures();
 startFinishPanel();
 writeHelp();
+addEventListener("focus", catchUp);
 addEventListener("beforeunload", (event) => state.saving && event.preventDefault());
 beat(0);

@@ -1,12 +1,14 @@
 // Loads the queue and the open recording, and keeps them fresh.
 
 import { get, pathOf } from "./api.js";
-import { extent } from "./clock.js";
 import { state, update } from "./state.js";
 
 // Answers can overtake each other, so only the newest question's counts.
 let [opening, refreshing] = [0, 0];
 let latest;
+
+/** When the last camera has started, so that each has a picture to show. */
+const firstTogether = ({ cameras }) => cameras.reduce((last, c) => Math.max(last, c.offset), -Infinity);
 
 /** Says whether it is now the open one. */
 export async function openRecording(id) {
@@ -15,7 +17,7 @@ export async function openRecording(id) {
   const recording = await get(pathOf(id));
   if (turn !== opening) return false;
   update({ recording, focus: 0, doubt: null, sample: null, span: null, loop: null, cover: null });
-  update({ time: extent().start, playing: false, enlarged: recording.zones_checked, tool: "box" });
+  update({ time: firstTogether(recording), playing: false, enlarged: recording.zones_checked, tool: "box" });
   return true;
 }
 

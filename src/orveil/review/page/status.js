@@ -5,11 +5,18 @@ import { mode, state, tool } from "./state.js";
 import { isFixed } from "./view.js";
 import { clock, count, duration, number } from "./words.js";
 
+const FOR_STILLS = {
+  box: "Drag over a missed head. Click a cover to change it.",
+  zone: "Drag over a screen or a name.",
+  clear: "Click the person who has consented.",
+};
+
 function hint() {
   const { cover, span } = state;
   if (mode() === "opening") return "";
   if (mode() === "sample") return "Wheel to zoom, and drag to pan.";
   if (cover && isFixed(cover)) return `Del removes this ${cover.source} whole.`;
+  if (state.recording.stills) return cover ? "Drag the cover or a corner, or press Del." : FOR_STILLS[tool()];
   if (cover) {
     const reach = span ? "over the selected span" : "for as long as it lasts, up to 10 s each way";
     return `Drag the cover or a corner, or press Del. The change holds ${reach}.`;
@@ -42,6 +49,7 @@ export function showStatus() {
   write(byId("message"), told?.text ?? hint());
   if (!recording) return;
 
+  document.body.dataset.stills = recording.stills;
   document.title = `${recording.name} · orveil review`;
   write(byId("name"), recording.name);
   const closed = queue.total - queue.open;

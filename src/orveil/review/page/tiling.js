@@ -28,7 +28,7 @@ function centred(tiles, width, height) {
 /** The pictures of a row are equally high, so an upright one takes less of it. */
 function inRows(shapes, columns, width, height) {
   const rows = Math.ceil(shapes.length / columns);
-  const tiles = [];
+  const lines = [];
   let top = 0;
   for (let row = 0; row < rows; row++) {
     const these = shapes.slice(row * columns, (row + 1) * columns);
@@ -36,13 +36,16 @@ function inRows(shapes, columns, width, height) {
     const room = width - GAP * (these.length - 1);
     const high = Math.min((height + GAP) / rows - GAP, room / total + CAPTION);
     let left = 0;
-    for (const shape of these) {
-      tiles.push({ left, top, ...fitted(shape, Infinity, high) });
-      left += tiles.at(-1).width + GAP;
-    }
+    const line = these.map((shape) => {
+      const tile = { left, top, ...fitted(shape, Infinity, high) };
+      left += tile.width + GAP;
+      return tile;
+    });
+    lines.push(line);
     top += Math.floor(high) + GAP;
   }
-  return tiles;
+  const widest = bounds(lines.flat()).width;
+  return lines.flatMap((line) => shifted(line, Math.floor((widest - bounds(line).width) / 2), 0));
 }
 
 function packed(shapes, width, height) {

@@ -39,12 +39,11 @@ function paintOverview(pen, doubts) {
   const x = (time) => GUTTER + ((time - start) / (end - start)) * (scale.width - GUTTER);
   pen.fillStyle = colour("ground");
   pen.fillRect(GUTTER, 0, scale.width, OVERVIEW);
-  pen.fillStyle = `${colour("open")}77`;
-  for (const { open, camera, time } of doubts) {
-    if (open) pen.fillRect(x(shared(camera, time)), 2, 1, OVERVIEW - 4);
-  }
-  Object.assign(pen, { strokeStyle: colour("text"), lineWidth: 1 });
-  pen.strokeRect(x(scale.start), 0.5, Math.max(x(scale.end) - x(scale.start), 3), OVERVIEW - 1);
+  pen.fillStyle = `${colour("open")}66`;
+  const columns = doubts.filter(({ open }) => open).map((d) => Math.round(x(shared(d.camera, d.time))));
+  for (const column of new Set(columns)) pen.fillRect(column, 2, 1, OVERVIEW - 4);
+  Object.assign(pen, { strokeStyle: colour("text"), lineWidth: 2 });
+  pen.strokeRect(x(scale.start), 1, Math.max(x(scale.end) - x(scale.start), 3), OVERVIEW - 2);
 }
 
 function shortened(pen, name) {

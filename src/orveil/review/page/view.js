@@ -42,7 +42,7 @@ export class View {
       this.node.style[side] = `${pixels}px`;
     }
     this.node.setAttribute("aria-current", this.index === state.focus);
-    this.frameText.hidden = width < 240;
+    this.frameText.hidden = width < 240 || state.recording.stills;
   }
 
   get lens() {
@@ -81,7 +81,7 @@ export class View {
     const { shot, lens } = this;
     const pen = surface(this.canvas, this.width, this.height);
     write(this.note, shot?.note ?? "");
-    write(this.frameText, shot?.bitmap ? `frame ${number(shot.frame)}` : "");
+    write(this.frameText, shot?.bitmap ? `frame ${number(shot.frame + 1)}` : "");
     write(this.zoomText, this.zoom > 1 ? `${this.zoom.toFixed(1)}×` : "");
     this.cut.hidden = !shot?.cut;
     if (!shot?.bitmap) return;
