@@ -29,7 +29,7 @@ STAGES = {
     ],
     "Tracking": ["pipeline.tracking:track", "live.analyst:Analyst.see"],
     "Joining cameras": ["pipeline.crossing:link"],
-    "Planning covers": ["pipeline.rendering:covers_by_frame", "live.outlook:Outlook.covers"],
+    "Planning covers": ["pipeline.covering:Plan.by_frame", "live.outlook:Outlook.covers"],
     "Painting": ["pipeline.rendering:paint", "live.channel:paint"],
     "Encoding": ["media.encoding:Encoder.add", "media.encoding:Encoder.finish"],
 }

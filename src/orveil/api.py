@@ -53,6 +53,7 @@ def anonymize(
     quality: int = 18,
     preset: str = "superfast",
     full_precision: bool = False,
+    zones: _Path | None = None,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from orveil import demo as demo_footage
 from orveil.adaptation.request import Request
-from orveil.cli import live_status, model_list, options, scores, terminal
+from orveil.cli import live_status, model_list, options, reviewing, scores, terminal
 from orveil.core.records import Camera
 from orveil.core.settings import Association, Look, Schedule, checked, chosen
 from orveil.evaluation import plot as plots
@@ -34,9 +34,6 @@ app = typer.Typer(
 _Cameras = Annotated[
     list[Path], Argument(metavar="CAMERA...", help="Videos, or folders of numbered pictures.")
 ]
-_WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
-
-_Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 
 
 class _Format(StrEnum):
@@ -86,6 +83,7 @@ def anonymize(
     quality: options.Quality = None,
     preset: options.Preset = None,
     full_precision: options.FullPrecision = False,
+    zones: options.Zones = None,
 ) -> None:
     """Cover the people in one recording, from one or more cameras."""
     job = runs.Job.of(locals())
@@ -105,6 +103,7 @@ def images(
     detector: options.Detector = None,
     pose: options.Pose = None,
     smallest_head: options.SmallestHead = None,
+    zones: options.Zones = None,
 ) -> None:
     """Cover the people in unrelated pictures."""
     # No other frame can make up for what int8 shifts.
@@ -136,6 +135,7 @@ def demo(
     quality: options.Quality = None,
     preset: options.Preset = None,
     full_precision: options.FullPrecision = False,
+    zones: options.Zones = None,
 ) -> None:
     """Download real four-camera footage and anonymize it."""
     job = runs.Job.of(locals())
@@ -176,6 +176,10 @@ def adapt(
     pose: options.Pose = None,
     fps: options.Fps = None,
     offset: options.Offset = None,
+    corrections: Annotated[
+        list[Path] | None,
+        Option(metavar="WORK", help="Learn from what reviewers corrected in these work folders."),
+    ] = None,
 ) -> None:
     """Train on a site's own footage, with no labels. Then give --site to the other commands."""
     given = dict(locals())
@@ -235,7 +239,7 @@ def live(
 
 @app.command()
 def render(
-    work: _WorkFolder,
+    work: options.WorkFolder,
     output: options.Output,
     region: options.Region = None,
     style: options.Style = None,
@@ -244,18 +248,23 @@ def render(
     codec: options.Codec = None,
     quality: options.Quality = None,
     preset: options.Preset = None,
+    zones: options.Zones = None,
 ) -> None:
     """Paint again, running no model. The look and the encoding stay as they were unless stated."""
     changes = chosen(Look, locals()).model_dump(exclude_unset=True)
     with terminal.progress() as progress:
-        report = runs.repaint(work, output, changes, keep_audio, progress)
+        report = runs.repaint(work, output, changes, keep_audio, progress, zones)
     _summarize(report, output, work)
+
+
+for _command in (reviewing.review, reviewing.verify, reviewing.release, reviewing.report):
+    app.command()(_command)
 
 
 @app.command()
 def export(
-    work: _WorkFolder,
-    output: _Folder,
+    work: options.WorkFolder,
+    output: options.Folder,
     _: Annotated[_Format, Option("--format", case_sensitive=False)] = _Format.MOT,
 ) -> None:
     """Write the bodies found, with their ids: DIR/<name>.txt for each camera."""
@@ -268,7 +277,7 @@ def export(
 def associate(
     files: Annotated[list[Path], Argument(metavar="CAM.txt...", help="A MOT file per camera.")],
     size: Annotated[str, Option(metavar="WxH", help="The size of the cameras' pictures.")],
-    output: _Folder,
+    output: options.Folder,
     association: options.Association = Association.MIXTURE,
 ) -> None:
     """Join any detector's boxes between cameras, without video: one id for each person."""
@@ -338,7 +347,6 @@ def _run(cameras: Sequence[Camera], job: runs.Job) -> Report:
 def _summarize(report: Report, output: Path, work: Path) -> None:
     frames = sum(camera.frames for camera in report.cameras)
     covered = sum(camera.frames_covered for camera in report.cameras)
-    terminal.say(
-        f"Wrote {output}: covers in {covered} of {frames} frames. Watch it before you share."
-    )
+    terminal.say(f"Wrote {output}: covers in {covered} of {frames} frames. It is unreviewed.")
+    terminal.say(f"Open doubts: {report.doubts.open}. See them with `orveil review {work}`.")
     terminal.say(f"Keep {work} private: it says where every person is.")

@@ -4,13 +4,18 @@ import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from orveil.core import settings
 from orveil.core.errors import InputError
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="OUT", help="The folder for the covered files.")
+]
+WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
+Zones = Annotated[
+    Path | None, Option(metavar="FILE", help="Fixed places to cover: a CSV of camera,x,y,w,h.")
 ]
 Region = Annotated[
     settings.Region | None,

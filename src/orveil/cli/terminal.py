@@ -21,6 +21,10 @@ def fail(message: str) -> None:
     _console.print(f"Error: {_printable(message)}", style="red")
 
 
+def warn(message: str) -> None:
+    _console.print(f"Notice: {_printable(message)}", style="yellow")
+
+
 def tell(message: str) -> None:
     _console.print(_printable(message))
 
@@ -38,7 +42,7 @@ def _printable(text: str) -> str:
 
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _console.print(f"Notice: {_printable(record.getMessage())}", style="yellow")
+        warn(record.getMessage())
 
 
 def show_notices() -> None:

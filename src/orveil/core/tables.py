@@ -35,12 +35,13 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "covariance": (np.float64, (2, 2)),
     "shape": (np.uint8, ()),
     "doubtful": (np.bool_, ()),
+    "edit": (np.int64, ()),
     "person": (np.int64, ()),
     "by": (np.uint8, ()),
     "row": (np.int64, ()),
     "appearance": (np.float16, (APPEARANCE,)),
 }
-OPTIONAL = {"whole_body"}  # columns that may be left out, and then are all zeros
+OPTIONAL = {"whole_body", "edit"}  # columns that may be left out, and then are all zeros
 
 
 def rows_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -234,15 +235,18 @@ class Authors(Table):
 class Shape:
     OVAL = 0
     RECTANGLE = 1
+    BLOCK = 2  # a rectangle that is filled whatever the style
 
 
 @dataclass(frozen=True)
 class Covers(Table):
     """What to paint: a `Shape` that fills `box`, which may reach outside the frame.
 
-    `doubtful`: larger than the region asked for, because that could not be placed.
+    `doubtful`: larger than the region asked for, because that could not be placed. `edit`: the id
+    of the edit that asks for it, or 0 for the models.
     """
 
     box: np.ndarray
     shape: np.ndarray
     doubtful: np.ndarray
+    edit: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)

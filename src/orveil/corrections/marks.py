@@ -4,15 +4,17 @@ They hold places and times, never a track's id, so they outlive the analysis tha
 Times are a camera's own seconds, and a span includes both its ends.
 """
 
+from bisect import bisect_left
 from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
 
+from orveil.core.cuts import SLACK
 from orveil.core.doubts import Kind
 from orveil.core.records import Box, Record
 
-SLACK = 1e-4  # seconds, by which a time may have been rounded
+Waypoint = tuple[float, float, float, float, float]  # time, x1, y1, x2, y2
 
 
 class _Mark(Record):
@@ -29,22 +31,31 @@ class Span(_Mark):
     def holds(self, times: np.ndarray) -> np.ndarray:
         return (times >= self.start - SLACK) & (times <= self.end + SLACK)
 
+    def meets(self, start: float, end: float) -> bool:
+        return bool(self.start - SLACK <= end and start <= self.end + SLACK)
+
 
 class Trail(Span):
-    """`path`: rows of (time, x1, y1, x2, y2) in order of time, between which the box glides."""
+    """`path`: in order of time. The box glides from each waypoint to the next."""
 
-    path: list[tuple[float, float, float, float, float]] = Field(min_length=1)
+    path: list[Waypoint] = Field(min_length=1)
 
     def at(self, times: np.ndarray) -> np.ndarray:
-        known, *sides = np.transpose(self.path)
+        ends = times.min(initial=np.inf), times.max(initial=-np.inf)
+        first, last = (bisect_left(self.path, time, key=lambda row: row[0]) for time in ends)
+        known, *sides = np.transpose(self.path[max(first - 1, 0) : last + 1] or self.path[:1])
         return np.stack([np.interp(times, known, side) for side in sides], axis=-1)
 
 
 class Drawn(Trail):
-    """A rectangle to cover. `what` is in it: heads and bodies are labels for `adapt`."""
+    """A rectangle to cover. `what` is in it: heads and bodies are labels for `adapt`.
+
+    `lost`: whether it starts, and whether it ends, only because the person was lost.
+    """
 
     mark: Literal["drawn"] = "drawn"
     what: Literal["head", "body", "other"] = "head"
+    lost: tuple[bool, bool] = (False, False)
     cautious = True
 
 
@@ -116,7 +127,8 @@ class Sampled(_Mark):
     basis: str
 
 
+Painted = Drawn | Removal | Clear | Zone | Blackout | Cut  # those that change what is released
 Mark = Annotated[
-    Drawn | Removal | Clear | Zone | Blackout | Cut | Accepted | Dismissed | ZonesChecked | Sampled,
+    Painted | Accepted | Dismissed | ZonesChecked | Sampled,
     Field(discriminator="mark"),
 ]

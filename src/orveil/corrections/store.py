@@ -13,7 +13,7 @@ from pydantic import Field
 
 from orveil.core.errors import InputError
 from orveil.core.records import Record
-from orveil.corrections.marks import Mark
+from orveil.corrections.marks import Blackout, Cut, Mark, Painted
 from orveil.corrections.sources import Source, carried_over
 from orveil.work import documents
 from orveil.work.results import Results
@@ -57,21 +57,39 @@ class Corrections(Record):
 
 
 class Applied:
-    """The standing marks of each camera, with its present name and clock, and their edits' ids."""
+    """The standing marks of each camera, with its present name and clock, and their edits' ids.
+
+    `strays`: how many marks that would change a picture found no camera.
+    """
 
     def __init__(self, edits: Sequence[Edit], views: Sequence[Results]) -> None:
         self.by_camera: dict[str, list[tuple[int, Mark]]] = {v.camera.name: [] for v in views}
         self.strays = 0
         now = {view.camera.name: Source.of(view) for view in views}
+        self._offsets = {view.camera.name: offset_of(view) for view in views}
         for edit in edits:
             for mark in edit.marks:
                 moved = carried_over(mark, edit.sources[mark.camera], now)
-                self.strays += not moved
-                for one in moved:
+                self.strays += not moved and isinstance(mark, Painted)
+                for one in (one for own in moved for one in self._spread(own)):
                     self.by_camera[one.camera].append((edit.id, one))
+
+    def _spread(self, mark: Mark) -> Iterator[Mark]:
+        if not (isinstance(mark, Cut) or (isinstance(mark, Blackout) and mark.everywhere)):
+            yield mark
+            return
+        for name, offset in self._offsets.items():
+            shift = self._offsets[mark.camera] - offset
+            span = {"start": mark.start + shift, "end": mark.end + shift}
+            yield mark.model_copy(update={"camera": name, **span})
 
     def marks(self, view: Results) -> list[Mark]:
         return [mark for _, mark in self.by_camera[view.camera.name]]
+
+
+def offset_of(view: Results) -> float:
+    """When its first frame is, on the shared clock."""
+    return ties.offset if (ties := view.ties) else view.camera.offset
 
 
 def read(work: Path) -> Corrections:
@@ -117,9 +135,15 @@ def replace(
 
 def undo(work: Path) -> Edit:
     with _changing(work) as edits:
-        if not edits:
+        if not edits or edits[-1].origin != "page":
             raise InputError("There is nothing to undo.")
         return edits.pop()
+
+
+def begin(work: Path) -> None:
+    """Makes the file, and so its seed."""
+    with _changing(work):
+        pass
 
 
 @contextmanager

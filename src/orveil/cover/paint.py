@@ -21,17 +21,16 @@ def paint(planes: list[Plane], covers: Covers, style: Style) -> float:
     covered = np.zeros((height // step, width // step), bool)
     for box, shape in zip(covers.box / step, covers.shape, strict=True):
         # On the coarsest plane's grid, so that no pixel keeps its brightness or its colour.
-        outer = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])])
-        x1, y1, x2, y2 = boxes.clipped(outer, *covered.shape[::-1]).astype(int)
-        if x1 >= x2 or y1 >= y2:
+        (x1, y1, x2, y2), inside = footprint(box, shape, *covered.shape[::-1])
+        if not inside.size:
             continue
-        inside = _inside(box, shape, np.arange(x1, x2), np.arange(y1, y2))
         covered[y1:y2, x1:x2] |= inside
         for plane in planes:
             fine = step // plane.step
             patch = plane.pixels[y1 * fine : y2 * fine, x1 * fine : x2 * fine]
-            ink = np.array(plane.ink, np.uint8) if style == Style.FILL else _coarse(patch, style)
-            if shape == Shape.RECTANGLE:  # which may be large, and a mask is slow
+            opaque = style == Style.FILL or shape == Shape.BLOCK
+            ink = np.array(plane.ink, np.uint8) if opaque else _coarse(patch, style)
+            if shape != Shape.OVAL:  # which may be large, and a mask is slow
                 patch[:] = ink
             else:
                 mask = inside.repeat(fine, axis=1).repeat(fine, axis=0)
@@ -39,12 +38,16 @@ def paint(planes: list[Plane], covers: Covers, style: Style) -> float:
     return np.count_nonzero(covered) / covered.size
 
 
-def _inside(box: np.ndarray, shape: int, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    if shape == Shape.RECTANGLE:
-        return np.ones((len(rows), len(columns)), bool)
+def footprint(box: np.ndarray, shape: int, width: int, height: int) -> tuple[list[int], np.ndarray]:
+    """The whole pixels of a frame around a cover, and which of them it takes."""
+    outer = np.concatenate([np.floor(box[:2]), np.ceil(box[2:])])
+    x1, y1, x2, y2 = corners = boxes.clipped(outer, width, height).astype(int).tolist()
+    columns, rows = np.arange(x1, x2), np.arange(y1, y2)
+    if shape != Shape.OVAL:
+        return corners, np.ones((len(rows), len(columns)), bool)
     (x, y), (wide, high) = boxes.centres(box), np.maximum(boxes.sizes(box) / 2, 0.75)
     across, down = np.abs(columns + 0.5 - x) / wide, np.abs(rows + 0.5 - y) / high
-    return across**_OVAL_POWER <= 1 - down[:, None] ** _OVAL_POWER
+    return corners, across**_OVAL_POWER <= 1 - down[:, None] ** _OVAL_POWER
 
 
 def _coarse(patch: np.ndarray, style: Style) -> np.ndarray:

@@ -9,6 +9,7 @@ import av
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
+from orveil.core.cuts import Cuts
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
 from orveil.core.settings import Codec, Look, Preset
@@ -30,24 +31,34 @@ def write(
     paint: Painter,
     look: Look,
     sound: bool,
+    cuts: Cuts,
 ) -> None:
     first = next(frames)
-    zero = first.pts if camera.start else 0
+    shift = first.pts if camera.start else 0
     with ExitStack() as stack:
         source = stack.enter_context(decoding.opened(camera.path)) if sound else None
         output = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
         video, tick = Encoder(output, first, look), first.track.tick
-        audio = None
-        if source and source.streams.audio:
-            audio = SoundCopy(source, output, float(zero * tick) if camera.start else None)
+        audio = SoundCopy(source, output) if source and source.streams.audio else None
+        if audio and camera.start:
+            audio.resume(float(shift * tick), float(shift * tick))
+        cut_at = None
         for frame in chain([first], frames):
-            video.add(frame, paint, frame.pts - zero)
-            if audio:
+            cut = cuts.holds(frame.time)
+            if cut_at is not None and not cut:
+                shift, cut_at = shift + frame.pts - cut_at, None
+                if audio:
+                    audio.resume(float(frame.pts * tick), float(shift * tick))
+            if audio and cut_at is None:
                 audio.advance_to(float(frame.pts * tick))
+            if not cut:
+                video.add(frame, paint, frame.pts - shift)
+            elif cut_at is None:
+                cut_at = frame.pts
         video.finish()
         if audio:
-            end = float((frame.pts + first.track.frame_ticks) * tick)
-            audio.finish(end if camera.end else None)
+            end = frame.pts + first.track.frame_ticks if cut_at is None else cut_at
+            audio.finish(float(end * tick) if camera.end or cut_at is not None else None)
 
 
 def _chosen(

@@ -1,8 +1,11 @@
 """A camera's frames, whichever way they are stored."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
+from orveil.core.cuts import SLACK, Cuts
 from orveil.core.files import sha256_of_all
 from orveil.core.planes import Painter
 from orveil.core.records import Camera
@@ -32,13 +35,20 @@ class _Video:
         return in_span(decoding.frames_from(camera.path, camera.stream, camera.start), camera)
 
     def between(self, start: float, end: float, gap: float) -> Iterator[VideoFrame]:
-        return spaced(
-            decoding.frames(self._camera.path, self._camera.stream, start), start, end, gap
-        )
+        camera, zero = self._camera, self._zero
+        frames = decoding.frames(camera.path, camera.stream, start + zero)
+        return spaced((replace(f, time=f.time - zero) for f in frames), start, end, gap)
 
-    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
+    @cached_property
+    def _zero(self) -> float:
+        """When the camera's first frame is, in the source."""
+        camera = self._camera
+        frames = decoding.frames_from(camera.path, camera.stream, camera.start)
+        return camera.start and next(f.time for f in frames if f.time >= camera.start - SLACK)
+
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool, cuts: Cuts) -> None:
         path = folder / self._camera.output
-        encoding.write(self._camera, self.frames(), path, paint, look, keep_audio)
+        encoding.write(self._camera, self.frames(), path, paint, look, keep_audio, cuts)
 
 
 def footage_of(camera: Camera) -> Footage:

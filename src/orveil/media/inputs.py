@@ -143,7 +143,7 @@ def _named_apart(found: list[Camera]) -> list[Camera]:
         (stem, c.path.suffix) if c.kind == "picture" else (name, ".mp4" * (c.kind == "video"))
         for c, stem, name in zip(found, stems, names, strict=True)
     ]
-    outputs = numbered(wanted, {"report.json"})
+    outputs = numbered(wanted, {"report.json", "sha256sums"})
     for camera, output in zip(found, outputs, strict=True):
         if output != camera.output:
             log.warning(

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from orveil.core.cuts import Cuts
 from orveil.core.errors import InputError
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
@@ -128,8 +129,10 @@ class Pictures:
     def between(self, start: float, end: float, gap: float) -> Iterator[_Picture]:
         return spaced(self.frames(), start, end, gap)
 
-    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool, cuts: Cuts) -> None:
         for picture, name in zip(self.frames(), self.output_names(), strict=True):
+            if cuts.holds(picture.time):
+                continue
             rgb = picture.rgb()
             paint([Plane(rgb, 1, look.rgb)])
             (folder / name).parent.mkdir(exist_ok=True)

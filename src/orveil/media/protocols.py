@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
+from orveil.core.cuts import Cuts
 from orveil.core.errors import InputError
 from orveil.core.planes import Painter
 from orveil.core.records import Camera
@@ -71,5 +72,5 @@ class Footage(Protocol):
     def between(self, start: float, end: float, gap: float) -> Iterator[Decoded]:
         """Frames about `gap` apart, reached by a seek. Good for a sample, and not for covers."""
 
-    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool) -> None:
-        """Every frame, painted, and nothing else of the source."""
+    def write(self, folder: Path, paint: Painter, look: Look, keep_audio: bool, cuts: Cuts) -> None:
+        """Every frame that is not cut, painted, and nothing else of the source."""

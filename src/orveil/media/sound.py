@@ -13,17 +13,19 @@ _RATE = 48_000
 class SoundCopy:
     """Encodes anew as AAC: MP4 cannot hold every codec, and no tag or side data comes along."""
 
-    def __init__(
-        self, source: InputContainer, output: OutputContainer, start: float | None
-    ) -> None:
-        """A `start`, on the source's clock, becomes zero, and earlier sound is left out."""
+    def __init__(self, source: InputContainer, output: OutputContainer) -> None:
         track = source.streams.audio[0]
         layout = "mono" if track.channels == 1 else "stereo"
         self._stream = output.add_stream("aac", _RATE, layout=layout)
         self._frames = source.decode(track)
         self._path, self._output = source.name.removeprefix("file:"), output
-        self._reached, self._start = -math.inf, start
+        self._reached, self._shift = -math.inf, 0.0
+        self._start: float | None = None
         self._waiting: av.AudioFrame | None = None
+
+    def resume(self, start: float, shift: float) -> None:
+        """Leaves out all up to `start`, on the source's clock, and puts the rest `shift` early."""
+        self._start, self._shift = start, shift
 
     def advance_to(self, time: float) -> None:
         """Copies the blocks of sound that have ended by then."""
@@ -35,7 +37,7 @@ class SoundCopy:
             if self._start is not None:
                 if self._reached < self._start - 1e-4 or frame.pts is None or not frame.time_base:
                     continue
-                frame.pts -= round(self._start / frame.time_base)
+                frame.pts -= round(self._shift / frame.time_base)
             self._output.mux(self._stream.encode(frame))
 
     def _next(self) -> av.AudioFrame | None:

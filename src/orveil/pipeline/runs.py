@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,9 @@ from orveil.core.parallel import WORKERS
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis, Association, Look, chosen
+from orveil.corrections import store
+from orveil.corrections.marks import Zone
+from orveil.formats import zones
 from orveil.pipeline.analysis import analyse
 from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
@@ -36,6 +39,7 @@ class Job:
     keep_audio: bool = False
     detections: Path | None = None
     site: Callable[[Any], Site] | None = None
+    zones: Path | None = None
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Job":
@@ -60,6 +64,7 @@ class Job:
             given.get("keep_audio", False),
             Path(detections) if detections else None,
             site,
+            Path(given["zones"]) if given.get("zones") else None,
         )
 
 
@@ -76,6 +81,11 @@ def models_of(
         **{key: str(given[key]) for key in named if given.get(key)},
     )
     return general, _site(Path(given["site"])) if given.get("site") else None
+
+
+def head_models(device: str | None) -> Callable[[], Perception]:
+    """What loads, once, the models that search for heads. It fetches no detector."""
+    return cache(lambda: _general_models(False, device=device, callers=WORKERS))
 
 
 def _general_models(finds_bodies: bool, **choices: Any) -> Perception:
@@ -98,23 +108,40 @@ def _site(path: Path) -> Callable[[Any], Site]:
 def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
     OutputFolder(job.output, job.work).check(cameras)
     given = GivenBodies.read(job.detections, cameras) if job.detections else None
+    wanted = zones.read(job.zones, cameras) if job.zones else None
     with folder.opened(job.work, create=True) as work:
+        store.read(work.path)  # now, so that a damaged file shows before hours of analysis
         perception = job.models()
         for notice in perception.notices:
             log.warning(notice)
         work.update(look=job.look)
         site = job.site(perception) if job.site else None
         analyse(work, cameras, perception, site, given, job.analysis, progress)
+        _keep_zones(work, wanted)
         return _told(render(work, job.output, job.keep_audio, progress), perception.notices)
 
 
 def repaint(
-    path: Path, output: Path, changes: dict[str, object], keep_audio: bool, progress: Progress
+    path: Path,
+    output: Path,
+    changes: dict[str, object],
+    keep_audio: bool,
+    progress: Progress,
+    zones_file: Path | None = None,
 ) -> Report:
     """`changes`: what is to differ from the last render's `Look`."""
     with folder.opened(path) as work:
+        if zones_file:
+            _keep_zones(work, zones.read(zones_file, [v.camera for v in work.finished_cameras()]))
         work.update(look=work.manifest.look.model_copy(update=changes))
         return _told(render(work, output, keep_audio, progress))
+
+
+def _keep_zones(work: folder.WorkFolder, wanted: list[Zone] | None) -> None:
+    """With the corrections, so that a later run which forgets the file still covers them."""
+    if wanted is not None:
+        summary = f"Zones from a file: {len(wanted)}"
+        store.replace(work.path, work.cameras(), summary, wanted, "zones file")
 
 
 def _told(report: Report, already: Sequence[str] = ()) -> Report:

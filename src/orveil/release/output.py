@@ -1,9 +1,10 @@
 """Puts files into the output folder whole, and takes out only those that orveil wrote."""
 
+import hashlib
 import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from orveil.media.footage import footage_of
 from orveil.release import report
 from orveil.release.report import Report
 
+CHECKSUMS = "SHA256SUMS"
 _JOURNAL = "publishing.json"  # in the work folder, while files are in the output with no report
 _STAGING = ".orveil-staging"
 _NAMES_AND_HASHES = TypeAdapter(list[tuple[str, str]])
@@ -33,6 +35,15 @@ def _listing(folder: Path) -> _Listing | None:
         return _Listing.model_validate_json((folder / report.NAME).read_bytes())
     except (OSError, ValidationError):
         return None
+
+
+def checksums(files: Mapping[str, str], report_sha256: str) -> bytes:
+    """As `sha256sum --check` reads them."""
+    lines = []
+    for name, digest in [*files.items(), (report.NAME, report_sha256)]:
+        escaped = name.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+        lines.append("\\" * (escaped != name) + f"{digest}  {escaped}\n")
+    return "".join(lines).encode()
 
 
 def refuse_if_released(sensitive: Path) -> None:
@@ -78,13 +89,15 @@ class OutputFolder:
     def _written(self) -> list[tuple[str, str]]:
         written = []
         if last := _listing(self._path):
-            written += [(report.NAME, sha256(self._path / report.NAME)), *last.files.items()]
+            own = sha256(self._path / report.NAME)
+            sums = hashlib.sha256(checksums(last.files, own)).hexdigest()
+            written += [(CHECKSUMS, sums), (report.NAME, own), *last.files.items()]
         with suppress(FileNotFoundError, NotADirectoryError, ValidationError):
             written += _NAMES_AND_HASHES.validate_json((self._work / _JOURNAL).read_bytes())
         return written
 
     def _ours(self) -> list[Path]:
-        """The files that an earlier render wrote and nobody has changed, the report first."""
+        """The files that an earlier render wrote and nobody has changed, its listings first."""
         paths = ((self._path / name, digest) for name, digest in self._written())
         return [
             path
@@ -131,8 +144,21 @@ class OutputFolder:
             with suppress(OSError):  # it holds someone else's files
                 folder.rmdir()
         for name in [*result.files, report.NAME]:
-            with (staging / name).open("rb+") as file:
-                os.fsync(file.fileno())
-            (self._path / name).parent.mkdir(exist_ok=True)
-            (staging / name).replace(self._path / name)
+            self._move_in(staging, name)
         (self._work / _JOURNAL).unlink()
+
+    def seal(self, signed_report: bytes) -> None:
+        """Puts in the report with its sign-off, and then the checksums."""
+        files = _Listing.model_validate_json(signed_report).files
+        with self.staging() as staging:
+            (staging / report.NAME).write_bytes(signed_report)
+            (staging / CHECKSUMS).write_bytes(checksums(files, sha256(staging / report.NAME)))
+            (self._path / CHECKSUMS).unlink(missing_ok=True)
+            for name in (report.NAME, CHECKSUMS):
+                self._move_in(staging, name)
+
+    def _move_in(self, staging: Path, name: str) -> None:
+        with (staging / name).open("rb+") as file:
+            os.fsync(file.fileno())
+        (self._path / name).parent.mkdir(exist_ok=True)
+        (staging / name).replace(self._path / name)

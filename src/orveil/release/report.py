@@ -1,5 +1,7 @@
 """`report.json`. It is released with the media, so it holds no path, picture or keypoint."""
 
+import hashlib
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -7,24 +9,30 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from pydantic import Field
 
+from orveil.core.doubts import Kind
 from orveil.core.files import sha256
 from orveil.core.records import ModelRecord, Record
 from orveil.core.settings import FINEST_HEAD, Analysis, Look, Region, Style
 from orveil.core.tables import Authors, By, Covers, Origin, Tracks
+from orveil.release.history import SignOff
 from orveil.work.manifest import Manifest
 from orveil.work.results import Results
 
 NAME = "report.json"
+_SET_BY_SIGN_OFF = {"reviewed", "sign_off", "doubts"}
 
 
 @dataclass
 class Coverage:
+    frames: int = 0
     frames_covered: int = 0
     frames_in_doubt: int = 0
     summed_share: float = 0.0
 
     def add(self, covers: Covers, share: float) -> None:
+        self.frames += 1
         self.frames_covered += share > 0
         self.frames_in_doubt += bool(covers.doubtful.any())
         self.summed_share += share
@@ -66,6 +74,7 @@ class CameraReport(Record):
     start: float = 0.0
     seconds: float
     frames: int
+    frames_cut: int = 0
     keyframes: int
     smallest_head: float
     bodies: BodyCounts
@@ -76,6 +85,29 @@ class CameraReport(Record):
     share_covered: float
 
 
+class Moment(Record):
+    camera: str
+    kind: Kind
+    start: float
+    end: float
+
+
+class Doubts(Record):
+    """`first`: the open ones that are most worth a look."""
+
+    open: int = 0
+    closed: int = 0
+    first: list[Moment] = Field(default_factory=list)
+
+
+class Review(Record):
+    """What corrections and doubts add to a report."""
+
+    doubts: Doubts
+    edits: dict[str, int]
+    notices: list[str]
+
+
 class Report(Record):
     """`files`: the SHA-256 of every released file, by its path in the output folder."""
 
@@ -83,6 +115,9 @@ class Report(Record):
     version: int = 1
     orveil: str
     reviewed: bool = False
+    sign_off: SignOff | None = None
+    doubts: Doubts = Doubts()
+    edits: dict[str, int] = Field(default_factory=dict)
     look: Look
     analysis: Analysis
     keep_audio: bool
@@ -92,8 +127,36 @@ class Report(Record):
     files: dict[str, str]
 
 
+def digest(text: bytes) -> str:
+    """Names a report, and so the files that it lists, both before and after its sign-off."""
+    content = {key: part for key, part in json.loads(text).items() if key not in _SET_BY_SIGN_OFF}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def is_named(path: Path, name: str) -> bool:
+    """Whether this is the report that has that `digest`."""
+    try:
+        return digest(path.read_bytes()) == name
+    except (FileNotFoundError, ValueError, AttributeError):
+        return False
+
+
+def signed(text: bytes, sign_off: SignOff, doubts: Doubts) -> bytes:
+    changes = {
+        "reviewed": True,
+        "sign_off": sign_off.model_dump(mode="json", include=set(SignOff.model_fields)),
+        "doubts": doubts.model_dump(mode="json"),
+    }
+    return json.dumps(json.loads(text) | changes, indent=1, ensure_ascii=False).encode()
+
+
 def describe(
-    manifest: Manifest, views: list[Results], coverage: list[Coverage], sound: bool, media: Path
+    manifest: Manifest,
+    views: list[Results],
+    coverage: list[Coverage],
+    review: Review,
+    sound: bool,
+    media: Path,
 ) -> Report:
     cameras = [_camera(*pair, manifest.analysis) for pair in zip(views, coverage, strict=True)]
     faults = [f"{view.camera.name}: {notice}" for view in views for notice in view.timeline.notices]
@@ -101,11 +164,18 @@ def describe(
     files = sorted(path for path in media.rglob("*") if path.is_file())
     return Report(
         orveil=version("orveil"),
+        doubts=review.doubts,
+        edits=review.edits,
         look=manifest.look,
         analysis=manifest.analysis,
         keep_audio=sound,
         models=manifest.models,
-        notices=[*manifest.notices, *faults, *_cautions(manifest.look, sound, cameras)],
+        notices=[
+            *manifest.notices,
+            *faults,
+            *_cautions(manifest.look, sound, cameras),
+            *review.notices,
+        ],
         cameras=cameras,
         files={path.relative_to(media).as_posix(): sha256(path) for path in files},
     )
@@ -114,14 +184,16 @@ def describe(
 def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraReport:
     return CameraReport(
         **view.camera.model_dump(include={"name", "output", "width", "height", "offset", "start"}),
-        **view.timeline.model_dump(include={"seconds", "frames", "keyframes"}),
+        **view.timeline.model_dump(include={"seconds", "keyframes"}),
+        frames=coverage.frames,
+        frames_cut=view.timeline.frames - coverage.frames,
         smallest_head=analysis.smallest_head_in(view.camera),
         bodies=_count_bodies(view),
         cross_view=CrossView(**ties.model_dump()) if (ties := view.ties) else None,
         answered_by=_count_authors(view) if "glance" in view else None,
         frames_covered=coverage.frames_covered,
         frames_in_doubt=coverage.frames_in_doubt,
-        share_covered=round(coverage.summed_share / view.timeline.frames, 4),
+        share_covered=round(coverage.summed_share / coverage.frames, 4),
     )
 
 

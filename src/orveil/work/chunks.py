@@ -1,5 +1,6 @@
 """One stage's result for one camera: a file of named tables for every chunk of time."""
 
+import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,7 +30,8 @@ class Chunks:
         return self._path(chunk).is_file()
 
     def missing(self, count: int) -> list[int]:
-        return [chunk for chunk in range(count) if not self.has(chunk)]
+        names = set(os.listdir(self.folder)) if self.folder.is_dir() else set()  # noqa: PTH208
+        return [chunk for chunk in range(count) if f"{chunk:06}.npz" not in names]
 
     def write(self, chunk: int, **tables: Table) -> None:
         arrays = {

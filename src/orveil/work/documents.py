@@ -1,4 +1,4 @@
-"""The versioned JSON files of a work folder that cannot be made again by an analysis."""
+"""The versioned JSON files of a work folder."""
 
 import json
 from pathlib import Path

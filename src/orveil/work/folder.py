@@ -10,12 +10,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from orveil.core.errors import InputError, OrveilError
-from orveil.core.files import written_whole
-from orveil.work import manifest
+from orveil.work import documents
 from orveil.work.manifest import Manifest
 from orveil.work.results import Results
 
-_MANIFEST, LOCK = "manifest.json", "lock"
+MANIFEST, LOCK = "manifest.json", "lock"
 
 
 def result_key(*causes: object) -> str:
@@ -26,11 +25,11 @@ def result_key(*causes: object) -> str:
 class WorkFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest = manifest.read(path / _MANIFEST)
+        self.manifest = documents.read(path / MANIFEST, Manifest) or Manifest()
 
     def update(self, **changes: object) -> None:
         self.manifest = self.manifest.model_copy(update=changes)
-        _write(self.path, self.manifest)
+        documents.write(self.path / MANIFEST, self.manifest, indent=1)
 
     def way_to(self, source: Path) -> str | None:
         try:
@@ -53,23 +52,37 @@ class WorkFolder:
 
 
 def is_work(path: Path) -> bool:
-    return (path / _MANIFEST).is_file()
+    return (path / MANIFEST).is_file()
+
+
+def among(path: Path) -> list[Path]:
+    """A work folder itself, or those in a folder of them, one or two levels down."""
+    if is_work(path):
+        return [path]
+    found = [file.parent for depth in ("*", "*/*") for file in path.glob(f"{depth}/{MANIFEST}")]
+    if not found:
+        raise _not_work(path)
+    return sorted(found)
+
+
+def _not_work(path: Path) -> InputError:
+    return InputError(f"{path}: not a work folder. It is OUT.work, beside the output folder.")
 
 
 @contextmanager
 def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
     is_new = not is_work(path)
     if is_new and not create:
-        raise InputError(f"{path}: not a work folder. It is OUT.work, beside the output folder.")
+        raise _not_work(path)
     if is_new:
-        ours = {LOCK, f"{_MANIFEST}.partial"}
+        ours = {LOCK, f"{MANIFEST}.partial"}
         if path.is_file() or (path.exists() and {p.name for p in path.iterdir()} - ours):
             raise InputError(
                 f"{path}: exists and is not a work folder. Choose another with --work."
             )
     with held(path):
         if not is_work(path):
-            _write(path, Manifest())
+            documents.write(path / MANIFEST, Manifest(), indent=1)
         yield WorkFolder(path)
 
 
@@ -85,9 +98,3 @@ def held(path: Path) -> Iterator[None]:
         raise OrveilError(f"{path}: another run is using it. Wait for that one to end.") from None
     with lock:
         yield
-
-
-def _write(folder: Path, content: Manifest) -> None:
-    # Through `json`, which can hold a file name that is not valid Unicode.
-    with written_whole(folder / _MANIFEST) as file:
-        file.write(json.dumps(content.model_dump(), indent=1, default=str).encode())

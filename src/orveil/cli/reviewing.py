@@ -1,0 +1,95 @@
+"""The commands between a render and its release."""
+
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from orveil.cli import options, terminal
+from orveil.core.errors import OrveilError
+from orveil.pipeline import auditing, runs, signing, verifying
+from orveil.pipeline.standing import Standing
+from orveil.work import folder
+
+_Works = Annotated[Path, Argument(metavar="WORK", help="A work folder, or a folder of them.")]
+
+
+def review(
+    work: _Works,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, show_default="any that is free")
+    ] = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    device: options.Device = None,
+) -> None:
+    """Look at the doubtful moments in a browser, and correct them."""
+    if not all(map(find_spec, ("fastapi", "uvicorn"))):
+        raise OrveilError(
+            "The page needs the extra `review`. In the clone: pip install '.[review]'"
+        )
+    from orveil.review import opening, serving
+
+    with suppress(KeyboardInterrupt), opening.browser(wanted=not no_browser) as show:
+
+        def announce(address: str) -> None:
+            terminal.tell("Open this address, and keep it to yourself. Ctrl-C ends the review.")
+            print(address, flush=True)
+            show(address)
+
+        serving.serve(work, port, runs.head_models(device), announce)
+
+
+def verify(
+    work: _Works,
+    search_every: Annotated[
+        float, Option(metavar="SECONDS", min=0, help="How often to search afresh; 0: every frame.")
+    ] = verifying.SEARCH_GAP,
+    device: options.Device = None,
+) -> None:
+    """Check the released files against the work folder, and search them afresh for heads."""
+    models, passed = runs.head_models(device), True
+    for path in folder.among(work):
+        with folder.opened(path) as opened, terminal.progress() as progress:
+            verdict = verifying.verify(opened, models, search_every, progress)
+            standing = Standing(opened)
+        for fault in verdict.faults:
+            terminal.fail(fault)
+        passed &= not verdict.faults
+        if not verdict.faults:
+            terminal.say(
+                f"Verified {standing.output}: {verdict.frames} frames, {verdict.covers} covers. "
+                f"Searched {verdict.searched} afresh; uncovered heads: "
+                f"{sum(map(len, verdict.found.values()))}."
+            )
+            if still := standing.tally().open:
+                terminal.warn(f"Open doubts: {still}. See them with `orveil review {path}`.")
+    raise typer.Exit(0 if passed else 1)
+
+
+def release(
+    works: Annotated[
+        list[Path], Argument(metavar="WORK...", help="Work folders, or folders of them.")
+    ],
+    by: Annotated[str, Option(metavar="NAME", help="Who signs off. It goes into report.json.")],
+) -> None:
+    """Sign off. It needs a current render, a passed verify and no open doubts."""
+    with terminal.progress() as progress:
+        released = signing.release(works, by, progress)
+    for work, output in released.items():
+        terminal.say(f"Released {output}. For the data-protection officer: {work / auditing.NAME}")
+
+
+def report(
+    work: options.WorkFolder,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", show_default=f"WORK/{auditing.NAME}")
+    ] = None,
+) -> None:
+    """Write the report for a data-protection officer: one HTML page with no faces in it."""
+    path = output or work / auditing.NAME
+    with folder.opened(work) as opened:
+        auditing.write(Standing(opened), path)
+    terminal.say(f"Wrote {path}")

@@ -1,0 +1,46 @@
+"""Frames by their time, for someone who jumps about in a recording."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+from orveil.core.errors import InputError
+from orveil.core.records import Camera
+from orveil.media.footage import footage_of
+from orveil.media.protocols import Decoded
+
+_READ_ON = 4.0  # seconds ahead, up to which decoding on is quicker than a seek
+_SAME = 1e-3  # seconds
+
+
+class Seeker:
+    """For one thread at a time."""
+
+    def __init__(self, camera: Camera) -> None:
+        self._camera, self._footage = camera, footage_of(camera)
+        self._frames: Iterator[Decoded] = iter(())
+        self._held: Decoded | None = None
+        self._can_seek = True
+
+    def at(self, times: Iterable[float]) -> Iterator[Decoded]:
+        """The times are those that the analysis read, so a seek that lands wrong is noticed."""
+        for time in times:
+            frame = self._find(time)
+            if frame is None and self._can_seek:
+                self._can_seek, self._held = False, None
+                frame = self._find(time)
+            if frame is None:
+                raise InputError(f"{self._camera.path}: has no frame at {time:.2f} s any more.")
+            yield frame
+
+    def _find(self, time: float) -> Decoded | None:
+        ahead = time - self._held.time if self._held else -1
+        if ahead < -_SAME or (ahead > _READ_ON and self._can_seek):
+            self._frames = (
+                self._footage.between(time, math.inf, 0)
+                if self._can_seek
+                else self._footage.frames()
+            )
+            self._held = next(self._frames, None)
+        while self._held and self._held.time < time - _SAME:
+            self._held = next(self._frames, None)
+        return self._held if self._held and self._held.time <= time + _SAME else None

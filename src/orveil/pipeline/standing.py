@@ -1,0 +1,143 @@
+"""How a recording stands: its corrections, its doubts, and how far it is on the way to release."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import UnionType
+from typing import Literal
+
+from orveil.core.doubts import Doubt
+from orveil.corrections import closing, sampling, store
+from orveil.corrections.marks import Clear, Painted, Removal, Sampled, ZonesChecked
+from orveil.pipeline import doubting
+from orveil.pipeline.covering import Plan
+from orveil.release import history
+from orveil.release.report import Doubts, Moment, Review
+from orveil.work.folder import WorkFolder, result_key
+from orveil.work.results import Results
+
+_LISTED = 10  # doubts, in the report
+
+
+@dataclass(frozen=True)
+class Raised:
+    camera: int
+    doubt: Doubt
+    open: bool
+
+
+class Standing:
+    """A snapshot. It reads no chunk, and needs no lock."""
+
+    def __init__(self, work: WorkFolder, views: list[Results] | None = None) -> None:
+        self.work, self.views = work, views or work.finished_cameras()
+        self.corrections, self.history = store.read(work.path), history.read(work.path)
+        self.applied = self.corrections.on(self.views)
+        self.plans = Plan.each(self.views, work.manifest.look.region, self.applied)
+
+    def _key(self, kinds: type | UnionType, *more: object) -> str:
+        results = [(entry.camera.output, entry.results) for entry in self.work.manifest.cameras]
+        marks = [
+            [
+                mark.model_dump_json(exclude_defaults=True)
+                for _, mark in plan.marks
+                if isinstance(mark, kinds)
+            ]
+            for plan in self.plans
+        ]
+        return result_key(results, marks, *more)
+
+    @cached_property
+    def plan_key(self) -> str:
+        """Names all that decides the released pixels."""
+        return self._key(Painted, self.work.manifest.look.model_dump(exclude_defaults=True))
+
+    @property
+    def render(self) -> Literal["none", "stale", "current"]:
+        if not self.history.rendered:
+            return "none"
+        return "current" if self.history.rendered.plan == self.plan_key else "stale"
+
+    @property
+    def output(self) -> Path | None:
+        """Of the last render. One that was moved or copied with the work folder comes first."""
+        if not (rendered := self.history.rendered):
+            return None
+        nearby = rendered.nearby and (self.work.path / rendered.nearby).resolve()
+        return nearby if nearby and nearby.is_dir() else rendered.output
+
+    def doubts(self, of_the_models: list[list[Doubt] | None] | None = None) -> list[Raised]:
+        """The weightiest first. A camera whose doubts are not worked out yet adds none of them."""
+        found = self.history.verified.found if self.history.verified else {}
+        every = []
+        for camera, view in enumerate(self.views):
+            marks = self.applied.marks(view)
+            own = [
+                *((of_the_models[camera] if of_the_models else doubting.stored(view)) or []),
+                *found.get(view.camera.name, []),
+                *closing.raised(marks, view.timeline.seconds),
+            ]
+            closed = closing.closed(own, marks)
+            every += [Raised(camera, d, not done) for d, done in zip(own, closed, strict=True)]
+        return sorted(every, key=lambda raised: -raised.doubt.weight)
+
+    def tally(self) -> Doubts:
+        every = self.doubts()
+        still = [raised for raised in every if raised.open]
+        first = [
+            Moment(camera=self.views[one.camera].camera.name, **one.doubt.model_dump())
+            for one in still[:_LISTED]
+        ]
+        return Doubts(open=len(still), closed=len(every) - len(still), first=first)
+
+    @property
+    def edits(self) -> list[store.Edit]:
+        """Those that change what is released."""
+        applied = {edit for plan in self.plans for edit, _ in plan.marks}
+        return [edit for edit in self.corrections.standing if edit.id in applied]
+
+    @property
+    def zones_checked(self) -> bool:
+        every = map(self.applied.marks, self.views)
+        return all(any(isinstance(mark, ZonesChecked) for mark in own) for own in every)
+
+    @property
+    def edit_counts(self) -> dict[str, int]:
+        """By the kinds of marks in them."""
+        kinds = ({m.mark for m in edit.marks if isinstance(m, Painted)} for edit in self.edits)
+        return dict(sorted(Counter(kind for own in kinds for kind in own).items()))
+
+    @property
+    def notices(self) -> list[str]:
+        notices = []
+        if clear := self.edit_counts.get("clear"):
+            notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
+        if strays := self.applied.strays:
+            notices.append(
+                f"Corrections that are for other or changed footage: {strays}. They are kept, "
+                "and were not applied."
+            )
+        return notices
+
+    def review(self) -> Review:
+        return Review(doubts=self.tally(), edits=self.edit_counts, notices=self.notices)
+
+    @cached_property
+    def sample_basis(self) -> str:
+        """Covering more leaves a sample's bound true. Anything else calls for a new sample."""
+        look = self.work.manifest.look
+        return self._key(
+            Removal | Clear, look.region, look.style, [p.cuts.spans for p in self.plans]
+        )
+
+    @property
+    def sample(self) -> sampling.Sample:
+        checked = {
+            (camera, mark.frame): mark.missed
+            for camera, view in enumerate(self.views)
+            for mark in self.applied.marks(view)
+            if isinstance(mark, Sampled) and mark.basis == self.sample_basis
+        }
+        frames = [view.timeline.frames for view in self.views]
+        return sampling.Sample(frames, checked, self.corrections.seed, self.sample_basis)

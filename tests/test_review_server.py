@@ -1,0 +1,180 @@
+"""Who gets an answer from the review server, and which frames it shows."""
+
+import base64
+import io
+import shutil
+import socket
+import time
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fakes import FakeModels, run, walk, write_video
+from PIL import Image
+from reviewing import ADDRESS, TOKEN, Reviewer, blind_from
+
+from orveil.core.settings import Timing
+from orveil.media import inputs
+from orveil.media.footage import footage_of
+from orveil.media.seeking import Seeker
+from orveil.work import folder
+from orveil.work.chunks import Chunks
+
+
+@pytest.fixture(scope="module")
+def works(tmp_path_factory):
+    root = tmp_path_factory.mktemp("works")
+    source = write_video(root / "cam.mp4", walk(6, 5), 5)
+    run([source], root / "first", work=root / "all/first.work")
+    run([source], root / "second", blind_from(2, 5), work=root / "all/second.work")
+    return root / "all"
+
+
+PATHS = ["/", "/api/queue", "/api/recordings/0/cameras/0/pictures?second=0", "/api/recordings/0"]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Authorization": ""},
+        {"Authorization": "Bearer secre"},
+        {"Authorization": "Bearer \u00e9".encode()},
+        {"Host": "clinic.example:8000"},
+        {"Host": "127.0.0.1.clinic.example"},
+        {"Origin": "http://clinic.example"},
+        {"Origin": "http://127.0.0.1:8001"},
+        {"Origin": "null"},
+    ],
+)
+def test_request_with_no_token_or_from_elsewhere_is_refused(works, headers):
+    client = Reviewer(works).client
+    assert {client.get(path, headers=headers).status_code for path in PATHS} == {403}
+    wish = {"do": "zones-checked"}
+    assert client.post("/api/recordings/0/edits", json=wish, headers=headers).status_code == 403
+    assert not list(works.glob("*/corrections.json"))
+
+
+def test_own_page_is_answered_and_nothing_is_cached(works):
+    client = Reviewer(works).client
+    for path in PATHS:
+        answer = client.get(path, headers={"Origin": ADDRESS})
+        assert (answer.status_code, answer.headers["cache-control"]) == (200, "no-store")
+    assert client.get(f"/?token={TOKEN}", headers={"Authorization": ""}).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/static/%2e%2e/routes.py",
+        "/docs",
+        "/api/recordings/2",
+        "/api/recordings/-1",
+        "/api/recordings/0/cameras/1/pictures?second=0",
+        "/api/recordings/0/cameras/-1/covers?second=0",
+        "/api/recordings/0/cameras/0/pictures?second=0&width=99999",
+    ],
+)
+def test_nothing_but_these_recordings_is_served(works, path):
+    assert Reviewer(works).client.get(path).is_client_error
+
+
+@pytest.mark.parametrize(
+    ("what", "wish", "message"),
+    [
+        ("draw", {"time": 1, "box": [5, 5, 5, 9]}, "at least a pixel"),
+        ("draw", {"time": 1, "box": [500, 5, 600, 9]}, "outside the picture"),
+        ("draw", {"time": 1, "box": [5, 5, 9, 9], "start": 2, "end": 3}, "outside the chosen span"),
+        ("cut", {"start": 2, "end": 1}, "must not end before"),
+        ("delete", {"time": 1, "cover": [0, 150, 20, 170]}, "no such cover"),
+        ("body", {"time": 1, "point": [0, 0]}, "No body is known"),
+        ("body", {"time": 9999, "point": [0, 0]}, "No body is known"),
+        ("accept", {"doubt": "0"}, "no longer in the queue"),
+        ("zone", {"box": [0, 0, 9, 9], "label": "x" * 99_000}, "too large"),
+    ],
+)
+def test_bad_wish_gets_a_reason_and_changes_nothing(works, what, wish, message):
+    with pytest.raises(PermissionError, match=message):
+        Reviewer(works).do(what, **wish)
+    assert not list(works.glob("*/corrections.json"))
+
+
+def test_folder_of_recordings_has_one_queue_with_progress(works, tmp_path):
+    reviewer = Reviewer(shutil.copytree(works, tmp_path / "all"))
+    queue = reviewer.get("/api/queue")
+    assert [one["name"] for one in queue["recordings"]] == ["first", "second"]
+    weights = [doubt["weight"] for doubt in queue["doubts"]]
+    assert (weights == sorted(weights, reverse=True), queue["doubts"][0]["recording"]) == (True, 1)
+    reviewer.accept_all()
+    after = Reviewer(tmp_path / "all").get("/api/queue")
+    assert (after["open"], after["total"]) == (0, queue["open"])
+
+
+def test_opening_reads_no_chunk_and_leaves_the_folder_free_for_commands(works, monkeypatch):
+    monkeypatch.setattr(Chunks, "read", lambda *_: pytest.fail("a chunk was read"))
+    reviewer = Reviewer(works)
+    assert reviewer.get("/api/queue")["total"] > len(reviewer.get()["doubts"]) > 0
+    with folder.opened(works / "first.work") as work:
+        assert work.cameras()
+
+
+def test_folder_from_before_there_were_doubts_can_be_reviewed_and_released(tmp_path, command):
+    copy = shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "copy")
+    reviewer = Reviewer((copy / "work").rename(copy / "out.work"))
+    assert "Run `orveil render` first" in command("verify", copy / "out.work")[2]
+    while (queue := reviewer.get("/api/queue"))["pending"]:
+        time.sleep(0.02)
+    assert queue["total"] > 0
+    reviewer.accept_all()
+    reviewer.job("render")
+    reviewer.job("verify")
+    reviewer.post("/release", by="A")
+    assert reviewer.get()["status"]["signed_by"] == "A"
+
+
+def test_port_in_use_is_named(works, command):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        code, _, error = command("review", works, "--no-browser", "--port", taken.getsockname()[1])
+    assert (code, "Change --port" in error) == (2, True)
+
+
+def counting(count):
+    """Each frame shows its number in binary."""
+    bits = (np.arange(count)[:, None] >> np.arange(9)) & 1
+    return [np.tile(row.repeat(16)[:, None] * 255, (32, 1, 3)).astype(np.uint8) for row in bits]
+
+
+def number_in(rgb):
+    return int((np.asarray(rgb)[16, 8::16, 0] > 128) @ (1 << np.arange(9)))
+
+
+@pytest.mark.parametrize("start", [0, 1.03])
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    [
+        ("mp4", "libx264"),
+        ("ts", "libx264"),
+        ("avi", "libx264"),
+        ("mkv", "libx265"),
+        ("wmv", "wmv2"),
+    ],
+)
+def test_jumping_about_gives_the_very_frames_that_were_analysed(tmp_path, suffix, codec, start):
+    options = {"g": "30", "x265-params": "log-level=none"}
+    path = write_video(
+        tmp_path / f"a.{suffix}", counting(400), Fraction(25), codec, options=options
+    )
+    [camera] = inputs.cameras([path], Timing(start=start))
+    read = [(frame.time, number_in(frame.rgb())) for frame in footage_of(camera).frames()]
+    times, numbers = zip(*(read[n] for n in (300, 301, 5, 0, -1, 150, 149, 149, 200)), strict=True)
+    assert tuple(number_in(frame.rgb()) for frame in Seeker(camera).at(times)) == numbers
+
+
+def test_second_begins_with_the_frame_that_is_still_showing(tmp_path):
+    source = write_video(tmp_path / "cam.mp4", counting(4), 10, pts=[0, 5, 23, 27])
+    run([source], tmp_path / "out", FakeModels())
+    reviewer = Reviewer(tmp_path / "out.work")
+    for second, numbers in enumerate([[0, 1], [1], [1, 2, 3]]):
+        frames = reviewer.get("/cameras/0/pictures", second=second)["frames"]
+        jpegs = [Image.open(io.BytesIO(base64.b64decode(frame["jpeg"]))) for frame in frames]
+        assert [frame["frame"] for frame in frames] == list(map(number_in, jpegs)) == numbers
