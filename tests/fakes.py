@@ -11,7 +11,7 @@ import numpy as np
 from orveil.core import boxes, skeleton
 from orveil.core.progress import Progress
 from orveil.core.records import ModelRecord
-from orveil.core.settings import Timing, chosen
+from orveil.core.settings import Layout, Timing, chosen
 from orveil.core.tables import APPEARANCE, Detections, Poses
 from orveil.media import inputs
 from orveil.pipeline import runs
@@ -146,6 +146,6 @@ def run(sources, output, models=None, stills=False, fps=None, adapted=None, **ch
     job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
     if adapted:
         job = runs.Job(**vars(job) | {"site": lambda _: adapted})
-    timing = chosen(Timing, {"fps": fps, **choices})
-    cameras = inputs.stills(sources) if stills else inputs.cameras(sources, timing)
+    timing, layout = chosen(Timing, {"fps": fps, **choices}), chosen(Layout, choices)
+    cameras = inputs.stills(sources, layout) if stills else inputs.cameras(sources, timing, layout)
     return runs.run(cameras, job, Progress())

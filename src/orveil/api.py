@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from orveil.core.progress import Progress
-from orveil.core.settings import Timing, chosen
+from orveil.core.settings import Layout, Timing, chosen
 
 _Path = str | PathLike[str]
 
@@ -26,7 +26,7 @@ class Result:
 
 
 def anonymize(
-    cameras: _Path | Iterable[_Path],
+    cameras: _Path | Iterable[_Path | Iterable[_Path]],
     output: _Path,
     *,
     region: str = "head",
@@ -54,12 +54,14 @@ def anonymize(
     preset: str = "superfast",
     full_precision: bool = False,
     zones: _Path | None = None,
+    grid: str | None = None,
+    neutral_names: bool = False,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 
-    The options are those of `orveil anonymize`. Raises `InputError` for a bad path or option,
-    `OSError` if the disk fails, and `OrveilError` otherwise. A second call goes on where the
-    first stopped.
+    An inner list holds one camera's consecutive files. The options are those of `orveil anonymize`.
+    Raises `InputError` for a bad path or option, `OSError` if the disk fails, and `OrveilError`
+    otherwise. A second call goes on where the first stopped.
     """
     choices = dict(locals())
     from orveil.media import inputs  # here, so that `import orveil` is quick
@@ -67,8 +69,11 @@ def anonymize(
     from orveil.release.report import NAME
 
     job = runs.Job.of(choices)
-    paths = [cameras] if isinstance(cameras, str | PathLike) else cameras
-    found = inputs.cameras([Path(p) for p in paths], chosen(Timing, choices))
+    paths = [
+        Path(one) if isinstance(one, str | PathLike) else [Path(part) for part in one]
+        for one in ([cameras] if isinstance(cameras, str | PathLike) else cameras)
+    ]
+    found = inputs.cameras(paths, chosen(Timing, choices), chosen(Layout, choices))
     report = runs.run(found, job, Progress())
     return Result(
         cameras={camera.name: job.output / camera.output for camera in report.cameras},

@@ -1,10 +1,10 @@
 """The commands. Their names, flags and outputs are a contract."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,8 +12,9 @@ from typer import Argument, Option
 from orveil import demo as demo_footage
 from orveil.adaptation.request import Request
 from orveil.cli import live_status, model_list, options, reviewing, scores, terminal
+from orveil.cli.options import taking
 from orveil.core.records import Camera
-from orveil.core.settings import Association, Look, Schedule, checked, chosen
+from orveil.core.settings import Association, Layout, Look, Schedule, checked, chosen
 from orveil.evaluation import plot as plots
 from orveil.evaluation.metrics import Rules
 from orveil.live import run as live_run
@@ -32,7 +33,11 @@ app = typer.Typer(
 )
 
 _Cameras = Annotated[
-    list[Path], Argument(metavar="CAMERA...", help="Videos, or folders of numbered pictures.")
+    list[Path],
+    Argument(
+        metavar="CAMERA...",
+        help="Videos, or folders of numbered pictures or of one camera's files.",
+    ),
 ]
 
 
@@ -56,97 +61,42 @@ def _orveil(
 
 
 @app.command()
-def anonymize(
-    cameras: _Cameras,
-    output: options.Output,
-    region: options.Region = None,
-    style: options.Style = None,
-    color: options.Color = None,
-    work: options.Work = None,
-    site: options.Site = None,
-    device: options.Device = None,
-    detector: options.Detector = None,
-    pose: options.Pose = None,
-    fps: options.Fps = None,
-    offset: options.Offset = None,
-    keep_audio: options.KeepAudio = False,
-    every_frame: options.EveryFrame = False,
-    smallest_head: options.SmallestHead = None,
-    detections: options.Detections = None,
-    tracking: options.Tracking = True,
-    cross_view: options.CrossView = True,
-    association: options.Association = Association.MIXTURE,
-    appearance: options.Appearance = None,
-    start: options.Start = None,
-    end: options.End = None,
-    codec: options.Codec = None,
-    quality: options.Quality = None,
-    preset: options.Preset = None,
-    full_precision: options.FullPrecision = False,
-    zones: options.Zones = None,
-) -> None:
+@taking(
+    options.VIDEO_RUN, options.WORK, options.TIMING, options.SPAN, options.GRID, options.DETECTIONS
+)
+def anonymize(cameras: _Cameras, output: options.Output, **given: Any) -> None:
     """Cover the people in one recording, from one or more cameras."""
-    job = runs.Job.of(locals())
-    _run(inputs.cameras(cameras, options.timing(fps, offset, start, end)), job)
+    job = runs.Job.of(given | {"output": output})
+    _run(_cameras(cameras, given), job)
 
 
 @app.command()
+@taking(options.ANY_RUN, options.WORK)
 def images(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Pictures, or folders of them.")],
     output: options.Output,
-    region: options.Region = None,
-    style: options.Style = None,
-    color: options.Color = None,
-    work: options.Work = None,
-    site: options.Site = None,
-    device: options.Device = None,
-    detector: options.Detector = None,
-    pose: options.Pose = None,
-    smallest_head: options.SmallestHead = None,
-    zones: options.Zones = None,
+    **given: Any,
 ) -> None:
     """Cover the people in unrelated pictures."""
     # No other frame can make up for what int8 shifts.
-    job = runs.Job.of(locals() | {"cross_view": False, "full_precision": True})
-    _run(inputs.stills(paths), job)
+    job = runs.Job.of(given | {"output": output, "cross_view": False, "full_precision": True})
+    _run(inputs.stills(paths, chosen(Layout, given)), job)
 
 
 @app.command()
-def demo(
-    output: options.Output = Path("orveil-demo"),
-    region: options.Region = None,
-    style: options.Style = None,
-    color: options.Color = None,
-    work: options.Work = None,
-    site: options.Site = None,
-    device: options.Device = None,
-    detector: options.Detector = None,
-    pose: options.Pose = None,
-    offset: options.Offset = None,
-    keep_audio: options.KeepAudio = False,
-    every_frame: options.EveryFrame = False,
-    smallest_head: options.SmallestHead = None,
-    detections: options.Detections = None,
-    tracking: options.Tracking = True,
-    cross_view: options.CrossView = True,
-    association: options.Association = Association.MIXTURE,
-    appearance: options.Appearance = None,
-    codec: options.Codec = None,
-    quality: options.Quality = None,
-    preset: options.Preset = None,
-    full_precision: options.FullPrecision = False,
-    zones: options.Zones = None,
-) -> None:
+@taking(options.VIDEO_RUN, options.WORK, options.TIMING, options.DETECTIONS)
+def demo(output: options.Output = Path("orveil-demo"), **given: Any) -> None:
     """Download real four-camera footage and anonymize it."""
-    job = runs.Job.of(locals())
+    job = runs.Job.of(given | {"output": output})
     videos = demo_footage.footage()
-    report = _run(inputs.cameras(videos, options.timing(None, offset)), job)
+    report = _run(_cameras(videos, given), job)
     picture = Path(f"{output.resolve()}-before-after.jpg")
     demo_footage.compare(videos, [output / camera.output for camera in report.cameras], picture)
     terminal.say(f"Before and after: {picture}")
 
 
 @app.command()
+@taking(options.MODELS, options.TIMING, options.GRID)
 def adapt(
     cameras: _Cameras,
     output: Annotated[Path, Option("--output", "-o", metavar="SITE", help="The folder to write.")],
@@ -171,19 +121,14 @@ def adapt(
         Path | None,
         Option(metavar="DIR", help="Holds pictures until it is done.", show_default="SITE.work"),
     ] = None,
-    device: options.Device = None,
-    detector: options.Detector = None,
-    pose: options.Pose = None,
-    fps: options.Fps = None,
-    offset: options.Offset = None,
     corrections: Annotated[
         list[Path] | None,
         Option(metavar="WORK", help="Learn from what reviewers corrected in these work folders."),
     ] = None,
+    **given: Any,
 ) -> None:
     """Train on a site's own footage, with no labels. Then give --site to the other commands."""
-    given = dict(locals())
-    request = Request.of(inputs.cameras(cameras, options.timing(fps, offset)), given)
+    request = Request.of(_cameras(cameras, given), given | locals())
     from orveil.adaptation import run  # importing PyTorch takes seconds
 
     with terminal.progress() as progress:
@@ -198,6 +143,7 @@ def adapt(
 
 
 @app.command()
+@taking(options.SITE, options.LOOK, options.MODELS, options.ENCODING, options.PRECISION)
 def live(
     sources: Annotated[
         list[str],
@@ -207,10 +153,6 @@ def live(
         list[str],
         Option("--output", "-o", metavar="OUT", help="A folder, or an address for each source."),
     ],
-    site: options.Site = None,
-    region: options.Region = None,
-    style: options.Style = None,
-    color: options.Color = None,
     look_ahead: Annotated[
         float, Option(metavar="SECONDS", help="How long each frame is held back.")
     ] = 1,
@@ -222,38 +164,22 @@ def live(
         float, Option(metavar="SECONDS", help="How long to wait for a source's first frame.")
     ] = 30,
     report: Annotated[Path | None, Option(metavar="FILE", show_default="OUT/report.json")] = None,
-    device: options.Device = None,
-    detector: options.Detector = None,
-    pose: options.Pose = None,
-    codec: options.Codec = None,
-    quality: options.Quality = None,
-    preset: options.Preset = None,
-    full_precision: options.FullPrecision = False,
+    **given: Any,
 ) -> None:
     """Cover streams as they come, until they end or Ctrl-C is pressed."""
-    job = live_run.Job.of(locals())
+    job = live_run.Job.of(given | locals())
     terminal.tell("Loading the models...")
     with live_status.stop_on_signal() as stop:
         live_status.summarize(live_run.run(job, stop, live_status.Status()))
 
 
 @app.command()
-def render(
-    work: options.WorkFolder,
-    output: options.Output,
-    region: options.Region = None,
-    style: options.Style = None,
-    color: options.Color = None,
-    keep_audio: options.KeepAudio = False,
-    codec: options.Codec = None,
-    quality: options.Quality = None,
-    preset: options.Preset = None,
-    zones: options.Zones = None,
-) -> None:
+@taking(options.LOOK, options.ZONES, options.SOUND, options.ENCODING)
+def render(work: options.WorkFolder, output: options.Output, **given: Any) -> None:
     """Paint again, running no model. The look and the encoding stay as they were unless stated."""
-    changes = chosen(Look, locals()).model_dump(exclude_unset=True)
+    changes = chosen(Look, given).model_dump(exclude_unset=True)
     with terminal.progress() as progress:
-        report = runs.repaint(work, output, changes, keep_audio, progress, zones)
+        report = runs.repaint(work, output, changes, given["keep_audio"], progress, given["zones"])
     _summarize(report, output, work)
 
 
@@ -335,6 +261,10 @@ def models(
         model_list.fetch(fetch, names or ())
     else:
         model_list.show()
+
+
+def _cameras(paths: Sequence[Path], given: Mapping[str, Any]) -> list[Camera]:
+    return inputs.cameras(paths, options.timing(given), chosen(Layout, given))
 
 
 def _run(cameras: Sequence[Camera], job: runs.Job) -> Report:

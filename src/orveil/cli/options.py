@@ -1,11 +1,14 @@
 """The options that several commands share."""
 
+import inspect
 import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
+from orveil.cli import defaults
 from orveil.core import settings
 from orveil.core.errors import InputError
 
@@ -75,7 +78,15 @@ Preset = Annotated[
 FullPrecision = Annotated[
     bool, Option("--full-precision", help="No int8 on a CPU, and no half precision on a GPU.")
 ]
-KeepAudio = Annotated[bool, Option("--keep-audio", help="Keep the sound. Voices are not hidden.")]
+KeepAudio = Annotated[
+    bool, Option("--keep-audio/--no-keep-audio", help="Keep the sound. Voices are not hidden.")
+]
+Grid = Annotated[
+    str | None, Option(metavar="CxR", help="Split each video into so many cameras, such as 2x2.")
+]
+NeutralNames = Annotated[
+    bool, Option("--neutral-names", help="Name the outputs camera-1, camera-2 and so on.")
+]
 EveryFrame = Annotated[
     bool, Option("--every-frame", help="Run the networks on all frames, not only on keyframes.")
 ]
@@ -97,6 +108,68 @@ Association = Annotated[
     settings.Association,
     Option(case_sensitive=False, help="How cameras are joined. small and paper are Self-MVA."),
 ]
+Settings = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A TOML file of options. Those given here come first.",
+        is_eager=True,
+        callback=defaults.from_file,
+    ),
+]
+
+# Groups of options: each one's name, type and default.
+_Group = Mapping[str, tuple[Any, Any]]
+LOOK: _Group = {"region": (Region, None), "style": (Style, None), "color": (Color, None)}
+ENCODING: _Group = {"codec": (Codec, None), "quality": (Quality, None), "preset": (Preset, None)}
+MODELS: _Group = {"device": (Device, None), "detector": (Detector, None), "pose": (Pose, None)}
+TIMING: _Group = {"fps": (Fps, None), "offset": (Offset, None)}
+SPAN: _Group = {"start": (Start, None), "end": (End, None)}
+GRID: _Group = {"grid": (Grid, None)}
+WORK: _Group = {"work": (Work, None)}
+SITE: _Group = {"site": (Site, None)}
+ZONES: _Group = {"zones": (Zones, None)}
+SOUND: _Group = {"keep_audio": (KeepAudio, False)}
+PRECISION: _Group = {"full_precision": (FullPrecision, False)}
+DETECTIONS: _Group = {"detections": (Detections, None)}
+ANY_RUN: _Group = {
+    **LOOK,
+    **ZONES,
+    "neutral_names": (NeutralNames, False),
+    **SITE,
+    **MODELS,
+    "smallest_head": (SmallestHead, None),
+}
+VIDEO_RUN: _Group = {
+    **ANY_RUN,
+    **SOUND,
+    **ENCODING,
+    **PRECISION,
+    "every_frame": (EveryFrame, False),
+    "tracking": (Tracking, True),
+    "cross_view": (CrossView, True),
+    "association": (Association, settings.Association.MIXTURE),
+    "appearance": (Appearance, None),
+}
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
+
+
+def taking(*groups: _Group) -> Callable[[_Command], _Command]:
+    """Gives a command these options and `--settings`. They arrive in its `**given`."""
+    shared = {name: option for group in groups for name, option in group.items()}
+    added = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        for name, (kind, default) in (shared | {"settings": (Settings, None)}).items()
+    ]
+
+    def extended(command: _Command) -> _Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        command.__annotations__ = {one.name: one.annotation for one in (*own, *added)}
+        return command
+
+    return extended
 
 
 def size(text: str) -> tuple[int, int]:
@@ -105,12 +178,10 @@ def size(text: str) -> tuple[int, int]:
     return int(sides[1]), int(sides[2])
 
 
-def timing(
-    fps: float | None, offsets: list[str] | None, start: str | None = None, end: str | None = None
-) -> settings.Timing:
-    pairs = [offset.rpartition("=") for offset in offsets or []]
+def timing(given: Mapping[str, Any]) -> settings.Timing:
+    pairs = [offset.rpartition("=") for offset in given.get("offset") or []]
     for name, equals, seconds in pairs:
         if not name:
             raise InputError(f"Bad offset {equals + seconds!r}: write it as NAME=SECONDS.")
-    seconds_of = {name: seconds for name, _, seconds in pairs}
-    return settings.checked(settings.Timing, fps=fps, offsets=seconds_of, start=start, end=end)
+    offsets = {name: seconds for name, _, seconds in pairs}
+    return settings.chosen(settings.Timing, {**given, "offsets": offsets})

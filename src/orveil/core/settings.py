@@ -128,6 +128,13 @@ class Timing(Record):
         return end
 
 
+class Layout(Record):
+    """How cameras lie in their files, and what they are to be called."""
+
+    grid: str | None = None
+    neutral_names: bool = False
+
+
 class Streaming(Record):
     """How `live` goes about it, all in seconds."""
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from orveil.core.errors import InputError
-from orveil.core.records import Camera
-from orveil.core.settings import Timing
+from orveil.core.records import Camera, by_any_name
+from orveil.core.settings import Layout, Timing
 from orveil.formats import four_d_or
-from orveil.media import decoding, pictures
+from orveil.media import decoding, naming, pictures
 from orveil.media.footage import footage_of
 
 log = logging.getLogger("orveil")
@@ -17,18 +17,20 @@ log = logging.getLogger("orveil")
 _NAMED_STRAYS = 5
 
 
-def cameras(paths: Sequence[Path], timing: Timing) -> list[Camera]:
+def cameras(paths: Sequence[Path], timing: Timing, layout: Layout | None = None) -> list[Camera]:
     """The cameras of one recording."""
-    found = _named_apart([c for path in _checked(paths) for c in _cameras_in(path, timing.fps)])
-    names = [camera.name for camera in found]
-    if unknown := sorted(timing.offsets.keys() - names):
-        raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {names}.")
-    return [_timed(camera, timing) for camera in found]
+    layout = layout or Layout()
+    found = [c for path in _checked(paths) for c in _cameras_in(path, timing.fps)]
+    found = naming.named(found, layout.neutral_names)
+    known = by_any_name(found)
+    if unknown := sorted(timing.offsets.keys() - known.keys()):
+        raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {list(known)}.")
+    offsets = {known[name].name: offset for name, offset in timing.offsets.items()}
+    return [_timed(camera, offsets.get(camera.name, camera.offset), timing) for camera in found]
 
 
-def _timed(camera: Camera, timing: Timing) -> Camera:
+def _timed(camera: Camera, offset: float, timing: Timing) -> Camera:
     """The span is on the shared clock."""
-    offset = timing.offsets.get(camera.name, camera.offset)
     start = max(timing.start - offset, 0) if timing.start else 0.0
     end = None if timing.end is None else timing.end - offset
     if (start or end is not None) and camera.kind == "folder" and not camera.fps:
@@ -39,7 +41,7 @@ def _timed(camera: Camera, timing: Timing) -> Camera:
     return camera
 
 
-def stills(paths: Sequence[Path]) -> list[Camera]:
+def stills(paths: Sequence[Path], layout: Layout | None = None) -> list[Camera]:
     """Unrelated pictures, each as a camera with one frame."""
     files = [file for p in _checked(paths) for file in (_pictures_in(p) if p.is_dir() else [p])]
     found = []
@@ -54,7 +56,7 @@ def stills(paths: Sequence[Path]) -> list[Camera]:
                 height=height,
             )
         )  # fmt: skip
-    return _named_apart(found)
+    return naming.named(found, bool(layout and layout.neutral_names))
 
 
 def _checked(paths: Sequence[Path]) -> list[Path]:
@@ -133,37 +135,3 @@ def _name_skipped(folder: Path, strays: list[Path], what: str) -> None:
         more = f" and {len(strays) - _NAMED_STRAYS} more" if len(strays) > _NAMED_STRAYS else ""
         names = ", ".join(stray.name for stray in strays[:_NAMED_STRAYS])
         log.warning("%s: skipped %s: %s%s.", folder, what, names, more)
-
-
-def _named_apart(found: list[Camera]) -> list[Camera]:
-    """Numbers the repeats. A parent folder's name could be a patient's, so it is not used."""
-    stems = [pictures.as_text(camera.name) for camera in found]
-    names = numbered([(stem, "") for stem in stems], set())
-    wanted = [
-        (stem, c.path.suffix) if c.kind == "picture" else (name, ".mp4" * (c.kind == "video"))
-        for c, stem, name in zip(found, stems, names, strict=True)
-    ]
-    outputs = numbered(wanted, {"report.json", "sha256sums"})
-    for camera, output in zip(found, outputs, strict=True):
-        if output != camera.output:
-            log.warning(
-                "%s: its name is taken or unusable, so it is written as %s.", camera.path, output
-            )
-    return [
-        camera.model_copy(update={"name": name, "output": output})
-        for camera, name, output in zip(found, names, outputs, strict=True)
-    ]
-
-
-def numbered(wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:
-    # Without regard to case, as Windows and macOS compare names.
-    asked_for = {(stem + suffix).casefold() for stem, suffix in wanted}
-    names = []
-    for stem, suffix in wanted:
-        name, number = stem + suffix, 1
-        while name.casefold() in taken or (number > 1 and name.casefold() in asked_for):
-            number += 1
-            name = f"{stem}-{number}{suffix}"
-        taken.add(name.casefold())
-        names.append(name)
-    return names
