@@ -1,5 +1,6 @@
 """What a work folder and a report say about cameras and models."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,8 @@ class Camera(Record):
 
     With `start` or `end`, in the source's own seconds, the camera is only the frames between them,
     and its times and numbers count from the first of those.
+
+    `source_name`: the name that it would have had, if it was given a neutral one.
     """
 
     name: str
@@ -35,6 +38,13 @@ class Camera(Record):
     shares_folder: str | None = None
     start: float = 0.0
     end: float | None = None
+    source_name: str | None = None
+
+
+def by_any_name(cameras: Sequence[Camera]) -> dict[str, Camera]:
+    """A source's own name comes first, and wins over another camera's neutral one."""
+    own = {camera.source_name or camera.name: camera for camera in cameras}
+    return own | {camera.name: camera for camera in cameras if camera.name not in own}
 
 
 class Ties(Record):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.core.records import Box, Camera
+from orveil.core.records import Box, Camera, by_any_name
 from orveil.core.settings import Timing
 from orveil.corrections.marks import Zone
 from orveil.formats import numbers, sheets
@@ -38,10 +38,9 @@ def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
 def _named(name: str, cameras: Sequence[Camera]) -> Sequence[Camera]:
     if name in ("", "*"):
         return cameras
-    # No two cameras' names differ in case alone.
-    if found := [camera for camera in cameras if camera.name.casefold() == name.casefold()]:
-        return found
-    cure = sheets.suggestion(name, [camera.name for camera in cameras])
+    if found := [c for own, c in by_any_name(cameras).items() if own.casefold() == name.casefold()]:
+        return found[:1]
+    cure = sheets.suggestion(name, list(by_any_name(cameras)))
     raise ValueError(f"there is no camera {name[:40]!r}. {cure}")
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from orveil.core.errors import InputError
-from orveil.media import decoding, inputs, pictures
+from orveil.media import decoding, naming, pictures
 
 _RTSP = "rtp,udp,tcp,tls,srtp"
 _HTTP = "http,https,tcp,tls,crypto"
@@ -47,7 +47,7 @@ class Source:
 
 def sources(texts: Sequence[str]) -> list[Source]:
     found = [_source(text, number) for number, text in enumerate(texts, 1)]
-    names = inputs.numbered([(source.name, "") for source in found], set())
+    names = naming.numbered([(source.name, "") for source in found], set())
     return [Source(name, s.kind, s.address) for name, s in zip(names, found, strict=True)]
 
 

@@ -116,7 +116,12 @@ class Pictures:
     def output_names(self) -> list[str]:
         if self._camera.kind == "picture":
             return [self._camera.output]
-        return [f"{self._camera.output}/{as_text(one.path.name)}" for one in self.frames()]
+        return [f"{self._camera.output}/{self._name_of(one)}" for one in self.frames()]
+
+    def _name_of(self, picture: _Picture) -> str:
+        if self._camera.source_name is None:
+            return as_text(picture.path.name)
+        return f"{round(picture.time * self._fps) + 1:06}{picture.path.suffix.lower()}"
 
     def stated_length(self) -> float:
         return length_in_span(len(self._files) / self._fps, self._camera)

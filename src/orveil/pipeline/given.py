@@ -11,7 +11,7 @@ from orveil.core import boxes
 from orveil.core.errors import InputError
 from orveil.core.files import sha256, sha256_of_all
 from orveil.core.instants import equal_pairs
-from orveil.core.records import Camera, ModelRecord
+from orveil.core.records import Camera, ModelRecord, by_any_name
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Frames
 from orveil.formats import mot
 from orveil.tracking import pace
@@ -29,10 +29,15 @@ class GivenBodies:
 
     @staticmethod
     def read(folder: Path, cameras: Sequence[Camera]) -> "GivenBodies":
-        files, rows = mot.files_in(folder), {}
+        there, rows = mot.files_in(folder), {}
+        files: dict[str, Path] = {}
+        for name, camera in by_any_name(cameras).items():
+            if name in there:
+                files.setdefault(camera.name, there[name])
         for camera in cameras:
             if camera.name not in files:
-                raise InputError(f"{folder}: no {camera.name}.txt. Each camera needs a box file.")
+                name = camera.source_name or camera.name
+                raise InputError(f"{folder}: no {name}.txt. Each camera needs a box file.")
             rows[camera.name] = mot.read(files[camera.name])
             mot.check_within(files[camera.name], rows[camera.name], (camera.width, camera.height))
         return GivenBodies({name: files[name] for name in rows}, rows)
