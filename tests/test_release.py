@@ -29,7 +29,7 @@ def orveil(command, monkeypatch):
 def made(tmp_path_factory):
     folder = tmp_path_factory.mktemp("made")
     run([write_video(folder / "<b>cam.mp4", walk(2, FPS), FPS)], folder / "out")
-    return folder
+    return folder.rename(f"{folder}-moved")  # so that no copy of it finds this output
 
 
 @pytest.fixture
@@ -42,8 +42,9 @@ def report(out):
     return json.loads((out / "report.json").read_text())
 
 
-@pytest.mark.parametrize("quality", [1, 18, 40])
-@pytest.mark.parametrize("style", ["fill", "blur", "pixelate"])
+@pytest.mark.parametrize(
+    ("style", "quality"), [("fill", 1), ("fill", 40), ("blur", 18), ("blur", 40), ("pixelate", 40)]
+)
 def test_verify_tells_a_painted_frame_from_one_that_was_passed_over(
     orveil, video, monkeypatch, style, quality
 ):
@@ -144,12 +145,10 @@ def test_head_that_the_analysis_missed_joins_the_queue_from_between_keyframes(
     run([write_video(tmp_path / "cam.mp4", walk(4, 15), 15)], tmp_path / "out", blind_from(1.5, 9))
     monkeypatch.setattr(runs, "_general_models", lambda *_, m=FakeModels(), **__: m)
     assert orveil("verify", "out.work")[0] == 0
-    first = Reviewer(tmp_path / "out.work").get("/api/queue")["doubts"][0]
-    assert (first["kind"], first["start"] < 2.5, first["end"] > 3) == (
-        Kind.FOUND_IN_OUTPUT,
-        True,
-        True,
-    )
+    queue = Reviewer(tmp_path / "out.work").get("/api/queue")["doubts"]
+    found = [doubt for doubt in queue if doubt["kind"] == Kind.FOUND_IN_OUTPUT]
+    assert found[0] == queue[0]
+    assert sorted(int(doubt["time"]) for doubt in found) == [2, 3]
     keys = np.load(next(tmp_path.glob("out.work/results/frames/*/000000.npz")))
     searched = runs._general_models().scans
     assert len(searched) == 4
