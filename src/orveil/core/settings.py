@@ -134,6 +134,20 @@ class Layout(Record):
     grid: str | None = None
     neutral_names: bool = False
 
+    @field_validator("grid")
+    @classmethod
+    def _columns_by_rows(cls, grid: str | None) -> str | None:
+        if grid is None:
+            return None
+        if not (found := re.fullmatch(r"\s*([1-9]\d?)\s*[xX\u00d7]\s*([1-9]\d?)\s*", grid)):
+            raise ValueError("write it as COLUMNSxROWS, such as 2x2")
+        return f"{found[1]}x{found[2]}"
+
+    @property
+    def columns_and_rows(self) -> tuple[int, int]:
+        columns, rows = (self.grid or "1x1").split("x")
+        return int(columns), int(rows)
+
 
 class Streaming(Record):
     """How `live` goes about it, all in seconds."""

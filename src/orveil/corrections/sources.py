@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orveil.core.records import Record
+from orveil.core.records import Record, Tile
 from orveil.corrections.marks import Mark, Trail
 from orveil.media.pictures import ASSUMED_FPS
 from orveil.work.results import Results
@@ -16,7 +16,7 @@ class Source(Record):
 
     sha256: str
     stream: int = 0
-    tile: tuple[int, int, int, int] | None = None
+    tile: Tile | None = None
     start: float = 0.0
     rate: float = 1.0
 
@@ -24,7 +24,13 @@ class Source(Record):
     def of(view: Results) -> "Source":
         camera = view.camera
         rate = (camera.fps or ASSUMED_FPS) if camera.kind == "folder" else 1.0
-        return Source(sha256=view.sha256, stream=camera.stream, start=camera.start, rate=rate)
+        return Source(
+            sha256=view.sha256,
+            stream=camera.stream,
+            tile=camera.tile,
+            start=camera.start,
+            rate=rate,
+        )
 
     def shows_the_same(self, other: "Source") -> bool:
         return (self.sha256, self.stream, self.tile) == (other.sha256, other.stream, other.tile)

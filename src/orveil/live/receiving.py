@@ -129,7 +129,7 @@ class Receiver:
         first = self._first or replace(frame, track=_plausible(frame.track))
         arrival = Arrival(
             frame.source, first.track, round(at / _TICK), at, first.size, first.quarter_turns,
-            arrived,
+            arrived, mirrored=first.mirrored,
         )  # fmt: skip
         self._first = self._first or arrival
         return arrival

@@ -2,16 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
 import av
+import numpy as np
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
+from orveil.core import limits
 from orveil.core.errors import InputError
 from orveil.media import nvidia
 from orveil.media.video_frames import Track, VideoFrame
+
+# Only for telling a folder's videos from its other files. A file that is named may have any.
+SUFFIXES = {
+    ".3gp", ".264", ".265", ".asf", ".avi", ".dav", ".dv", ".flv", ".h264", ".h265", ".hevc",
+    ".m2t", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv",
+    ".ts", ".vob", ".webm", ".wmv",
+}  # fmt: skip
 
 # FFmpeg reads these as video too: text as a terminal's screen, and playlists of other files.
 _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "image2"}
@@ -19,6 +29,8 @@ _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "imag
 _DECODE_ORDER_ONLY = {"avi", "asf"}
 _RAW = {"h264", "hevc", "mjpeg", "m4v", "mpegvideo"}  # with no index to seek by
 _INDEXED, _LEAD_IN = {"mp4", "matroska"}, 10.0  # seconds
+_BOUNDED = {"max_pixels": str(limits.MOST_PIXELS)}
+LENGTH_SLACK = 0.5  # seconds that a whole file's stated length may be out
 
 
 @contextmanager
@@ -27,7 +39,7 @@ def opened(path: Path, hardware: HWAccel | None = None) -> Iterator[InputContain
     try:
         container = av.open(
             f"file:{path}",
-            options={"protocol_whitelist": "file"},
+            options={"protocol_whitelist": "file", **_BOUNDED},
             metadata_errors="ignore",
             hwaccel=hardware,
         )
@@ -44,13 +56,17 @@ def tracks(path: Path) -> list[int]:
     with opened(path) as container:
         kind = container.format.name
         found = [
-            stream.index
+            stream
             for stream in container.streams.video
             if not stream.disposition & av.stream.Disposition.attached_pic
         ]
-    if not found or kind in _NOT_VIDEO:
-        raise InputError(f"{path}: holds no video. Give a video file or a folder of pictures.")
-    return found
+        if not found or kind in _NOT_VIDEO:
+            raise InputError(f"{path}: holds no video. Give a video file or a folder of pictures.")
+        for stream in found:
+            if not stream.codec_context:
+                raise InputError(f"{path}: its codec is unknown. Export it as MP4 with H.264.")
+            limits.check_size(path, stream.width, stream.height)
+        return [stream.index for stream in found]
 
 
 def video_stream(container: InputContainer, index: int) -> av.VideoStream:
@@ -64,6 +80,7 @@ def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
     """
     with opened(path, nvidia.decoder()) as container:
         stream, time = video_stream(container, index), None
+        stream.codec_context.options = dict(_BOUNDED)
         ticks = round(start / Track.of(stream).tick)
         try:
             for frame in timed(_decoded(container, stream, ticks), stream):
@@ -94,7 +111,16 @@ def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[
         pts = clock.next(frame.dts if by_dts else frame.pts)
         if first is None:
             first = pts, (frame.width, frame.height), round(frame.rotation / 90) % 4
-        yield VideoFrame(frame, track, pts, float((pts - first[0]) * track.tick), *first[1:])
+            mirrored = _is_mirrored(frame)
+        time = float((pts - first[0]) * track.tick)
+        yield VideoFrame(frame, track, pts, time, *first[1:], mirrored=mirrored)
+
+
+def _is_mirrored(frame: av.VideoFrame) -> bool:
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return False
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    return a * d < b * c
 
 
 def _decoded(
@@ -150,3 +176,27 @@ def stated_length(path: Path, index: int) -> float | None:
         if container.duration and len(container.streams) == 1:
             return container.duration / av.time_base - start
     return None
+
+
+def length(path: Path, index: int) -> float:
+    """Seconds to the end of its last frame. For a file that is cut short, those that it states."""
+    stated = stated_length(path, index)
+    with opened(path) as container:
+        about = stated or (container.duration or 0) / av.time_base
+    for start in (max(about - LENGTH_SLACK, 0), 0):
+        last = max(frames(path, index, start), key=lambda frame: frame.time)
+        if last.time or not start:
+            break
+    found = last.time + float(last.track.frame_ticks * last.track.tick)
+    return stated if stated and stated > found + LENGTH_SLACK else found
+
+
+def created(path: Path) -> float | None:
+    """By the file's tag, in seconds since 1970. A file system's dates change with every copy."""
+    with opened(path) as container:
+        tags = {key.lower(): value for key, value in container.metadata.items()}
+    try:
+        moment = datetime.fromisoformat(tags.get("creation_time", ""))
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,11 +1,12 @@
 """Encodes painted frames, with the source's timestamps and colours."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 
 import av
+import cv2
+import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange
 
@@ -13,8 +14,8 @@ from orveil.core.cuts import Cuts
 from orveil.core.planes import Painter, Plane
 from orveil.core.records import Camera
 from orveil.core.settings import Codec, Look, Preset
-from orveil.media import decoding, nvidia
-from orveil.media.sound import SoundCopy
+from orveil.media import fields, nvidia
+from orveil.media.sound import SoundCopy, layout_of
 from orveil.media.video_frames import VideoFrame, pixels_of
 
 # FFmpeg's numbers for colour matrices, and each one's weights of red and blue in brightness.
@@ -22,6 +23,8 @@ _RGB, _BT709, _BT601 = 0, 1, 6
 _WEIGHTS = {_BT709: (0.2126, 0.0722), _BT601: (0.299, 0.114), 9: (0.2627, 0.0593)}
 # Looking ahead halves the size, and there are no cuts or fades to search for.
 _FIXED_CAMERA = "mbtree=1:rc-lookahead=10:b-adapt=0:scenecut=0:weightp=0:weightb=0"
+# Without it, x264's rate control rounds as the CPU at hand does.
+_REPEATABLE = "cpu-independent=1"
 
 
 def write(
@@ -34,13 +37,12 @@ def write(
     cuts: Cuts,
 ) -> None:
     first = next(frames)
-    shift = first.pts if camera.start else 0
-    with ExitStack() as stack:
-        source = stack.enter_context(decoding.opened(camera.path)) if sound else None
-        output = stack.enter_context(av.open(f"file:{path}", "w", format="mp4"))
+    shift = first.pts if camera.start or first.pts < 0 else 0  # MP4 hides what is before zero
+    layout = layout_of(camera) if sound else None
+    with av.open(f"file:{path}", "w", format="mp4") as output:
         video, tick = Encoder(output, first, look), first.track.tick
-        audio = SoundCopy(source, output) if source and source.streams.audio else None
-        if audio and camera.start:
+        audio = SoundCopy(camera, layout, output) if layout else None
+        if audio:
             audio.resume(float(shift * tick), float(shift * tick))
         cut_at = None
         for frame in chain([first], frames):
@@ -62,7 +64,7 @@ def write(
 
 
 def _chosen(
-    look: Look, size: tuple[int, int], pixels: str, at_once: bool
+    look: Look, size: tuple[int, int], pixels: str, at_once: bool, interlaced: bool
 ) -> tuple[str, dict[str, str]]:
     """FFmpeg's name of the encoder, and its options."""
     software, hardware = {
@@ -75,15 +77,22 @@ def _chosen(
         "cq": str(look.quality),
         "b": "0",
     } | ({"tune": "ll", "delay": "0", "bf": "0"} if at_once else {})
-    if nvidia.encodes(hardware, options, *size, pixels):
+    if not interlaced and nvidia.encodes(hardware, options, *size, pixels):
         return hardware, options
     options = {"crf": str(look.quality), "preset": look.preset.value}
-    options |= {"x265-params": "log-level=none"} if look.codec is Codec.H265 else {}
-    if at_once:
-        options["tune"] = "zerolatency"
-    elif (look.codec, look.preset) == (Codec.H264, Preset.SUPERFAST):
-        options["x264-params"] = _FIXED_CAMERA
-    return software, options
+    options |= {"tune": "zerolatency"} if at_once else {}
+    if look.codec is Codec.H265:
+        return software, options | {"x265-params": "log-level=none"}
+    tuned = [_FIXED_CAMERA] if look.preset is Preset.SUPERFAST and not at_once else []
+    options |= {"flags": "+ildct+ilme"} if interlaced else {}
+    return software, options | {"x264-params": ":".join([_REPEATABLE, *tuned])}
+
+
+def _fields_kept(first: VideoFrame, look: Look) -> fields.Order | None:
+    """Only x264 encodes fields, and only where they are still the even and the odd rows."""
+    top, height = first.tile[1] if first.tile else 0, first.upright_size[1]
+    moved = first.quarter_turns or first.mirrored or top % 2 or height % 4
+    return None if moved or look.codec is not Codec.H264 else fields.order_of(first.source)
 
 
 class Encoder:
@@ -96,7 +105,8 @@ class Encoder:
         # 4:2:0 plays everywhere, but cannot hold an odd size.
         self._step = 1 if size[0] % 2 or size[1] % 2 else 2
         self._format = {1: "yuv444p", 2: "yuv420p"}[self._step]
-        track, (name, options) = first.track, _chosen(look, size, self._format, at_once)
+        track, self._fields = first.track, None if at_once else _fields_kept(first, look)
+        name, options = _chosen(look, size, self._format, at_once, bool(self._fields))
         stream = output.add_stream(name, track.rate, options, time_base=track.tick)
         assert isinstance(stream, av.VideoStream)
         self._stream, codec, frame = stream, stream.codec_context, first.source
@@ -122,25 +132,37 @@ class Encoder:
         self._ink = _as_yuv(look.rgb, codec.colorspace, full)
 
     def add(self, frame: VideoFrame, paint: Painter, pts: int) -> None:
-        source = frame.source
-        as_it_is = (source.format.name, source.width, source.height) == (self._format, *frame.size)
-        if not as_it_is or (source.color_range or ColorRange.MPEG) != self._range:
-            source = frame.converted(
-                self._format,
-                dst_colorspace="ITU601" if self._from_rgb else None,
-                dst_color_range=self._range,
-            )
         # A new frame: the decoder still needs its own, which also holds captions and side data.
         painted = av.VideoFrame(self._stream.width, self._stream.height, self._format)
         planes = []
         for own, theirs, step, ink in zip(
-            painted.planes, source.planes, (1, self._step, self._step), self._ink, strict=True
+            painted.planes,
+            self._planes_of(frame),
+            (1, self._step, self._step),
+            self._ink,
+            strict=True,
         ):
             planes.append(Plane(pixels_of(own), step, ink))
-            planes[-1].pixels[:] = frame.upright(pixels_of(theirs))
+            planes[-1].pixels[:] = theirs
         paint(planes)
         painted.pts, painted.time_base = pts, self._track.tick
-        self._mux(painted)
+        self._mux(fields.marked(painted, self._fields) if self._fields else painted)
+
+    def _planes_of(self, frame: VideoFrame) -> list[np.ndarray]:
+        # A tile may begin between two samples of colour.
+        split = self._step == 2 and any(edge % 2 for edge in (*frame.size, *(frame.tile or ())))
+        source, pixels = frame.source, "yuv444p" if split else self._format
+        as_it_is = (source.format.name, source.width, source.height) == (pixels, *frame.size)
+        if not as_it_is or (source.color_range or ColorRange.MPEG) != self._range:
+            source = frame.converted(
+                pixels,
+                dst_colorspace="ITU601" if self._from_rgb else None,
+                dst_color_range=self._range,
+            )
+        luma, *colour = (frame.upright(pixels_of(plane)) for plane in source.planes)
+        if split:
+            colour = [cv2.resize(plane, None, None, 0.5, 0.5, cv2.INTER_AREA) for plane in colour]
+        return [luma, *colour]
 
     def finish(self) -> None:
         self._mux(None)

@@ -5,22 +5,35 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from orveil.core import limits
 from orveil.core.errors import InputError
 from orveil.core.records import Camera, by_any_name
 from orveil.core.settings import Layout, Timing
 from orveil.formats import four_d_or
-from orveil.media import decoding, naming, pictures
+from orveil.media import decoding, grid, joining, naming, pictures
 from orveil.media.footage import footage_of
 
 log = logging.getLogger("orveil")
 
 _NAMED_STRAYS = 5
+_PLAIN = Layout()
 
 
-def cameras(paths: Sequence[Path], timing: Timing, layout: Layout | None = None) -> list[Camera]:
-    """The cameras of one recording."""
-    layout = layout or Layout()
-    found = [c for path in _checked(paths) for c in _cameras_in(path, timing.fps)]
+def cameras(
+    paths: Sequence[Path | Sequence[Path]], timing: Timing, layout: Layout = _PLAIN
+) -> list[Camera]:
+    """The cameras of one recording. An inner sequence holds one camera's consecutive files."""
+    sources = list(dict.fromkeys(tuple(_checked([p] if isinstance(p, Path) else p)) for p in paths))
+    found: list[Camera] = []
+    for number, files in enumerate(sources or [_checked([])], 1):
+        for whole in _cameras_in(files, timing.fps):
+            found += grid.tiles(whole, *layout.columns_and_rows)
+            if (least := len(found) + len(sources) - number) > limits.MOST_CAMERAS:
+                raise InputError(
+                    f"{whole.path}: the recording has {least} cameras or more, and the limit is "
+                    f"{limits.MOST_CAMERAS}. Give one camera's files as a folder, and separate "
+                    "recordings to `orveil batch`."
+                )
     found = naming.named(found, layout.neutral_names)
     known = by_any_name(found)
     if unknown := sorted(timing.offsets.keys() - known.keys()):
@@ -33,6 +46,7 @@ def _timed(camera: Camera, offset: float, timing: Timing) -> Camera:
     """The span is on the shared clock."""
     start = max(timing.start - offset, 0) if timing.start else 0.0
     end = None if timing.end is None else timing.end - offset
+    start, end = joining.within_files(camera, start, end)
     if (start or end is not None) and camera.kind == "folder" and not camera.fps:
         raise InputError(f"{camera.path}: pictures have no times. --start and --end need --fps.")
     camera = camera.model_copy(update={"offset": offset + start, "start": start, "end": end})
@@ -41,7 +55,7 @@ def _timed(camera: Camera, offset: float, timing: Timing) -> Camera:
     return camera
 
 
-def stills(paths: Sequence[Path], layout: Layout | None = None) -> list[Camera]:
+def stills(paths: Sequence[Path], layout: Layout = _PLAIN) -> list[Camera]:
     """Unrelated pictures, each as a camera with one frame."""
     files = [file for p in _checked(paths) for file in (_pictures_in(p) if p.is_dir() else [p])]
     found = []
@@ -49,14 +63,12 @@ def stills(paths: Sequence[Path], layout: Layout | None = None) -> list[Camera]:
         if file.suffix.lower() not in pictures.SUFFIXES:
             kinds = ", ".join(sorted(pictures.SUFFIXES))
             raise InputError(f"{file}: not a picture ({kinds}). For video, use `orveil anonymize`.")
-        height, width, _ = pictures.read(file).shape
-        found.append(
-            Camera(
-                name=file.stem, kind="picture", path=file, output=file.name, width=width,
-                height=height,
-            )
-        )  # fmt: skip
-    return naming.named(found, bool(layout and layout.neutral_names))
+        width, height = pictures.size_of(file)
+        still = Camera(
+            name=file.stem, kind="picture", path=file, output=file.name, width=width, height=height
+        )
+        found += grid.tiles(still, *layout.columns_and_rows)
+    return naming.named(found, layout.neutral_names)
 
 
 def _checked(paths: Sequence[Path]) -> list[Path]:
@@ -77,22 +89,64 @@ def _checked(paths: Sequence[Path]) -> list[Path]:
     )
 
 
-def _cameras_in(path: Path, fps: float | None) -> Iterator[Camera]:
+def _cameras_in(paths: Sequence[Path], fps: float | None) -> Iterator[Camera]:
+    if len(paths) > 1 or not paths[0].is_dir():
+        return _video_cameras(paths[0].stem, paths, on_trust=True)
+    folder = paths[0]
+    videos = videos_in(folder)
+    return _joined_cameras(folder, videos) if videos else _picture_cameras(folder, fps)
+
+
+def videos_in(folder: Path) -> list[Path]:
+    """In natural order. None where pictures outnumber them: each video may have a thumbnail."""
+    stills, others = pictures.listed(folder)
+    videos = [
+        path
+        for path in others
+        if path.suffix.lower() in decoding.SUFFIXES and path.name[0] != "." and not path.is_dir()
+    ]
+    outnumbered = len(stills) > len(videos) or four_d_or.picture_folder(folder) != folder
+    return [] if outnumbered else videos
+
+
+def _joined_cameras(folder: Path, videos: list[Path]) -> Iterator[Camera]:
+    joining.check_names(videos)
+    yield from _video_cameras(folder.name, videos, on_trust=False)
+    _name_skipped(folder, sorted(set(folder.iterdir()) - set(videos)), "what is not a video")
+    if len(videos) > 1:
+        log.warning(
+            "%s: its %d videos are taken as one camera, from %s to %s.",
+            folder, len(videos), videos[0].name, videos[-1].name,
+        )  # fmt: skip
+
+
+def _video_cameras(stem: str, files: Sequence[Path], on_trust: bool) -> Iterator[Camera]:
+    """One for each track."""
+    joining.check_count(files)
+    _checked(files)
+    streams = [_tracks(file) for file in files]
+    for file, own in zip(files, streams, strict=True):
+        if len(own) != len(streams[0]):
+            raise joining.not_one(files[0], file, "they differ in the number of video tracks")
+    for number, track in enumerate(zip(*streams, strict=True), 1):
+        name = stem if len(streams[0]) == 1 else f"{stem}-track{number}"
+        first = next(decoding.frames(files[0], track[0]))
+        width, height = first.upright_size
+        yield Camera(
+            name=name, kind="video", path=files[0], output=f"{name}.mp4", width=width,
+            height=height, stream=track[0], mirrored=first.mirrored,
+            continued_in=joining.later_parts(list(zip(files, track, strict=True)), on_trust),
+        )  # fmt: skip
+
+
+def _tracks(path: Path) -> list[int]:
     if path.is_dir():
-        yield from _picture_cameras(path, fps)
-        return
+        raise InputError(f"{path}: a folder among one camera's files. Give it alone, or its files.")
     if path.suffix.lower() in pictures.SUFFIXES:
         raise InputError(
             f"{path}: a picture, not a video. Give its folder, or use `orveil images`."
         )
-    streams = decoding.tracks(path)
-    for number, stream in enumerate(streams, 1):
-        name = path.stem if len(streams) == 1 else f"{path.stem}-track{number}"
-        width, height = next(decoding.frames(path, stream)).upright_size
-        yield Camera(
-            name=name, kind="video", path=path, output=f"{name}.mp4", width=width, height=height,
-            stream=stream,
-        )  # fmt: skip
+    return decoding.tracks(path)
 
 
 def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
@@ -114,7 +168,7 @@ def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
 
 
 def _folder_camera(name: str, folder: Path, first: Path, **more: Any) -> Camera:
-    height, width, _ = pictures.read(first).shape
+    width, height = pictures.size_of(first)
     return Camera(
         name=name, kind="folder", path=folder, output=name, width=width, height=height, **more
     )

@@ -49,7 +49,7 @@ def mark(frames: Iterable[Decoded], width: int, height: int) -> Iterator[Marked]
 
 def moved_tiles(number: int, marked: Marked, width: int, height: int) -> Detections:
     """The tiles of the picture that changed. `score`: the share of each that did."""
-    grid = _shrunk(*marked.changed.shape[::-1], _TILES)
+    grid = _shrunk(marked.changed.shape[1], marked.changed.shape[0], _TILES)
     shares = cv2.resize(marked.changed.astype(np.float32), grid, interpolation=cv2.INTER_AREA)
     rows, columns = np.nonzero(shares >= _MOVED_TILE)
     box = np.column_stack([columns, rows, columns + 1, rows + 1]) * np.tile(
@@ -75,9 +75,11 @@ def _watched(
 ) -> Iterator[tuple[_Decoded, bool, bool, np.ndarray]]:
     size = _shrunk(width, height, _CELLS)
     watcher: _Watcher | None = None
+    part = 0
     for frame in frames:
         grey = frame.grey(*size).astype(np.float32)
-        key, jump = watcher.judge(grey, frame.time) if watcher else (True, True)
+        joined, part = frame.part != part, frame.part  # time may be lost, and nothing need show it
+        key, jump = watcher.judge(grey, frame.time, joined) if watcher else (True, True)
         watcher = watcher or _Watcher(grey)
         yield frame, key, jump, watcher.changed
 
@@ -89,7 +91,7 @@ class _Watcher:
         self._moved_at = np.full(first.shape, -np.inf)
         self.changed = np.zeros(first.shape, bool)
 
-    def judge(self, grey: np.ndarray, time: float) -> tuple[bool, bool]:
+    def judge(self, grey: np.ndarray, time: float, joined: bool) -> tuple[bool, bool]:
         brightness = max(float(np.percentile(grey[::4, ::4], 95)), 48)
         step = (cv2.absdiff(grey, self._previous) > _CLEAR_CHANGE * brightness).mean()
         change = cv2.absdiff(grey, self._key) / brightness
@@ -100,7 +102,7 @@ class _Watcher:
         expected = cv2.dilate((self._moved_at > time - LONGEST_GAP).astype(np.uint8), _REACH)
         surprise = (moved & (expected == 0)).sum() >= _SURPRISE_CELLS
 
-        jump = step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
+        jump = joined or step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
         gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - elapsed
         key = jump or surprise or self._waited + _SLACK >= (FAST_GAP if step > _FAST_SHARE else gap)
         self._previous, self._time, self.changed = grey, time, moved

@@ -1,6 +1,7 @@
 """Single pictures, and folders of numbered pictures."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from orveil.core import limits
 from orveil.core.cuts import Cuts
 from orveil.core.errors import InputError
 from orveil.core.planes import Painter, Plane
@@ -48,12 +50,22 @@ def _natural_order(path: Path) -> tuple[list[str | int], str]:
 def _opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            limits.check_size(path, *image.size)
             # A phone's JPEG may carry a second picture (depth, preview), which is rightly dropped.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 raise InputError(f"{path}: holds several pictures. Save each in its own file.")
             yield ImageOps.exif_transpose(image)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except Image.DecompressionBombError as error:
+        raise limits.too_large(path) from error
+    except (OSError, ValueError, SyntaxError) as error:
         raise InputError(f"{path}: not a readable picture. Replace or remove it.") from error
+
+
+def size_of(path: Path) -> tuple[int, int]:
+    """Upright. It reads the whole picture, so that a damaged one shows."""
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+        height, width, _ = read(path).shape
+    return width, height
 
 
 def read(path: Path) -> np.ndarray:
@@ -84,6 +96,7 @@ class _Picture:
     time: float
     camera: Camera
     damaged: bool = False
+    part: int = 0
 
     def rgb(self) -> np.ndarray:
         rgb = read(self.path)

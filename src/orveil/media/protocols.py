@@ -23,6 +23,10 @@ class Decoded(Protocol):
     @property
     def damaged(self) -> bool: ...
 
+    @property
+    def part(self) -> int:
+        """Which of a camera's consecutive files it is in."""
+
     def rgb(self) -> np.ndarray: ...
 
     def grey(self, width: int, height: int) -> np.ndarray: ...

@@ -1,7 +1,7 @@
 """A decoded frame of video, whose pixels are converted only on request."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
+from orveil.core.records import Tile
 from orveil.core.scaling import resized
 
 _DEFAULT_TICK = Fraction(1, 90_000)
@@ -45,7 +46,10 @@ class Track:
 
 @dataclass(frozen=True)
 class VideoFrame:
-    """`pts` is in the track's ticks. `size` is the first frame's, before it is turned."""
+    """`pts` is in the track's ticks. `size` is the first frame's, before it is turned.
+
+    `mirrored`: flipped top to bottom before it is turned. `part`: which of a camera's files it is in.
+    """
 
     source: av.VideoFrame
     track: Track
@@ -53,6 +57,15 @@ class VideoFrame:
     time: float
     size: tuple[int, int]
     quarter_turns: int
+    _: KW_ONLY
+    mirrored: bool = False
+    tile: Tile | None = None
+    part: int = 0
+
+    @property
+    def stamp(self) -> float:
+        """Its timestamp, in seconds."""
+        return float(self.pts * self.track.tick)
 
     @property
     def damaged(self) -> bool:
@@ -60,10 +73,21 @@ class VideoFrame:
 
     @property
     def upright_size(self) -> tuple[int, int]:
-        return self.size[::-1] if self.quarter_turns % 2 else self.size
+        if self.tile:
+            return self.tile[2] - self.tile[0], self.tile[3] - self.tile[1]
+        return self._turned(self.size)
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self.quarter_turns % 2 else size
 
     def upright(self, pixels: np.ndarray) -> np.ndarray:
-        return np.rot90(pixels, self.quarter_turns)
+        """Of the whole source at any scale, what the camera shows."""
+        pixels = np.rot90(pixels[::-1] if self.mirrored else pixels, self.quarter_turns)
+        if not self.tile:
+            return pixels
+        scale = np.divide(pixels.shape[1::-1], self._turned(self.size))
+        x1, y1, x2, y2 = (np.tile(scale, 2) * self.tile).round().astype(int)
+        return pixels[y1:y2, x1:x2]
 
     def converted(
         self, pixels: str, size: tuple[int, int] | None = None, **options: Any
@@ -77,18 +101,21 @@ class VideoFrame:
         return rgb.copy() if converted is self.source else np.ascontiguousarray(rgb)
 
     def grey(self, width: int, height: int) -> np.ndarray:
-        size = (height, width) if self.quarter_turns % 2 else (width, height)
         if self.source.format.name in _PLAIN_LUMA and self.source.color_range != ColorRange.JPEG:
-            luma = resized(pixels_of(self.source.planes[0]), *size)
-            small = cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
-        else:
-            small = self.converted("gray", size, interpolation=Interpolation.AREA).to_ndarray()
-        return self.upright(small).copy()
+            luma = self._small(self.source.planes[0], width, height)
+            return cv2.addWeighted(luma, 255 / 219, luma, 0, -16 * 255 / 219)
+        size = None if self.tile else self._turned((width, height))
+        grey = self.converted("gray", size, interpolation=Interpolation.AREA)
+        return self._small(grey.planes[0], width, height).copy()
+
+    def _small(self, plane: av.video.plane.VideoPlane, width: int, height: int) -> np.ndarray:
+        if self.tile:
+            return resized(self.upright(pixels_of(plane)), width, height)
+        return self.upright(resized(pixels_of(plane), *self._turned((width, height))))
 
     def small_yuv(self, width: int, height: int) -> np.ndarray:
-        size = (height, width) if self.quarter_turns % 2 else (width, height)
         planar = self.source if self.source.format.name == "yuv420p" else self.converted("yuv420p")
-        return self.upright(np.dstack([resized(pixels_of(own), *size) for own in planar.planes]))
+        return np.dstack([self._small(plane, width, height) for plane in planar.planes])
 
 
 def pixels_of(plane: av.video.plane.VideoPlane) -> np.ndarray:

@@ -13,6 +13,7 @@ from orveil.core.frame import Perception, Site
 from orveil.core.progress import Progress
 from orveil.core.records import Camera, ModelRecord
 from orveil.core.settings import Analysis, Association
+from orveil.media import joining
 from orveil.media.footage import fingerprint
 from orveil.pipeline import crossing, indexing, looking, tracking
 from orveil.pipeline.given import GivenBodies
@@ -46,7 +47,11 @@ def analyse(
         ],
         models=models,
         analysis=analysis,
-        notices=perception.notices + [ONE_CAMERA] * (analysis.cross_view and not crossed),
+        notices=[
+            *perception.notices,
+            *(notice for camera in cameras for notice in joining.notices(camera)),
+            *[ONE_CAMERA] * (analysis.cross_view and not crossed),
+        ],
     )
     views = work.cameras()
     stages = looking.Looking(perception, site, not given, analysis, progress)
