@@ -81,7 +81,7 @@ def associate(
     for notice in learned.ties[0].notices if len(views) > 1 else [association.ONE_CAMERA]:
         log.warning("%s", notice)
     busy = np.concatenate(
-        [w.rows.time + v.offset for w, v in zip(watched, learned.views, strict=True)]
+        [v.clock.shared(w.rows.time) for w, v in zip(watched, learned.views, strict=True)]
     )
     parts = [part for _, part in linked(learned.views, learned.associator, progress, False, busy)]
     people = [People.join(camera) for camera in zip(*parts, strict=True)]

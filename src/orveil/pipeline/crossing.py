@@ -37,7 +37,7 @@ def link(cameras: list[Results], way: Association, progress: Progress) -> None:
     for until, people in linked(learned.views, learned.associator, progress):
         for n, (camera, view) in enumerate(zip(cameras, learned.views, strict=True)):
             rows = People.join([waiting[n], people[n]])
-            chunks, settled = camera.chunk_at(rows.time), until - view.offset - 0.001
+            chunks, settled = camera.chunk_at(rows.time), view.clock.own(until) - 0.001
             while written[n] < camera.timeline.chunks and camera.span(written[n])[1] <= settled:
                 camera["linked"].write(written[n], people=rows[chunks == written[n]])
                 written[n] += 1

@@ -23,7 +23,7 @@ class ByNetwork:
     @staticmethod
     def learned(views: list[View], preset: Preset, progress: Progress) -> "ByNetwork | None":
         """None if there is too little footage."""
-        span = min(v.offset for v in views), max(v.offset + v.seconds for v in views) + 1e-3
+        span = min(v.offset for v in views), max(v.end for v in views) + 1e-3
         runs = sampling.runs_within(views, *span)
         times = max((sampling.instants_within(view, *runs) for view in views), key=len)
         window = Window(views, [view.during(*runs) for view in views], times, len(times))

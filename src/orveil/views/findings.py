@@ -9,6 +9,8 @@ from orveil.core.records import Ties
 from orveil.views.survey import Pair, Survey
 
 _SAME_MOVE, _SHORT_GAP = 5.0, 1.0  # seconds
+_NOTABLE_DRIFT = 0.1  # seconds
+_MOST_JUMPS_NAMED = 4
 
 
 class Wording(Protocol):
@@ -22,10 +24,10 @@ class Wording(Protocol):
 def ties(survey: Survey, wording: Wording) -> list[Ties]:
     names = [view.name for view in survey.views]
     moves = _moves(survey)
-    notices = [*_alone(survey, wording), *_late(survey, wording)]
+    notices = [*_alone(survey, wording), *_late(survey, wording), *_slips(survey, wording)]
     for suspects, time in moves:
         who = " or ".join(names[camera] for camera in suspects)
-        when = wording.moment(time - survey.views[suspects[0]].offset)
+        when = wording.moment(survey.views[suspects[0]].clock.own(time))
         notices.append(
             f"{who} seems to have been moved at {when}. What came after was learned anew."
         )
@@ -33,8 +35,9 @@ def ties(survey: Survey, wording: Wording) -> list[Ties]:
     return [
         Ties(
             offset=round(view.offset, 3),
+            slips=view.slips,
             partners=[names[sum(pair) - camera] for pair in survey.related if camera in pair],
-            moved_at=[round(time - view.offset, 1) for who, time in moves if camera in who],
+            moved_at=[round(view.clock.own(time), 1) for who, time in moves if camera in who],
             notices=notices,
         )
         for camera, view in enumerate(survey.views)
@@ -72,6 +75,21 @@ def _late(survey: Survey, wording: Wording) -> Iterator[str]:
             )
 
 
+def _slips(survey: Survey, wording: Wording) -> Iterator[str]:
+    for view, leader in zip(survey.views, survey.leaders, strict=True):
+        if abs(drift := view.clock.drift) >= _NOTABLE_DRIFT:
+            way = "behind" if drift > 0 else "ahead of"
+            yield (
+                f"The clock of {view.name} drifts: it ends {wording.length(round(abs(drift), 1))} "
+                f"further {way} that of {survey.views[leader].name}. This was allowed for."
+            )
+        if jumps := view.clock.jumps:
+            said = [f"{wording.length(round(n, 1))} at {wording.moment(at)}" for at, n in jumps]
+            if rest := [lost for _, lost in jumps[_MOST_JUMPS_NAMED:]]:
+                said[_MOST_JUMPS_NAMED:] = [f"and {wording.length(round(sum(rest), 1))} later on"]
+            yield f"{view.name} seems to have lost {', '.join(said)}. This was allowed for."
+
+
 def _moves(survey: Survey) -> list[tuple[list[int], float]]:
     """When, and which cameras it may have been: those most of whose pairs broke then."""
     edges = sorted((s.start, pair) for pair, parts in survey.related.items() for s in parts[1:])
@@ -99,6 +117,6 @@ def _gaps(survey: Survey, wording: Wording) -> Iterator[str]:
         last = max((part.end for part in parts), default=0.0)
         for start, end in [*sorted((s.start, s.end) for s in parts if s.relation), (last, last)]:
             if start - alone_from > _SHORT_GAP:
-                span = " to ".join(wording.moment(t - view.offset) for t in (alone_from, start))
+                span = " to ".join(wording.moment(view.clock.own(t)) for t in (alone_from, start))
                 yield f"Cross-view recovery is off for {view.name} from {span}: no relation held."
             alone_from = max(alone_from, end)

@@ -51,12 +51,12 @@ def _window_starts(views: list[View], busy: np.ndarray | None) -> list[float]:
     """Only where a camera runs, as offsets may lie far apart."""
     if busy is not None:
         return (np.unique(busy.round(4) // _SECONDS) * _SECONDS).tolist()
-    spans = [np.floor_divide((v.offset - 0.1, v.offset + v.seconds + 0.1), _SECONDS) for v in views]
+    spans = [np.floor_divide((v.offset - 0.1, v.end + 0.1), _SECONDS) for v in views]
     return sorted({n * _SECONDS for first, last in spans for n in range(int(first), int(last) + 1)})
 
 
 def _on_clock(rows: Frames | Tracks, view: View) -> np.ndarray:
-    return (rows.time + view.offset).round(4)
+    return view.clock.shared(rows.time).round(4)
 
 
 def _window(views: list[View], start: float, end: float) -> Window:

@@ -40,6 +40,11 @@ class Mixture:
     def half(self, side: slice) -> "Mixture":
         return Mixture(self.weight, self.mean[:, side], self.scatter[:, side, side])
 
+    def mirrored(self) -> "Mixture":
+        """With the halves exchanged."""
+        order = np.r_[SECOND, FIRST]
+        return Mixture(self.weight, self.mean[:, order], self.scatter[:, order][:, :, order])
+
     @cached_property
     def _whitening(self) -> np.ndarray:
         return np.linalg.inv(np.linalg.cholesky(self.scatter))

@@ -66,6 +66,11 @@ class Relation:
     seen: tuple[np.ndarray, np.ndarray]
     crowd: float
 
+    def mirrored(self) -> "Relation":
+        """With the sides exchanged."""
+        mixtures = [(space, mixture.mirrored()) for space, mixture in self.mixtures]
+        return Relation(mixtures, self.merits, self.cells[::-1], self.seen[::-1], self.crowd)
+
     def information(self, pair: Candidates) -> np.ndarray:
         """In nats, for each candidate."""
         return self.merits @ [_Stacked(pair, s).explained(g)[0] for s, g in self.mixtures]

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from orveil.core.instants import Watched
+from orveil.core.shared_clock import SharedClock, Slips
 from orveil.core.tables import Detections
 from orveil.views.candidates import Candidates
 
@@ -19,7 +20,7 @@ _MOST_RUNS, _MOST_PROBES = 80, 240
 
 @dataclass(frozen=True)
 class View:
-    """A camera, as the others meet it. Adding `offset` to its times gives the shared clock.
+    """A camera, as the others meet it. `offset` and `slips` make its `clock`.
 
     `seconds`: its last frame's time. `step`: the usual time between its frames.
     `read(starts, ends)` gives at least the keyframes in and beside those spans of its own time.
@@ -31,6 +32,7 @@ class View:
     seconds: float
     step: float
     read: Callable[[np.ndarray, np.ndarray], Watched]
+    slips: Slips = ()
 
     @staticmethod
     def of(name: str, size: tuple[int, int], whole: Watched, step: float) -> "View":
@@ -42,16 +44,29 @@ class View:
 
         return View(name, size, 0.0, float(whole.keyframes.time.max(initial=0)), step, read)
 
+    @property
+    def clock(self) -> SharedClock:
+        return SharedClock(self.offset, self.slips)
+
+    @property
+    def end(self) -> float:
+        """Its last frame, on the shared clock."""
+        return float(self.clock.shared(self.seconds))
+
+    def own(self, times: np.ndarray) -> np.ndarray:
+        """For instants of the shared clock. One that it missed is at no time of its own."""
+        return np.where(self.clock.missed(times), np.inf, self.clock.own(times))
+
     def delayed(self, seconds: float) -> "View":
         return replace(self, offset=self.offset + seconds)
 
     def during(self, starts: np.ndarray | float, ends: np.ndarray | float) -> Watched:
         """For spans of the shared clock. The rows keep the camera's own."""
-        return self.read(np.atleast_1d(starts) - self.offset, np.atleast_1d(ends) - self.offset)
+        return self.read(*(self.clock.own(np.atleast_1d(times)) for times in (starts, ends)))
 
 
 def shared_span(a: View, b: View) -> tuple[float, float]:
-    return max(a.offset, b.offset), min(a.offset + a.seconds, b.offset + b.seconds) + 1e-3
+    return max(a.offset, b.offset), min(a.end, b.end) + 1e-3
 
 
 def runs_within(views: list[View], start: float, end: float) -> tuple[np.ndarray, np.ndarray]:
@@ -63,7 +78,7 @@ def runs_within(views: list[View], start: float, end: float) -> tuple[np.ndarray
     busy = np.zeros(count, int)
     for view in views:
         rows = view.during(starts, ends).rows
-        times = rows.time[rows.accepted] + view.offset
+        times = view.clock.shared(rows.time[rows.accepted])
         busy += np.searchsorted(times, starts) < np.searchsorted(times, ends)
     chosen = spread(np.flatnonzero(busy >= 2), _MOST_RUNS)
     return starts[chosen], ends[chosen]
@@ -71,7 +86,7 @@ def runs_within(views: list[View], start: float, end: float) -> tuple[np.ndarray
 
 def instants_within(view: View, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The view's keyframes in these spans, on the shared clock, about a `STEP` apart."""
-    times = view.during(starts, ends).keyframes.time + view.offset
+    times = view.clock.shared(view.during(starts, ends).keyframes.time)
     times = times[np.searchsorted(starts, times, "right") > np.searchsorted(ends, times, "right")]
     return times[np.unique(np.floor(times / STEP + 0.01), return_index=True)[1]]
 
@@ -99,7 +114,7 @@ class Sample:
 
     def covered(self, delay: float = 0.0) -> np.ndarray:
         """The instants at which the second camera was looking too."""
-        return np.flatnonzero(self.watched[1].covers(self.times - self.views[1].offset - delay))
+        return np.flatnonzero(self.watched[1].covers(self.views[1].own(self.times) - delay))
 
     def paired(self, delay: float = 0.0) -> Candidates:
         """The rows' `time` is that of the shared clock."""
@@ -111,5 +126,5 @@ class Sample:
         return self._seen(0, 0.0)
 
     def _seen(self, side: int, delay: float) -> Detections:
-        rows = self.watched[side].at(self.times - self.views[side].offset - delay)
+        rows = self.watched[side].at(self.views[side].own(self.times) - delay)
         return Detections(rows.frame, self.times[rows.frame], rows.box, rows.score)

@@ -21,17 +21,29 @@ Pair = tuple[int, int]
 class Survey:
     """`views` have their offsets corrected, by `delays` of up to `reach` seconds.
 
-    `related`: the stretches of the pairs that have any. `tried`: the pairs with enough footage.
+    `related`: the stretches of the pairs that have any. `tried`: the pairs with enough footage, the
+    clearest first. `leaders`: for each camera, the first of those that it is in step with.
     """
 
     views: list[View]
     delays: list[float]
     related: dict[Pair, list[Stretch]]
-    tried: set[Pair]
+    tried: list[Pair]
     reach: float
+    leaders: list[int]
 
 
-def survey(views: list[View], reach: float, progress: Progress) -> Survey:
+@dataclass(frozen=True)
+class InStep:
+    """After their `delays`, cameras with one leader are in step with each other."""
+
+    leaders: list[int]
+    delays: list[float]
+
+
+def survey(
+    views: list[View], reach: float, progress: Progress, known: InStep | None = None
+) -> Survey:
     pairs = list(combinations(range(len(views)), 2))
     progress.begin("Relating the cameras", 2 * len(pairs))
     scans = {}
@@ -42,9 +54,11 @@ def survey(views: list[View], reach: float, progress: Progress) -> Survey:
         progress.advance(1 if (p, q) in scans else 2)
 
     # The clearest pairs set the clocks. Cameras with one `clock` are in step with each other.
-    clock, delays = np.arange(len(views)), np.zeros(len(views))
+    known = known or InStep(list(range(len(views))), [0.0] * len(views))
+    clock, delays = np.array(known.leaders), np.array(known.delays)
+    tried = sorted(scans, key=lambda pair: -scans[pair].clarity)
     found: dict[Pair, list[Stretch]] = {}
-    for p, q in sorted(scans, key=lambda pair: -scans[pair].clarity):
+    for p, q in tried:
         delay = delays[q] - delays[p]
         if clock[p] != clock[q]:
             delay = clocks.delay(_sample(views[p], views[q], reach), scans[p, q])
@@ -52,7 +66,7 @@ def survey(views: list[View], reach: float, progress: Progress) -> Survey:
         if _steady(parts := stretches(a, b, shared_span(a, b))):
             found[p, q] = parts
             delays[clock == clock[q]] += delays[p] + delay - delays[q]
-            clock[clock == clock[q]] = clock[p]
+            clock[np.isin(clock, clock[[p, q]])] = clock[[p, q]].min()
         progress.advance()
 
     for shared in np.unique(clock):  # most cameras are taken to be right; of two, the first
@@ -64,7 +78,7 @@ def survey(views: list[View], reach: float, progress: Progress) -> Survey:
         for (p, q), parts in sorted(found.items())
     }
     corrected = [view.delayed(delay) for view, delay in zip(views, delays.tolist(), strict=True)]
-    return Survey(corrected, delays.tolist(), related, set(scans), reach)
+    return Survey(corrected, delays.tolist(), related, tried, reach, clock.tolist())
 
 
 def _sample(a: View, b: View, reach: float) -> Sample:

@@ -29,7 +29,7 @@ class Window:
     @cached_property
     def seen(self) -> list[Sightings]:
         both = zip(self.views, self.watched, strict=True)
-        return [watched.at(self.times - view.offset) for view, watched in both]
+        return [watched.at(view.own(self.times)) for view, watched in both]
 
 
 @dataclass(frozen=True)

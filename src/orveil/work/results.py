@@ -32,7 +32,10 @@ class Results:
     def __init__(self, work: Path, entry: CameraWork, chunk_seconds: float) -> None:
         self.camera, self.sha256 = entry.camera, entry.sha256
         if not self.camera.path.exists() and entry.nearby and (work / entry.nearby).exists():
-            self.camera = self.camera.model_copy(update={"path": (work / entry.nearby).resolve()})
+            moved = work / entry.nearby
+            self.camera = self.camera.moved_to(
+                moved.parent.resolve() / moved.name if moved.is_file() else moved.resolve()
+            )
         self.keys, self.root = entry.results, work / "results"
         self._stages = {name: Chunks(self.root / name / key) for name, key in self.keys.items()}
         self._chunk_seconds = chunk_seconds
