@@ -233,3 +233,29 @@ def test_sample_draws_each_frame_once_and_300_clean_ones_bound_the_misses_at_one
     assert sorted(Sample([100, 200], {}, 1, "").to_check()) == every
     bound = Sample([100, 200], dict.fromkeys(every, False), 1, "").bound
     assert bound == pytest.approx(1 - 0.05 ** (1 / 300))
+
+
+def test_clearing_keeps_corrections_and_the_sign_off_and_a_new_run_applies_them(
+    orveil, video, tmp_path
+):
+    work, reviewer = tmp_path / "out.work", Reviewer(tmp_path / "out.work")
+    reviewer.do("zone", box=[0, 150, 40, 180])
+    assert "out of date" in orveil("clear", work, "--unreviewed")[2]
+    reviewer.job("render")
+    assert (orveil("clear", work)[0], (work / "results").is_dir()) == (1, True)
+    orveil("verify", work)
+    reviewer.accept_all()
+    orveil("release", work, "--by", "A")
+    kept = {name: (work / name).read_bytes() for name in ("corrections.json", "release.json")}
+
+    assert orveil("clear", work)[0] == orveil("clear", ".")[0] == 0
+    assert list(work.rglob("*.npz")) == []
+    assert {name: (work / name).read_bytes() for name in kept} == kept
+    assert "Signed off by A" in (work / "report.html").read_text()
+    assert "only the hashes" in orveil("verify", work)[1]
+    assert "was cleared" in orveil("render", work, "-o", "out")[2]
+    video.with_name("names.txt").touch()
+    assert orveil("verify", work)[0] == 1
+
+    run([tmp_path / "<b>cam.mp4"], tmp_path / "out")
+    assert read_video(video)[1][0][155:, :35].max() < 20

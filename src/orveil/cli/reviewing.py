@@ -1,5 +1,6 @@
 """The commands between a render and its release."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,11 +11,15 @@ from typer import Argument, Option
 
 from orveil.cli import options, terminal
 from orveil.core.errors import OrveilError
-from orveil.pipeline import auditing, runs, signing, verifying
+from orveil.core.frame import Perception
+from orveil.pipeline import auditing, clearing, runs, signing, verifying
 from orveil.pipeline.standing import Standing
 from orveil.work import folder
 
 _Works = Annotated[Path, Argument(metavar="WORK", help="A work folder, or a folder of them.")]
+_SeveralWorks = Annotated[
+    list[Path], Argument(metavar="WORK...", help="Work folders, or folders of them.")
+]
 
 
 def review(
@@ -50,34 +55,49 @@ def verify(
     device: options.Device = None,
 ) -> None:
     """Check the released files against the work folder, and search them afresh for heads."""
-    models, passed = runs.head_models(device), True
-    for path in folder.among(work):
-        with folder.opened(path) as opened, terminal.progress() as progress:
-            verdict = verifying.verify(opened, models, search_every, progress)
-            standing = Standing(opened)
-        for fault in verdict.faults:
+    models, paths, passed = runs.head_models(device), folder.among(work), True
+    for path in paths:
+        try:
+            faults = _verify(path, models, search_every)
+        except OrveilError as error:
+            if path == work:
+                raise
+            faults = [str(error)]
+        for fault in faults:
             terminal.fail(fault)
-        passed &= not verdict.faults
-        if not verdict.faults:
-            terminal.say(
-                f"Verified {standing.output}: {verdict.frames} frames, {verdict.covers} covers. "
-                f"Searched {verdict.searched} afresh; uncovered heads: "
-                f"{sum(map(len, verdict.found.values()))}."
-            )
-            if still := standing.tally().open:
-                terminal.warn(f"Open doubts: {still}. See them with `orveil review {path}`.")
+        passed &= not faults
     raise typer.Exit(0 if passed else 1)
 
 
+def _verify(path: Path, models: Callable[[], Perception], search_every: float) -> list[str]:
+    with folder.opened(path) as work:
+        if work.manifest.cleared:
+            if not (faults := verifying.faults_in_hashes(path)):
+                terminal.say(f"{path} was cleared, so only the hashes were checked. They match.")
+            return faults
+        with terminal.progress() as progress:
+            verdict = verifying.verify(work, models, search_every, progress)
+        standing = Standing(work)
+    if not verdict.faults:
+        terminal.say(
+            f"Verified {standing.output}: {verdict.frames} frames, {verdict.covers} covers. "
+            f"Searched {verdict.searched} afresh; uncovered heads: "
+            f"{sum(map(len, verdict.found.values()))}."
+        )
+        if still := standing.tally().open:
+            terminal.warn(f"Open doubts: {still}. See them with `orveil review {path}`.")
+    return verdict.faults
+
+
 def release(
-    works: Annotated[
-        list[Path], Argument(metavar="WORK...", help="Work folders, or folders of them.")
-    ],
+    works: _SeveralWorks,
     by: Annotated[str, Option(metavar="NAME", help="Who signs off. It goes into report.json.")],
 ) -> None:
     """Sign off. It needs a current render, a passed verify and no open doubts."""
     with terminal.progress() as progress:
         released = signing.release(works, by, progress)
+    if not released:
+        terminal.say("All are signed off and cleared already.")
     for work, output in released.items():
         terminal.say(f"Released {output}. For the data-protection officer: {work / auditing.NAME}")
 
@@ -93,3 +113,16 @@ def report(
     with folder.opened(work) as opened:
         auditing.write(Standing(opened), path)
     terminal.say(f"Wrote {path}")
+
+
+def clear(
+    works: _SeveralWorks,
+    unreviewed: Annotated[
+        bool, Option("--unreviewed", help="Also those that nobody has signed off.")
+    ] = False,
+) -> None:
+    """Delete what the models found. Corrections, sign-offs and the officer's report stay."""
+    with terminal.progress() as progress:
+        freed = clearing.clear(works, unreviewed, progress)
+    for work, size in freed.items():
+        terminal.say(f"Cleared {work}: {size / 1e6:.1f} MB.")

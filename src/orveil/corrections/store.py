@@ -135,7 +135,7 @@ def replace(
 
 def undo(work: Path) -> Edit:
     with _changing(work) as edits:
-        if not edits or edits[-1].origin != "page":
+        if not edits or edits[-1].origin == "zones file":
             raise InputError("There is nothing to undo.")
         return edits.pop()
 

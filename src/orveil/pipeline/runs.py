@@ -114,7 +114,7 @@ def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
         perception = job.models()
         for notice in perception.notices:
             log.warning(notice)
-        work.update(look=job.look)
+        work.update(look=job.look, cleared=False)
         site = job.site(perception) if job.site else None
         analyse(work, cameras, perception, site, given, job.analysis, progress)
         _keep_zones(work, wanted)

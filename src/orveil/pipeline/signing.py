@@ -23,7 +23,7 @@ def release(works: Sequence[Path], by: str, progress: Progress) -> dict[Path, Pa
         raise InputError(
             f"--by needs the name of who signs off, in at most {_LONGEST_NAME} letters."
         )
-    paths = list(dict.fromkeys(one.resolve() for path in works for one in folder.among(path)))
+    paths = [path for path in folder.among_all(works) if not _is_done_with(path)]
     for path in progress.through("Checking", paths):
         with folder.opened(path) as work:
             _ready(Standing(work))
@@ -33,6 +33,10 @@ def release(works: Sequence[Path], by: str, progress: Progress) -> dict[Path, Pa
             outputs[path] = _sign(Standing(work), by)
             auditing.write(Standing(work), path / auditing.NAME)
     return outputs
+
+
+def _is_done_with(path: Path) -> bool:
+    return folder.WorkFolder(path).manifest.cleared and history.read(path).sign_off is not None
 
 
 def _ready(standing: Standing, hashes: bool = True) -> Path:

@@ -61,11 +61,8 @@ class Standing:
 
     @property
     def output(self) -> Path | None:
-        """Of the last render. One that was moved or copied with the work folder comes first."""
-        if not (rendered := self.history.rendered):
-            return None
-        nearby = rendered.nearby and (self.work.path / rendered.nearby).resolve()
-        return nearby if nearby and nearby.is_dir() else rendered.output
+        rendered = self.history.rendered
+        return rendered.output_from(self.work.path) if rendered else None
 
     def doubts(self, of_the_models: list[list[Doubt] | None] | None = None) -> list[Raised]:
         """The weightiest first. A camera whose doubts are not worked out yet adds none of them."""

@@ -64,6 +64,14 @@ def verify(
     return verdict
 
 
+def faults_in_hashes(work: Path) -> list[str]:
+    """All that can be checked once a work folder is cleared."""
+    known = history.read(work)
+    if not known.rendered:
+        raise InputError(f"{work}: no render of it is on record.")
+    return checks.faults_in(known.rendered.output_from(work), known)
+
+
 def _decoded(
     standing: Standing,
     output: Path,

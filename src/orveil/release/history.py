@@ -31,6 +31,11 @@ class Rendered(Record):
     keep_audio: bool
     signed: bool = False
 
+    def output_from(self, work: Path) -> Path:
+        """One that was moved or copied with the work folder comes first."""
+        nearby = self.nearby and (work / self.nearby).resolve()
+        return nearby if nearby and nearby.is_dir() else self.output
+
 
 class Verified(Record):
     """`found`: by camera, the uncovered heads in the `searched` frames, of `frames` in all."""

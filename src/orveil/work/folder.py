@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.work import documents
-from orveil.work.manifest import Manifest
+from orveil.work.manifest import VERSION, Manifest
 from orveil.work.results import Results
 
 MANIFEST, LOCK = "manifest.json", "lock"
@@ -28,7 +28,7 @@ class WorkFolder:
         self.manifest = documents.read(path / MANIFEST, Manifest) or Manifest()
 
     def update(self, **changes: object) -> None:
-        self.manifest = self.manifest.model_copy(update=changes)
+        self.manifest = self.manifest.model_copy(update={"version": VERSION, **changes})
         documents.write(self.path / MANIFEST, self.manifest, indent=1)
 
     def way_to(self, source: Path) -> str | None:
@@ -42,6 +42,11 @@ class WorkFolder:
         return [Results(self.path, entry, seconds) for entry in self.manifest.cameras]
 
     def finished_cameras(self) -> list[Results]:
+        if self.manifest.cleared:
+            raise InputError(
+                f"{self.path}: it was cleared. Run the command that made it again, which analyses "
+                "anew and applies its corrections."
+            )
         cameras = self.cameras()
         if not cameras or not all(camera.complete() for camera in cameras):
             raise InputError(
@@ -56,13 +61,19 @@ def is_work(path: Path) -> bool:
 
 
 def among(path: Path) -> list[Path]:
-    """A work folder itself, or those in a folder of them, one or two levels down."""
-    if is_work(path):
-        return [path]
-    found = [file.parent for depth in ("*", "*/*") for file in path.glob(f"{depth}/{MANIFEST}")]
+    """A work folder itself, or those in a folder of them."""
+    found = []
+    for parent, inner, _ in os.walk(path):
+        if is_work(Path(parent)):
+            found.append(Path(parent))
+            inner.clear()
     if not found:
         raise _not_work(path)
     return sorted(found)
+
+
+def among_all(paths: Iterable[Path]) -> list[Path]:
+    return list(dict.fromkeys(one.resolve() for path in paths for one in among(path)))
 
 
 def _not_work(path: Path) -> InputError:

@@ -8,7 +8,7 @@ from orveil.core import skeleton
 from orveil.core.records import Camera, ModelRecord, Record
 from orveil.core.settings import Analysis, Look
 
-VERSION = 1
+VERSION = 2  # version 1 is read as it is; a reader of that alone would pass over corrections
 
 
 class CameraWork(Record):
@@ -33,3 +33,4 @@ class Manifest(Record):
     analysis: Analysis = Analysis()
     look: Look = Look()
     notices: list[str] = Field(default_factory=list)
+    cleared: bool = False
