@@ -1,7 +1,6 @@
 """The commands. Their names, flags and outputs are a contract."""
 
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from typer import Argument, Option
 
 from orveil import demo as demo_footage
 from orveil.adaptation.request import Request
-from orveil.cli import live_status, model_list, options, reviewing, scores, terminal
+from orveil.cli import exchange, live_status, model_list, options, reviewing, scores, terminal
 from orveil.cli.options import taking
 from orveil.core.records import Camera
 from orveil.core.settings import Association, Layout, Look, Schedule, checked, chosen
@@ -19,10 +18,9 @@ from orveil.evaluation import plot as plots
 from orveil.evaluation.metrics import Rules
 from orveil.live import run as live_run
 from orveil.media import inputs
-from orveil.pipeline import associating, evaluating, exporting, runs
+from orveil.pipeline import associating, evaluating, runs
 from orveil.release.report import Report
 from orveil.site import stored
-from orveil.work import folder
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -39,10 +37,6 @@ _Cameras = Annotated[
         help="Videos, or folders of numbered pictures or of one camera's files.",
     ),
 ]
-
-
-class _Format(StrEnum):
-    MOT = "mot"
 
 
 def _print_version(wanted: bool) -> None:
@@ -185,18 +179,9 @@ def render(work: options.WorkFolder, output: options.Output, **given: Any) -> No
 
 for _command in (reviewing.review, reviewing.verify, reviewing.release, reviewing.report):
     app.command()(_command)
-
-
-@app.command()
-def export(
-    work: options.WorkFolder,
-    output: options.Folder,
-    _: Annotated[_Format, Option("--format", case_sensitive=False)] = _Format.MOT,
-) -> None:
-    """Write the bodies found, with their ids: DIR/<name>.txt for each camera."""
-    with folder.opened(work) as opened:
-        exporting.export_mot(opened, output)
-    terminal.say(f"Wrote the bodies to {output}")
+app.command()(reviewing.clear)
+app.command()(exchange.export)
+app.command("import")(exchange.import_)
 
 
 @app.command()

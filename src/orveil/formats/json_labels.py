@@ -22,7 +22,7 @@ _FLAG: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 
 _COCO_EYES = 1, 2
 WHOLE_BODY_CHIN = 8  # among `face_kpts`
-_VISIBLE = 2
+VISIBLE = 2
 
 
 class _Image(Record):
@@ -172,6 +172,6 @@ def _face(row: Annotation, names: list[str]) -> np.ndarray:
     return face
 
 
-def _point(triples: list[float] | None, place: int, least: float = _VISIBLE) -> list[float]:
+def _point(triples: list[float] | None, place: int, least: float = VISIBLE) -> list[float]:
     point = (triples or [])[3 * place : 3 * place + 3]
     return point[:2] if len(point) == 3 and point[2] >= least else [np.nan, np.nan]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from orveil.core import boxes
+from orveil.core import boxes, limits
 from orveil.core.errors import InputError
 from orveil.core.tables import Tracks
 from orveil.formats import numbers
@@ -17,8 +17,7 @@ from orveil.formats import numbers
 log = logging.getLogger("orveil")
 
 MOST_FRAMES = 10_000_000
-MOST_IN_A_FRAME = 1000
-_MOST_PIXELS = 1e6
+MOST_PIXELS = 1e6
 
 _COLUMNS = ("frame", "id", "x", "y", "w", "h", "score")
 # The surest name comes first: MOT's own header has `bb_left`, and an `x` that is something else.
@@ -70,10 +69,10 @@ def read(path: Path) -> Rows:
     # In an order of its own, so that a result never depends on the file's.
     table = table[np.lexsort((table[:, 7], *table[:, 1:7].T, table[:, 0]))]
     frames, counts = np.unique(table[:, 0], return_counts=True)
-    if counts.max(initial=0) > MOST_IN_A_FRAME:
+    if counts.max(initial=0) > limits.MOST_BOXES:
         raise InputError(
             f"{path}: frame {frames[counts.argmax()]:.0f} has {counts.max()} boxes, and the limit "
-            f"is {MOST_IN_A_FRAME}. Leave out the lowest scores."
+            f"is {limits.MOST_BOXES}. Leave out the lowest scores."
         )
     box = np.hstack([table[:, 2:4], table[:, 2:4] + table[:, 4:6]])
     return Rows(table[:, 0].astype(int) - 1, table[:, 1].astype(int), box, *table[:, 6:].T)
@@ -120,7 +119,7 @@ def _row(fields: list[str], order: Sequence[int | None] | None, width: int) -> l
         raise ValueError(f"frame is {frame:g}, but frames count from 1 to {MOST_FRAMES:,}")
     if not identity.is_integer() or abs(identity) > 2**53:
         raise ValueError(f"id is {identity:g}, not a whole number. Are the columns MOT's?")
-    if min(box[2:]) <= 0 or max(map(abs, box)) > _MOST_PIXELS:
+    if min(box[2:]) <= 0 or max(map(abs, box)) > MOST_PIXELS:
         raise ValueError("the box is {:g},{:g},{:g},{:g}, not x,y,w,h in pixels".format(*box))
     if not (0 <= score <= 1 or score == -1):
         raise ValueError(f"score is {score:g}, but must lie from 0 to 1, or be -1 for none")

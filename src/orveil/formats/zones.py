@@ -8,10 +8,10 @@ from orveil.core.records import Box, Camera, by_any_name
 from orveil.core.settings import Timing
 from orveil.corrections.marks import Zone
 from orveil.formats import numbers, sheets
+from orveil.formats.mot import MOST_PIXELS
 
 _REQUIRED = ("camera", "x|left", "y|top", "w|width", "h|height")
 _OPTIONAL = ("start", "end", "label")
-_MOST_PIXELS = 1e6
 
 
 def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
@@ -46,7 +46,7 @@ def _named(name: str, cameras: Sequence[Camera]) -> Sequence[Camera]:
 
 def _box(cells: dict[str, str]) -> Box:
     for name in "xywh":
-        if not numbers.is_number(cells[name]) or abs(float(cells[name])) > _MOST_PIXELS:
+        if not numbers.is_number(cells[name]) or abs(float(cells[name])) > MOST_PIXELS:
             stated = repr(cells[name][:30]) if cells[name] else "empty"
             raise ValueError(f"{name} is {stated}. Give a plain number of pixels.")
     x, y, width, height = (float(cells[name]) for name in "xywh")
