@@ -81,6 +81,11 @@ class Album:
             shifts[clip.number], end = start - clip.start, start + clips.SECONDS
         return shifts
 
+    def own_time(self, picture: Picture) -> float:
+        """In its camera's seconds."""
+        shift = self._shifts[picture.clip.number]
+        return picture.time - shift - self.cameras[picture.camera].offset
+
     def read(self, name: str, table: str, kind: type[_Rows]) -> list[_Rows]:
         """For each camera, from the clips that the stage has."""
         return [kind.join(self._read(name, table, kind, c)) for c in range(len(self.cameras))]

@@ -15,7 +15,7 @@ from orveil.core import boxes, skeleton
 from orveil.core.examples import PRESENT, UNKNOWN, Labels, Marks
 from orveil.views.sampling import spread
 
-_BACKGROUND_PICTURES = 21
+_LEAST_PICTURES, _BACKGROUND_PICTURES = 3, 21  # for the median that shows the empty room
 _DIFFERENT = 22  # levels, from the background
 _ALONE = 0.08  # of a box, within any other
 _SOLID = 0.35  # of a box, that differs from the background
@@ -24,13 +24,15 @@ _HIDDEN_HEAD, _HIDDEN_BODY = 0.5, 0.9
 
 class Crowds:
     def __init__(self, examples: Sequence[Example]) -> None:
-        self._donors: dict[object, list[tuple[Example, int]]] = defaultdict(list)
+        self._donors: dict[object, list[tuple[Example, int]]] = {}
         self._backgrounds = {}
         by_setting = defaultdict(list)
-        for example in examples:
+        for example in {example.path: example for example in examples}.values():
             by_setting[example.setting].append(example)
-            self._donors[example.setting] += [(example, row) for row in _apart(example.labels)]
         for setting, own in by_setting.items():
+            if len(own) < _LEAST_PICTURES:
+                continue
+            self._donors[setting] = [(one, row) for one in own for row in _apart(one.labels)]
             some = [own[n].rgb() for n in spread(np.arange(len(own)), _BACKGROUND_PICTURES)]
             self._backgrounds[setting] = np.median(some, axis=0).astype(np.uint8)
 

@@ -80,7 +80,8 @@ def _head_batch(examples: Sequence[Example], rng: np.random.Generator) -> tuple[
     samples = []
     for example in examples:
         rgb, heads = example.rgb(), example.labels.heads.sure
-        heads = example.hard if len(example.hard) and rng.random() < _HARD_SHARE else heads
+        if len(example.hard) and (rng.random() < _HARD_SHARE or not len(heads)):
+            heads = example.hard
         scale = usual_scale(*rgb.shape[1::-1]) * rng.lognormal(0, 0.2)
         centre = boxes.centres(rng.choice(heads)) + rng.uniform(-0.4, 0.4, 2) * _WINDOW / scale
         centre = augmenting.within(centre, _WINDOW, scale, rgb)
@@ -152,5 +153,7 @@ def _pose_coverage(decoder: KeypointDecoder, batch: Batch) -> Coverage:
     return Coverage((trusted & close).sum(), (trusted & ~close).sum(), known.sum())
 
 
-HEADS = Subject(lambda e: len(e.labels.heads.sure) > 0, _head_batch, losses.heads, _head_coverage)
+HEADS = Subject(
+    lambda e: len(e.labels.heads.sure) + len(e.hard) > 0, _head_batch, losses.heads, _head_coverage
+)
 POSE = Subject(lambda e: len(_posed(e.labels)) > 0, _pose_batch, losses.keypoints, _pose_coverage)

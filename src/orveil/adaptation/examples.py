@@ -19,7 +19,7 @@ _IN_MEMORY = 600e6  # bytes
 
 @dataclass(frozen=True)
 class Example:
-    """`setting`: equal for pictures with one background. `hard`: heads that deserve more turns."""
+    """`setting`: equal for pictures with one background. `hard`: places that deserve more turns."""
 
     path: Path
     labels: Labels = field(default_factory=Labels)

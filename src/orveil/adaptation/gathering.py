@@ -17,7 +17,8 @@ from orveil.media import keyframes, pictures
 from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
 
-_MOST_AREA = 1280 * 720
+MOST_AREA = 1280 * 720
+
 _FIRST_CHECK = 0.25  # of the time, for the first clip: if only two are reached, it is held back
 _WHOLE_FRAME_GAP = 3  # keyframes: tracks carry a lone head between them
 
@@ -44,7 +45,7 @@ def bodies(album: Album, clip: Clip, detect: Detect, allowance: Allowance) -> in
             break
         if time >= resting[camera]:
             picture = Picture(camera, number, time, clip, album.path_of(camera, number))
-            pictures.write(picture.path, shrunk(decoded.rgb(), _MOST_AREA))
+            pictures.write(picture.path, shrunk(decoded.rgb(), MOST_AREA))
             found.append((picture, detect(picture, picture.read())))
             if not (found[-1][1].score >= HIGH_SCORE / 2).any():
                 resting[camera] = time + keyframes.LONGEST_GAP - keyframes.USUAL_GAP / 2

@@ -43,10 +43,12 @@ class Lessons:
 
         def example(picture: Picture) -> Example:
             labels = looked.labels(picture, picture.among(people))
-            return Example(picture.path, labels, picture.setting, looked.carried(picture))
+            plain = Example(picture.path, labels, picture.setting, looked.carried(picture))
+            return sitting.advice.heeded(picture, plain)
 
         pictures = list(filter(looked.has, album.pictures))
         self.taught = list(map(example, sitting.taught(pictures)))
+        self.with_corrected = sitting.advice.mixed_into(self.taught)
         self.held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
 
     def decoder(self, name: str, subject: Subject, decoder: nn.Module, plan: Plan) -> bool:
@@ -54,7 +56,7 @@ class Lessons:
         backbone = Backbone(models.located["features"].path, models.engine.device)
         own, replay, held_back = (
             list(filter(subject.suits, examples))
-            for examples in (self.taught, sitting.replay, self.held_back)
+            for examples in (self.with_corrected, sitting.replay, self.held_back)
         )
         allowance, rng = sitting.budget.phase(name), np.random.default_rng(0)
         count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK, 1, _CHECKED_BATCHES))
@@ -76,8 +78,8 @@ class Lessons:
 
     def student(self, model: Student, kind: str) -> StudentRecord | None:
         sitting, plan = self._sitting, self._sitting.course.student
-        peopled = list(filter(decoders.HEADS.suits, self.held_back))
-        if not (peopled and any(map(decoders.HEADS.suits, self.taught))):
+        peopled = [example for example in self.held_back if len(example.labels.heads.sure)]
+        if not (peopled and any(len(example.labels.heads.sure) for example in self.taught)):
             return None
         area, allowance = student.input_area(self.taught), sitting.budget.phase("student")
         replay = [e for e in sitting.replay if e.labels.bodies.labelled and e.labels.heads.labelled]
@@ -88,9 +90,9 @@ class Lessons:
         kept = sitting.improved(
             "student",
             model.train(),
-            lambda _: student.loss_of(model, Mix(self.taught, replay), plan.batch, area),
+            lambda _: student.loss_of(model, Mix(self.with_corrected, replay), plan.batch, area),
             plan,
-            len(self.taught),
+            len(self.with_corrected),
             allowance,
             lambda: self._of_the_head_model(peopled[:: -(-len(peopled) // count)]),
             lambda: judged()[1],

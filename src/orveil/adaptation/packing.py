@@ -116,6 +116,7 @@ def _facts(sitting: Sitting, people: list[People], taught: list[Example]) -> dic
         "Bodies, model-labelled": "{} detected, {} recovered by tracking, {} filled in, {} "
         "recovered across views".format(*origins),
         "Heads, model-labelled": f"{heads}; {sum(len(e.hard) for e in taught)} carried by tracking",
+        "Corrections": sitting.advice.summary,
         "Replay set": f"{len(sitting.replay)} pictures" if sitting.replay else "none",
         "Minutes": f"{sitting.budget.spent() / 60:.1f}",
     }

@@ -65,7 +65,7 @@ def _tracked(found: Detections, keyframes: Frames) -> Tracks:
     return Tracks.join(parts)
 
 
-def bodies(rows: People) -> Marks:
+def bodies(rows: Tracks) -> Marks:
     """Of one picture."""
     sure = rows.accepted
     piece = (boxes.share_inside(rows.box, rows.box[sure]) >= _PIECE).any(axis=1)
@@ -90,7 +90,7 @@ class Looked:
         for camera, keyframes in enumerate(frames):
             side = np.prod(sides[camera].read().rgb.shape[:2]) ** 0.5 if camera in sides else 1
             seen = whole[camera], close[camera], poses[camera]
-            heads.append(Tracks.join(_heads(*seen, run, side) for run in _runs(keyframes)))
+            heads.append(Tracks.join(judged_heads(*seen, run, side) for run in _runs(keyframes)))
         return Looked(frames, poses, heads)
 
     def has(self, picture: Picture) -> bool:
@@ -102,23 +102,28 @@ class Looked:
         return heads.box[heads.accepted & (heads.origin != Origin.DETECTED)]
 
     def labels(self, picture: Picture, rows: People) -> Labels:
-        heads, poses = picture.among(self.heads), picture.among(self.poses)
-        own = boxes.iou(poses.head, heads.box[heads.accepted]).max(axis=1, initial=0) >= SAME_HEAD
-        guesses = [regions.top_of_body(box) for box in poses.box[~own]]
-        unknown = np.concatenate(
-            [heads.box[~heads.accepted], poses.head[~own], np.reshape(guesses, (-1, 4))]
-        )
-
-        poses, own = poses[poses.accepted], own[poses.accepted]
-        points = unknown_points(len(poses))
-        sure = (poses.points[..., 2] >= _SURE_POINT) & own[:, None]
-        points[sure] = np.column_stack([poses.points[sure][:, :2], np.full(sure.sum(), PRESENT)])
-        centres = np.column_stack([boxes.centres(poses.head), np.full(len(poses), PRESENT)])
-        points[own, skeleton.HEAD_CENTRE] = centres[own]
-        return Labels(bodies(rows), Marks(heads.box[heads.accepted], unknown), points)
+        return of_picture(rows, picture.among(self.poses), picture.among(self.heads))
 
 
-def _heads(whole: Detections, close: Detections, poses: Poses, run: Frames, side: float) -> Tracks:
+def of_picture(rows: Tracks, poses: Poses, heads: Tracks) -> Labels:
+    own = boxes.iou(poses.head, heads.box[heads.accepted]).max(axis=1, initial=0) >= SAME_HEAD
+    guesses = [regions.top_of_body(box) for box in poses.box[~own]]
+    unknown = np.concatenate(
+        [heads.box[~heads.accepted], poses.head[~own], np.reshape(guesses, (-1, 4))]
+    )
+
+    poses, own = poses[poses.accepted], own[poses.accepted]
+    points = unknown_points(len(poses))
+    sure = (poses.points[..., 2] >= _SURE_POINT) & own[:, None]
+    points[sure] = np.column_stack([poses.points[sure][:, :2], np.full(sure.sum(), PRESENT)])
+    centres = np.column_stack([boxes.centres(poses.head), np.full(len(poses), PRESENT)])
+    points[own, skeleton.HEAD_CENTRE] = centres[own]
+    return Labels(bodies(rows), Marks(heads.box[heads.accepted], unknown), points)
+
+
+def judged_heads(
+    whole: Detections, close: Detections, poses: Poses, run: Frames, side: float
+) -> Tracks:
     """`accepted`: on a track that is seen well, and seen itself or close to a sighting."""
     whole, close = (rows[np.isin(rows.frame, run.frame)] for rows in (whole, close))
     heads = covering.head_tracks(whole, close, poses[np.isin(poses.frame, run.frame)], run, side)

@@ -1,17 +1,13 @@
 """`report.html`: what was learned from, and what came of it. It holds no picture of the footage."""
 
 import io
-from html import escape
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from orveil.formats import html
 from orveil.site.stored import Check
 
-_STYLE = (
-    "body{font:16px/1.5 system-ui,sans-serif;max-width:52em;margin:2em auto;padding:0 1em}"
-    "td,th{padding:.2em 1.5em .2em 0;text-align:left}svg{width:100%;height:auto}"
-)
 _METHOD = (
     "There are no labels, so each model is checked against pseudo labels of footage that it was "
     "not taught. It is kept only if it covers at least as much as the one before it, with few more "
@@ -21,26 +17,20 @@ _METHOD = (
 
 
 def page(facts: dict[str, str], checks: list[Check], notices: list[str]) -> str:
-    results = [["Model", "Covered, before", "After", "Extra, before", "After", "Kept"]]
-    for check in checks:
-        shares = [f"{share:.1%}" for share in (*check.covered, *check.extra)]
-        results.append([check.name, *shares, "yes" if check.kept else "no"])
-    return "\n".join(
-        [
-            f'<!doctype html><html lang="en"><meta charset="utf-8"><style>{_STYLE}</style>',
-            "<title>orveil adapt</title><h1>Adaptation report</h1>",
-            *(f"<p><strong>{escape(notice)}</strong></p>" for notice in notices),
-            _table([list(fact) for fact in facts.items()]),
-            f"<h2>Checks</h2><p>{_METHOD}</p>",
-            _table(results),
-            _plots(checks) if checks else "",
-        ]
-    )
-
-
-def _table(rows: list[list[str]]) -> str:
-    lines = ("".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows)
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+    heading = ["Model", "Covered, before", "After", "Extra, before", "After", "Kept"]
+    results = [
+        [c.name, *(f"{share:.1%}" for share in (*c.covered, *c.extra)), "yes" if c.kept else "no"]
+        for c in checks
+    ]
+    parts = [
+        *(html.tag("p", notice, "warning") for notice in notices),
+        html.facts(facts),
+        html.tag("h2", "Checks"),
+        html.tag("p", _METHOD),
+        html.table(heading, results),
+        _plots(checks) if checks else "",
+    ]
+    return html.page("Adaptation report", parts)
 
 
 def _plots(checks: list[Check]) -> str:

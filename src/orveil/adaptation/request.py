@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orveil.adaptation import clips
+from orveil.adaptation import clips, reviewed
 from orveil.core.errors import InputError
 from orveil.core.examples import Labels
 from orveil.core.records import Camera
@@ -26,6 +26,7 @@ class Request:
     clips: int
     replay_files: list[Path]
     replay: list[tuple[Path, Labels]]
+    corrections: list[reviewed.Reviewed]
     started: float
     student: str | None
     detector: str | None
@@ -47,7 +48,10 @@ class Request:
         names = {name: given.get(name) for name in ("student", "detector", "pose", "device")}
         count = clips.count_in(cameras)
         labelled = [one for file in files for one in replay.read(file)]
-        return Request(cameras, output, work, training, count, files, labelled, started, **names)
+        corrections = reviewed.cameras_in(given.get("corrections") or [])
+        return Request(
+            cameras, output, work, training, count, files, labelled, corrections, started, **names
+        )
 
     def seconds_so_far(self) -> float:
         return time.monotonic() - self.started

@@ -107,7 +107,7 @@ class Rounds:
     def _example(self, picture: Picture) -> Example:
         marks = pseudo_labels.bodies(picture.among(self.people))
         labels = Labels(marks, points=unknown_points(len(marks.sure)))
-        return Example(picture.path, labels, picture.setting)
+        return self._sitting.advice.heeded(picture, Example(picture.path, labels, picture.setting))
 
     def _loss(self, detector: Tunable, own: list[Example], allowance: Allowance) -> Loss:
         """A new crowded picture costs more than a whole step, so most of them come round again."""

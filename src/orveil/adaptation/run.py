@@ -12,6 +12,7 @@ from importlib.metadata import version
 import torch
 
 from orveil.adaptation import clips, decoders, workshop
+from orveil.adaptation.advice import Advice
 from orveil.adaptation.album import Album
 from orveil.adaptation.budget import Budget
 from orveil.adaptation.examples import Example
@@ -81,6 +82,7 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         [record.sha256 for record in models.models.values()],
         training.model_dump(exclude={"minutes"}),
         (request.student, models.engine.device, version("orveil")),
+        [one.key for one in request.corrections],
     )
     rounds = dict.fromkeys(round_names(training.rounds), 28 / max(training.rounds, 1))
     shares = {"clips": 3, "bodies": 16, **rounds, "looks": 20, "heads": 4, "pose": 3, "student": 26}
@@ -94,7 +96,9 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         )
         album = Album(shop.path, cameras, ledger.clips)
         replay = [Example(*one) for one in request.replay]
-        sitting = Sitting(shop, album, budget, COURSES[training.schedule], replay, progress)
+        advice = Advice.of(request.corrections, album, training.budget, progress)
+        course = COURSES[training.schedule]
+        sitting = Sitting(shop, album, budget, course, replay, progress, advice)
         sitting.save()
         yield sitting
 

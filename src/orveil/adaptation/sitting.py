@@ -1,12 +1,13 @@
 """What the phases of one adaptation share: the footage, the clock and the verdicts so far."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import nn
 
 from orveil.adaptation import fitting
+from orveil.adaptation.advice import Advice
 from orveil.adaptation.album import Album, Picture
 from orveil.adaptation.budget import Allowance, Budget
 from orveil.adaptation.coverage import Coverage
@@ -29,6 +30,7 @@ class Sitting:
     course: Course
     replay: list[Example]
     progress: Progress
+    advice: Advice = field(default_factory=Advice)
 
     def save(self) -> None:
         self.workshop.save(self.budget.spent())

@@ -1,0 +1,171 @@
+"""From a reviewer's corrections to what `adapt` teaches."""
+
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from fakes import SKIN, FakeModels, drawn, near, run, write_video
+
+from orveil import InputError
+from orveil.adaptation import decoders, gathering, report, reviewed
+from orveil.adaptation import run as adapting
+from orveil.adaptation.examples import Example
+from orveil.adaptation.lessons import Lessons
+from orveil.adaptation.request import Request
+from orveil.adaptation.rounds import Rounds
+from orveil.core import boxes
+from orveil.core.progress import Progress
+from orveil.core.settings import Timing
+from orveil.core.tables import Detections
+from orveil.corrections import marks, store
+from orveil.media import inputs
+from orveil.pipeline.covering import Plan
+from orveil.work.folder import WorkFolder
+
+FPS = 2
+SEEN, MISSED, LAMP = np.array([[60.0, 40], [160, 40], [270, 150]])
+
+
+class Erring(FakeModels):
+    """Misses the person in the middle, and takes a lamp for a head."""
+
+    def __init__(self, lamp=0.65):
+        super().__init__()
+        self.lamp, self.engine = lamp, SimpleNamespace(device="cpu")
+        self.located = {"bodies": SimpleNamespace(model=None, is_trainable=False)}
+
+    def bodies(self, frame):
+        found = super().bodies(frame)
+        return found[found.box[:, 0] < 100]
+
+    def heads(self, frame, smallest, where=None):
+        found = super().heads(frame, smallest, where)
+        lamp = Detections.at(frame.number, frame.time, boxes.around(LAMP, 18)[None], [self.lamp])
+        return Detections.join([found[found.box[:, 0] < 100], lamp])
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("made")
+    write_video(folder / "cam.mp4", [drawn(SEEN, MISSED)] * 20 * FPS, FPS)
+    run([folder / "cam.mp4"], folder / "out", Erring(), start="4", end="14")
+    return folder
+
+
+@pytest.fixture
+def work(made, tmp_path):
+    return shutil.copytree(made / "out.work", tmp_path / "out.work")
+
+
+def correct(work, *made):
+    store.add(work, WorkFolder(work).cameras(), "", made)
+
+
+def trail(box, start=1, end=4):
+    return {"camera": "cam", "start": start, "end": end, "path": [(start, *box)]}
+
+
+def deletion(work, place):
+    covers = Plan.of(WorkFolder(work))[0].chunk(0)[1]
+    return marks.Removal(**trail(covers.box[boxes.holds(covers.box, place)][2].tolist()))
+
+
+HEAD = marks.Drawn(**trail(boxes.around(MISSED, 22)))
+
+
+def seated(made, work, **given):
+    cameras = inputs.cameras([made / "cam.mp4"], Timing(offsets={"cam": 7}))
+    request = Request.of(
+        cameras, {"output": work.with_name("site"), "corrections": [work], **given}
+    )
+    return adapting.seated(request, Erring(), Progress())
+
+
+def state(marked, place):
+    sure, unknown = (boxes.holds(box, place).any() for box in (marked.sure, marked.unknown))
+    return "sure" if sure else "unknown" if unknown else "background"
+
+
+def labels_at(work, frame=4):
+    [camera] = reviewed.cameras_in([work])
+    return camera.labels(0, camera.plan.chunk(0)[0].of_frames([frame]))[0][0]
+
+
+def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_them(made, work):
+    correct(work, HEAD, deletion(work, LAMP), marks.Zone(camera="cam", box=(0, 0, 20, 20)))
+    with seated(made, work) as sitting:
+        (rounds := Rounds(sitting, Erring())).begin()
+        lessons = Lessons(sitting, Erring(), rounds.people)
+        own = [example for example in lessons.with_corrected if example.setting[0] < 0]
+        assert 0.1 < len(own) / len(lessons.with_corrected) < 0.3
+        for example in own:
+            states = [state(example.labels.heads, place) for place in (SEEN, MISSED, LAMP)]
+            assert states == ["sure", "sure", "background"]
+            assert state(example.labels.bodies, MISSED + np.array([0, 60])) == "unknown"
+            assert near(example.frame().rgb, SKIN)[40, 160]
+        by_path = {e.path: e.labels.heads for e in (*lessons.taught, *lessons.held_back)}
+        for picture in sitting.album.pictures:
+            during = 5 <= picture.frame % 1000 / FPS + picture.clip.start - 7 <= 8
+            states = [state(by_path[picture.path], place) for place in (MISSED, LAMP)]
+            assert states == (["sure", "unknown"] if during else ["background", "sure"])
+        count = len(sitting.advice.examples)
+        summary = f"2 of 2 used, in {count} pictures, with {count} drawn heads and {count} false"
+        assert summary in report.page({"Corrections": sitting.advice.summary}, [], [])
+
+
+@pytest.mark.parametrize(
+    ("mark", "place", "taught"),
+    [
+        (lambda work: deletion(work, SEEN), SEEN, "unknown"),
+        (lambda _: marks.Clear(**trail(boxes.around(LAMP, 18))), LAMP, "sure"),
+        (lambda _: marks.Removal(**trail(boxes.around(LAMP, 150))), LAMP, "unknown"),
+        (lambda _: marks.Removal(**trail(HEAD.path[0][1:])), MISSED, "background"),
+        (lambda _: marks.Drawn(**trail((0, 150, 20, 170)), what="other"), (10, 160), "unknown"),
+        (lambda _: marks.Zone(camera="cam", box=(0, 150, 20, 170)), (10, 160), "background"),
+    ],
+    ids=["on a body", "left clear", "took no cover", "taken back", "a badge", "a zone"],
+)
+def test_only_a_safe_deletion_is_background_and_only_a_head_is_a_head(work, mark, place, taught):
+    correct(work, HEAD, mark(work))
+    assert state(labels_at(work).heads, np.array(place)) == taught
+
+
+def test_deleting_a_sure_head_teaches_nothing(made, tmp_path):
+    run([made / "cam.mp4"], tmp_path / "out", Erring(lamp=0.95), end="5")
+    correct(work := tmp_path / "out.work", deletion(work, LAMP))
+    assert state(labels_at(work).heads, LAMP) == "unknown"
+
+
+def test_each_correction_gets_a_picture_however_short_the_time_unless_it_is_blacked_out(
+    made, work, monkeypatch
+):
+    monkeypatch.setattr(gathering, "MOST_AREA", 160 * 90)
+    box = boxes.around(MISSED, 22)
+    single = [marks.Drawn(**trail(box, n / FPS, n / FPS)) for n in range(14)]
+    correct(work, *single, marks.Blackout(camera="cam", start=0, end=0.5))
+    with seated(made, work, minutes=1) as sitting:
+        assert sitting.advice.summary.startswith("12 of 14 used, in 12 pictures")
+        for example in sitting.advice.examples:
+            assert state(example.labels.heads, MISSED / 2) == "sure"
+            assert example.frame().rgb.shape == (90, 160, 3)
+
+
+def test_head_model_is_shown_a_false_head_in_a_picture_with_no_other(made, work):
+    correct(work, deletion(work, LAMP))
+    with seated(made, work) as sitting:
+        one = sitting.advice.examples[0]
+        alone = Example(one.path, one.labels.doubting(*np.ones((2, 1), bool)), hard=one.hard)
+        _, targets = decoders.HEADS.batch([alone] * 4, np.random.default_rng(0))
+    assert (decoders.HEADS.suits(alone), float(targets["share"].sum())) == (True, 0)
+
+
+def test_changed_source_is_refused_and_a_folder_with_no_corrections_gets_a_notice(
+    made, tmp_path, caplog
+):
+    run([source := write_video(tmp_path / "cam.mp4", [drawn(SEEN)])], tmp_path / "out")
+    assert (reviewed.cameras_in([tmp_path]), "teaches nothing" in caplog.text) == ([], True)
+    correct(tmp_path / "out.work", HEAD)
+    shutil.copy(made / "cam.mp4", source)
+    with pytest.raises(InputError, match="changed since it was analysed"):
+        reviewed.cameras_in([tmp_path])
