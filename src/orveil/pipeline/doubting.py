@@ -1,6 +1,7 @@
 """From a camera's stored results to its doubts, which are kept in the work folder."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,20 @@ from orveil.core.doubts import Doubt
 from orveil.core.files import written_whole
 from orveil.core.progress import Progress
 from orveil.core.settings import Region
-from orveil.core.tables import Detections, Frames, People
+from orveil.core.tables import Detections, Frames
 from orveil.cover import witnesses
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.doubts.evidence import Evidence
 from orveil.doubts.signs import signs
 from orveil.doubts.spans import Spans
+from orveil.doubts.stages import Stages, stages_off
 from orveil.pipeline.covering import scene_around
 from orveil.work.folder import result_key
 from orveil.work.results import Results
 
 _REVISION = 1  # raise it when the same results would give other doubts
+_COVER_REACH = 1.2  # seconds: a cover depends on nothing further away
 _LIST = TypeAdapter(list[Doubt])
 
 
@@ -53,17 +56,28 @@ class Collector:
 
     def __init__(self, view: Results) -> None:
         self._view, self._spans = view, Spans()
+        self._has_motion, self._has_covers = True, False
 
     def add(self, chunk: int, scene: Scene) -> None:
         view = self._view
-        frames = view["frames"].read(view.around(chunk), "frames", Frames)
-        own = scene.keyframes[view.chunk_at(scene.keyframes.time) == chunk]
-        if len(own):
-            self._spans.add(signs(evidence(view, chunk, scene)), frames, own)
+        now = scene.keyframes[view.chunk_at(scene.keyframes.time) == chunk]
+        if not len(now):
+            return
+        motion = view["frames"].read_if_there(chunk, "motion", Detections)
+        seen = _evidence(scene, now, _sightings(view, chunk, scene), motion or Detections.empty())
+        self._spans.add(signs(seen), view["frames"].read(view.around(chunk), "frames", Frames), now)
+        self._has_motion &= motion is not None
+        self._has_covers |= len(seen.covers) > 0
 
     def finish(self) -> list[Doubt]:
-        doubts = sorted(self._spans.finish(), key=lambda doubt: (-doubt.weight, doubt.start))
-        path = _path(self._view)
+        view, timeline = self._view, self._view.timeline
+        stages = Stages(
+            view.camera, timeline.seconds, timeline.notices, view.ties, "forward" in view,
+            self._has_motion, self._has_covers,
+        )  # fmt: skip
+        doubts = [*self._spans.finish(), *stages_off(stages)]
+        doubts.sort(key=lambda doubt: (-doubt.weight, doubt.start))
+        path = _path(view)
         with suppress(OSError):  # a folder that cannot be written to costs only time
             path.parent.mkdir(parents=True, exist_ok=True)
             with written_whole(path) as file:
@@ -71,25 +85,18 @@ class Collector:
         return doubts
 
 
-def evidence(view: Results, chunk: int, scene: Scene) -> Evidence:
-    window = view.around(chunk)
-    side = (scene.width * scene.height) ** 0.5
-    sightings = witnesses.joined(
-        view["heads"].read(window, "heads", Detections),
-        witnesses.discounted(view.close_looks.read(window, "heads", Detections), scene.poses, side),
-    )
-    people = view["people"].read(window, "people", People) if "people" in view else People.empty()
-    motion = view["frames"].read_if_there(chunk, "motion", Detections) or Detections.empty()
-    covers = plan(scene, Region.HEAD, scene.keyframes)
-    covers = covers[np.argsort(covers.frame, kind="stable")]
+def _sightings(view: Results, chunk: int, scene: Scene) -> Detections:
+    in_crops = view.close_looks.read(chunk, "heads", Detections)
+    believed = witnesses.discounted(in_crops, scene.poses, (scene.width * scene.height) ** 0.5)
+    both = Detections.join([view["heads"].read(chunk, "heads", Detections), believed])
+    return both[np.argsort(both.frame, kind="stable")]
+
+
+def _evidence(scene: Scene, now: Frames, sightings: Detections, motion: Detections) -> Evidence:
+    near = now.time[0] - _COVER_REACH, now.time[-1] + _COVER_REACH
+    nearby = replace(scene, poses=scene.poses.between(*near), heads=scene.heads.between(*near))
+    covers = plan(nearby, Region.HEAD, now)
     return Evidence(
-        scene.width,
-        scene.height,
-        scene.keyframes,
-        scene.poses,
-        scene.heads,
-        sightings,
-        people,
-        motion,
-        covers,
-    )
+        scene.width, scene.height, now, scene.keyframes, scene.poses, scene.heads, sightings,
+        motion, covers[np.argsort(covers.frame, kind="stable")],
+    )  # fmt: skip

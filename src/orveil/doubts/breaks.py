@@ -1,0 +1,49 @@
+"""Where a head may be just before its track starts, and just after it ends."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.tables import Detections, Frames, Origin, Tracks
+from orveil.doubts.evidence import Evidence, placed
+
+_FOLLOWED = 1.5  # seconds, by which the guess has faded to nothing
+_PACE_FROM = 0.8  # seconds of a track that give its speed
+_SURE_AFTER = 5  # sightings: a shorter track is often false
+_AT_EDGE = 1.0  # of a head's size: from there it may have left the picture
+
+
+def beyond_ends(seen: Evidence, heads: Tracks, backward: bool) -> Detections:
+    """At the keyframes `now`. `score` falls from 1 with the time since the track was seen."""
+    parts, way = [], -1 if backward else 1
+    for run in _unbroken(heads, seen.keyframes):
+        run = run[::way]
+        since = way * (seen.now.time - run.time[-1])
+        near = (since > 0) & (since < _FOLLOWED)
+        if near.any() and _in_mid_room(run.box[-1], seen):
+            box = run.box[-1] + np.tile(_pace(run), 2) * since[near, None]
+            trust = min((run.origin != Origin.FILLED).sum() / _SURE_AFTER, 1)
+            parts.append(placed(seen.now[near], box, trust * (1 - since[near] / _FOLLOWED)))
+    return Detections.join(parts)
+
+
+def _unbroken(tracks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
+    for _, rows in tracks[tracks.track > 0].groups("track"):
+        apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) > 1
+        for own in np.split(np.arange(len(rows)), np.flatnonzero(apart) + 1):
+            yield rows[own]
+
+
+def _in_mid_room(head: np.ndarray, seen: Evidence) -> bool:
+    margin = _AT_EDGE * boxes.sizes(head)
+    room = np.concatenate([margin * (1, 0), (seen.width, seen.height) - margin])
+    return bool(boxes.holds(room, boxes.centres(head)))
+
+
+def _pace(run: Tracks) -> np.ndarray:
+    """Pixels a second, toward its last row."""
+    apart = np.abs(run.time - run.time[-1])
+    first = np.argmax(apart <= _PACE_FROM)
+    start, end = boxes.centres(run.box[[first, -1]])
+    return (end - start) / max(apart[first], _PACE_FROM / 2)
