@@ -65,7 +65,7 @@ def whole(place: int, recording: Recording) -> Json:
         ],
         "doubts": [_doubt(place, *pair) for pair in recording.doubts.items()],
         "edits": edits(standing, standing.edits),
-        "undo": made[-1].summary if made and made[-1].origin == "page" else None,
+        "undo": made[-1].summary if made and made[-1].origin != "zones file" else None,
         "status": {
             "render": standing.render,
             "output": standing.output and as_text(str(standing.output)),

@@ -11,7 +11,7 @@ from orveil.core.scaling import resized
 from orveil.core.tables import People, Shape, Tracks
 from orveil.corrections.trails import Step, chained
 from orveil.media.seeking import Seeker
-from orveil.review.recording import Recording, chunks_of, frames_within
+from orveil.review.recording import Recording, chunks_of, frame_at, frames_within
 from orveil.tracking import by_looks
 from orveil.work.results import Results
 
@@ -72,6 +72,7 @@ def cover(
 
 
 def _nearest_keyframe(view: Results, time: float) -> tuple[int, float]:
+    time = float(frame_at(view, time).time[0])
     keys = view.keyframes(view.around(int(view.chunk_at(time))))
     row = np.abs(keys.time - time).argmin()
     return int(keys.frame[row]), float(keys.time[row])

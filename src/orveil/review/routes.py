@@ -30,7 +30,11 @@ mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and m
 
 
 def application(recordings: Sequence[Recording], models: Callable[[], Perception]) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(
+        openapi_url=None,
+        # Or an OpenTelemetry set-up on the machine would be given every request, and the token.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     app.add_exception_handler(OrveilError, _refused)
     app.add_exception_handler(OSError, _refused)
     app.add_exception_handler(RequestValidationError, _refused)

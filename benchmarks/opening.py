@@ -1,0 +1,169 @@
+"""How long from `orveil review` until a frame of every camera and the queue are on screen.
+
+    python -m benchmarks.opening SCRATCH [WORK...]
+
+It times ten seconds of drawn footage, the same repeated for three hours, and any WORK folders.
+Both are built in SCRATCH, once. The browser is already running, and Python's bytecode is cached.
+"""
+
+import argparse
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from statistics import median
+
+import av
+import numpy as np
+from playwright.sync_api import Browser, Page, sync_playwright
+
+from orveil.corrections import marks, store
+from orveil.work.folder import WorkFolder
+from orveil.work.results import Results
+from tests import fakes
+
+SECONDS, FPS, CAMERAS = 10, 25, 4
+REPEATS = 3 * 3600 // SECONDS
+ACCEPTED = 5
+_SHOWN = ("frames", "heads", "poses", "people")  # of other stages, the page only counts the files
+_ON_SCREEN = """
+document.querySelector("#stage[aria-busy=false]") && document.querySelector("#queue li")
+    && document.querySelector("[data-command=accept][aria-disabled=false]")
+"""
+
+
+def analysed(folder: Path) -> Path:
+    """The models lose everyone twice, which makes for doubts."""
+    folder.mkdir(parents=True)
+    frames = fakes.walk(SECONDS + CAMERAS, FPS)
+    videos = [
+        fakes.write_video(folder / f"cam{n}.mp4", frames[n * FPS :][: SECONDS * FPS], FPS)
+        for n in range(CAMERAS)
+    ]
+
+    def score(time: float) -> float:
+        return 0 if 1 < time % 5 < 4 else 0.9
+
+    fakes.run(videos, folder / "out", fakes.FakeModels(body=score, head=score, close=score))
+    work = folder / "out.work"
+    views = WorkFolder(work).finished_cameras()
+    store.add(work, views, "No zones", [marks.ZonesChecked(camera=v.camera.name) for v in views])
+    return work
+
+
+def lengthen(work: Path) -> None:
+    for view in WorkFolder(work).finished_cameras():
+        _repeat_video(view.camera.path)
+        for stage in view.keys:
+            _repeat_chunks(view, stage)
+        counts = view.timeline.model_dump(include={"chunks", "frames", "keyframes"})
+        longer = {name: count * REPEATS for name, count in counts.items()}
+        longer["seconds"] = view.timeline.seconds + (REPEATS - 1) * SECONDS
+        view.save_timeline(view.timeline.model_copy(update=longer))
+    for path in work.glob("results/doubts/*/doubts.json"):
+        doubts = json.loads(path.read_text())
+        repeated = [
+            doubt | {name: doubt[name] + n * SECONDS for name in ("start", "end", "time")}
+            for doubt in doubts
+            for n in range(REPEATS)
+        ]
+        path.write_text(json.dumps(repeated))
+
+
+def _repeat_video(path: Path) -> None:
+    longer = path.with_stem("longer")
+    with av.open(path) as source, av.open(longer, "w") as output:
+        stream = output.add_stream_from_template(source.streams.video[0])
+        packets = [(bytes(p), p) for p in source.demux(video=0) if p.size]
+        for n in range(REPEATS):
+            for data, old in packets:
+                new, shift = av.Packet(data), round(n * SECONDS / old.time_base)
+                new.stream, new.time_base, new.is_keyframe = stream, old.time_base, old.is_keyframe
+                new.pts, new.dts, new.duration = old.pts + shift, old.dts + shift, old.duration
+                output.mux(new)
+    longer.replace(path)
+
+
+def _repeat_chunks(view: Results, stage: str) -> None:
+    count = view.timeline.chunks
+    for chunk in range(count):
+        first = view[stage].folder / f"{chunk:06}.npz"
+        with np.load(first) as stored:
+            arrays = dict(stored)
+        for n in range(1, REPEATS):
+            path = first.with_stem(f"{chunk + n * count:06}")
+            shifts = {"time": n * SECONDS, "frame": n * SECONDS * FPS}
+            if stage in _SHOWN:
+                moved = {
+                    k: arrays[k] + shifts[c] for k in arrays if (c := k.split(".")[1]) in shifts
+                }
+                np.savez(path, **arrays | moved)
+            else:
+                path.hardlink_to(first)
+
+
+def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, float, str]:
+    """Seconds to open and from one doubt to the next, the server's CPU seconds, and the count."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
+    command = [sys.executable, "-m", "orveil", "review", str(work), "--no-browser"]
+    kept, page = (work / store.NAME).read_bytes(), browser.new_page(bypass_csp=True)
+    cpu, start = _cpu_of_children(), time.perf_counter()
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            page.goto(server.stdout.readline().strip(), wait_until="commit")
+            page.wait_for_function(_ON_SCREEN, timeout=120_000)
+            opening = time.perf_counter() - start
+            doubts = page.inner_text("#open-count")
+            step = median(_accept(page) for _ in range(ACCEPTED))
+        finally:
+            page.close()
+            server.kill()
+            (work / store.NAME).write_bytes(kept)
+    return opening, step, _cpu_of_children() - cpu, doubts
+
+
+def _accept(page: Page) -> float:
+    page.wait_for_timeout(1000)  # as short a look as anyone takes
+    start = time.perf_counter()
+    page.keyboard.press("a")
+    page.wait_for_function(_ON_SCREEN)
+    return time.perf_counter() - start
+
+
+def _cpu_of_children() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("works", type=Path, nargs="*", help="past their first screen, with doubts")
+    parser.add_argument("--runs", type=int, default=3)
+    given = parser.parse_args()
+    short, long = (given.scratch / name for name in ("10 seconds", "3 hours"))
+    if not short.exists():
+        shutil.rmtree(long, ignore_errors=True)
+        lengthen(analysed(long))
+        analysed(short)
+    works = {folder.name: folder / "out.work" for folder in (short, long)}
+    works |= {str(work): work for work in given.works}
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        bytecode = given.scratch / "bytecode"
+        timed(browser, short / "out.work", bytecode)
+        rounds = [[timed(browser, w, bytecode) for w in works.values()] for _ in range(given.runs)]
+    print("| Recording | Doubts | Opens in | Accept to next doubt | Server's CPU |")
+    print("|---|---|---|---|---|")
+    for name, runs in zip(works, zip(*rounds, strict=True), strict=True):
+        *seconds, doubts = zip(*runs, strict=True)
+        print(f"| {name} | {doubts[0]} |", *(f"{median(own):.2f} s |" for own in seconds))
+
+
+if __name__ == "__main__":
+    main()
