@@ -1,0 +1,82 @@
+"""From a request to the cases that are settled already, and the tasks that are left."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orveil.batch import finished, grouping
+from orveil.batch.case import Case, Outcome, Status, Task
+from orveil.batch.grouping import Grouping
+from orveil.batch.request import Request
+from orveil.batch.tree import RESERVED, Tree
+from orveil.core.errors import InputError
+from orveil.core.progress import Progress
+from orveil.work.folder import is_work
+
+
+@dataclass
+class Plan:
+    """`outcomes`: by a case's name. One that has none is not run yet."""
+
+    cases: list[Case]
+    left_out: dict[Path, str]
+    tasks: list[Task] = field(default_factory=list)
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+    def outcome(self, case: Case) -> Outcome:
+        return self.outcomes.get(case.name, Outcome(Status.NOT_RUN))
+
+    def count(self, status: Status) -> int:
+        return sum(self.outcome(case).status is status for case in self.cases)
+
+
+def grouped(request: Request) -> Grouping:
+    apart = request.output, request.work
+    if request.archive.is_file():
+        return grouping.of_list(request.archive, apart, RESERVED)
+    return grouping.of_folder(request.archive, request.depth, apart, RESERVED)
+
+
+def plan(request: Request, found: Grouping, tree: Tree, progress: Progress) -> Plan:
+    result = Plan(tree.named(found.cases), found.left_out)
+    for case in progress.through("Looking for what is finished", result.cases):
+        try:
+            task = _task(request, case, tree)
+            if outcome := finished.at_a_glance(task):
+                result.outcomes[case.name] = outcome
+            else:
+                result.tasks.append(task)
+        except (InputError, OSError) as error:
+            result.outcomes[case.name] = Outcome(Status.FAILED, str(error))
+    return result
+
+
+def _task(request: Request, case: Case, tree: Tree) -> Task:
+    if case.fault:
+        raise InputError(case.fault)
+    wanted, earlier = finished.stamp_of(case, request.settings), tree.ledger.stamps.get(case.name)
+    work = request.work / case.name
+    if inside := next((up for up in Path(case.name).parents if is_work(request.work / up)), None):
+        raise InputError(
+            f"{case.origin}: an earlier batch took {inside} for one recording. Give the same "
+            "--depth, or delete its folders in the output and in the work tree."
+        )
+    # Another archive with a folder of the same name, and not a copy of the first.
+    other = earlier and earlier.origin != wanted.origin and earlier.size != wanted.size
+    if earlier and other and is_work(work) and Path(earlier.origin).exists():
+        raise InputError(
+            f"{case.origin}: {case.name} was made from {earlier.origin}. "
+            f"Choose another -o, or delete {work} to replace it."
+        )
+    for path in case.paths:
+        if path.resolve().is_relative_to(request.output):
+            raise InputError(f"{path}: this source is inside the output folder. Choose another -o.")
+    return Task(case, request.output / case.name, work, wanted, earlier)
+
+
+def strangers(request: Request, result: Plan) -> Iterator[Path]:
+    """What the output folder holds besides these cases, such as one that was renamed."""
+    own = {request.output / case.name for case in result.cases}
+    above = {folder for path in own for folder in path.parents}
+    for folder in sorted(up for up in above if up.is_relative_to(request.output) and up.is_dir()):
+        yield from (path for path in sorted(folder.iterdir()) if not (path in own or path in above))

@@ -1,0 +1,152 @@
+"""A case list, as CSV: `pseudonym,file`, and perhaps `start,end,camera,offset,case,note`."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orveil.core.errors import InputError
+from orveil.core.settings import Timing
+from orveil.formats import numbers, sheets
+
+_REQUIRED = ("pseudonym|alias|study id", "file|files|path|paths|folder|video|videos|file name")
+_OPTIONAL = (
+    "start|start time|from",
+    "end|end time|to",
+    "camera",
+    "offset",
+    "case|case id|patient|patient id|patient name|name",
+    "note|notes|comment|comments",
+)
+_LONGEST_PSEUDONYM = 60
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE)
+_NO_VALUE = {"na", "nan", "none", "null", "true", "false"}  # what programs write in an empty cell
+
+
+@dataclass
+class Entry:
+    """With a `camera`, the consecutive files of that one. Otherwise a single file or folder."""
+
+    files: list[Path]
+    camera: str
+    offset: float | None
+
+
+@dataclass
+class Listed:
+    """`line`: of its first row. `case`: what the hospital calls it, which is sensitive."""
+
+    pseudonym: str
+    line: int
+    case: str = ""
+    start: float | None = None
+    end: float | None = None
+    entries: list[Entry] = field(default_factory=list)
+
+
+def read(path: Path, reserved: Collection[str] = ()) -> list[Listed]:
+    """The rows with one pseudonym are one case. Paths count from the list's folder."""
+    sheet, marks = sheets.read(path, _REQUIRED, _OPTIONAL), numbers.DecimalMarks(path)
+    cases: dict[str, Listed] = {}
+    for line, cells in sheet.rows:
+        for name in ("start", "end", "offset"):
+            if sheet.separator != "," or "," in cells[name]:
+                cells[name] = marks.with_point(cells[name], line)
+        try:
+            pseudonym = _pseudonym(cells, reserved)
+            case = cases.setdefault(pseudonym.casefold(), Listed(pseudonym, line))
+            if case.pseudonym != pseudonym:
+                raise ValueError(
+                    f"the pseudonym {pseudonym!r} differs from {case.pseudonym!r}, in line "
+                    f"{case.line}, only by capitals. Write both alike, or change one."
+                )
+            _add_particulars(case, cells)
+            _add_files(case, cells, path.absolute().parent)
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}") from None
+    marks.check_settled()
+    return list(cases.values())
+
+
+def _pseudonym(cells: dict[str, str], reserved: Collection[str]) -> str:
+    name = unicodedata.normalize("NFC", cells["pseudonym"])
+    if not name or name.casefold() in _NO_VALUE:
+        raise ValueError("there is no pseudonym. Give one in every row.")
+    if not re.fullmatch(r"[^\W_]([\w .-]*\w)?", name) or len(name) > _LONGEST_PSEUDONYM:
+        raise ValueError(
+            f"the pseudonym {name[:30]!r} cannot name a folder. Use up to {_LONGEST_PSEUDONYM} "
+            "letters and digits, with - _ . or spaces between them."
+        )
+    if _WINDOWS_DEVICE.fullmatch(name) or name.casefold() in reserved:
+        raise ValueError(f"Windows or orveil reserves the name {name!r}. Choose another pseudonym.")
+    if name.casefold() == cells["case"].casefold():
+        raise ValueError(f"the pseudonym {name!r} is the case's own name. Choose another.")
+    return name
+
+
+def _add_particulars(case: Listed, cells: dict[str, str]) -> None:
+    """One row of a case may state them for all."""
+    times = {name: _seconds(name, cells[name]) for name in ("start", "end") if cells[name]}
+    for name, value in (times | ({"case": cells["case"]} if cells["case"] else {})).items():
+        if getattr(case, name) not in (None, "", value):
+            raise ValueError(
+                f"{case.pseudonym} has another {name} in an earlier row. "
+                "Make them agree, or give this row a pseudonym of its own."
+            )
+        setattr(case, name, value)
+    if case.end is not None and case.end <= (case.start or 0):
+        raise ValueError("the end is not after the start. Leave it empty for no end.")
+
+
+def _seconds(name: str, text: str) -> float:
+    try:
+        return Timing.model_validate({"start": text.replace(",", ".")}).start
+    except ValueError:
+        raise ValueError(
+            f"{name} is {text[:30]!r}. Write the time into the recording as seconds or H:MM:SS, "
+            "such as 90.5 or 0:01:30.5."
+        ) from None
+
+
+def _add_files(case: Listed, cells: dict[str, str], folder: Path) -> None:
+    camera, offset = cells["camera"].casefold(), _offset(cells["offset"])
+    for file in _files(cells["file"], folder):
+        if any(file in entry.files for entry in case.entries):
+            raise ValueError(f"{case.pseudonym} has the file {file.name!r} twice. Delete one.")
+        entry = next((one for one in case.entries if camera and one.camera == camera), None)
+        if not entry:
+            case.entries.append(Entry([file], camera, offset))
+        elif offset in (None, entry.offset):
+            entry.files.append(file)
+        else:
+            raise ValueError("a camera has one offset. Give it in the row of its first file.")
+
+
+def _offset(text: str) -> float | None:
+    if text and not numbers.is_number(text):
+        raise ValueError(f"offset is {text[:30]!r}. Give a plain number of seconds.")
+    return float(text) if text else None
+
+
+def _files(cell: str, folder: Path) -> Iterator[Path]:
+    if "\ufffd" in cell:
+        raise ValueError("the file's name has letters that are not UTF-8. Save it as CSV UTF-8.")
+    parts = [cell] if _is_there(_path(cell, folder)) else re.split(r"[;|\n]", cell)
+    if not (named := [part for part in parts if part.strip(' "')]):
+        raise ValueError("there is no file. Name one, or delete the row.")
+    return (_path(part, folder) for part in named)
+
+
+def _path(text: str, folder: Path) -> Path:
+    """Windows copies a path with quotes and backslashes, and macOS stores accents apart."""
+    plain = text.strip().strip('"').replace("\\", "/")
+    spellings = [text, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))]
+    return next((folder / one for one in spellings if _is_there(folder / one)), folder / plain)
+
+
+def _is_there(path: Path) -> bool:
+    try:
+        return path.exists()
+    except OSError:  # too long for a name, or not to be read: that fails this case alone
+        return False
