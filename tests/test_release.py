@@ -143,14 +143,15 @@ def test_head_that_the_analysis_missed_joins_the_queue_from_between_keyframes(
     orveil, tmp_path, monkeypatch
 ):
     run([write_video(tmp_path / "cam.mp4", walk(4, 15), 15)], tmp_path / "out", blind_from(1.5, 9))
-    monkeypatch.setattr(runs, "_general_models", lambda *_, m=FakeModels(), **__: m)
+    models = FakeModels()
+    monkeypatch.setattr(runs, "_general_models", lambda *_, **__: models)
     assert orveil("verify", "out.work")[0] == 0
     queue = Reviewer(tmp_path / "out.work").get("/api/queue")["doubts"]
     found = [doubt for doubt in queue if doubt["kind"] == Kind.FOUND_IN_OUTPUT]
     assert found[0] == queue[0]
     assert sorted(int(doubt["time"]) for doubt in found) == [2, 3]
     keys = np.load(next(tmp_path.glob("out.work/results/frames/*/000000.npz")))
-    searched = runs._general_models().scans
+    searched = models.scans
     assert len(searched) == 4
     assert not set(searched) & set(keys["frames.time"][keys["frames.key"]])
 
@@ -180,10 +181,17 @@ def test_sign_off_needs_a_check_and_no_open_doubt_and_ends_with_a_new_render(
     assert "Signed off by Zo\u00eb &lt;i&gt;" in (tmp_path / "out.work/report.html").read_text()
     assert orveil("verify", "out.work")[0] == 0
 
-    orveil("render", "out.work", "-o", "out", "--region", "eyes")
+    assert "sign-off by Zo" in orveil("render", "out.work", "-o", "out", "--region", "eyes")[2]
     assert (report(out)["reviewed"], (out / "SHA256SUMS").exists()) == (False, False)
     assert release()[0] == 1
     assert len(json.loads((tmp_path / "out.work/release.json").read_text())["signed"]) == 1
+
+
+def test_doubts_stop_a_release_even_where_they_cannot_be_stored(orveil, video, tmp_path):
+    orveil("verify", "out.work")
+    shutil.rmtree(doubts := tmp_path / "out.work/results/doubts")
+    doubts.touch()
+    assert "open doubts" in orveil("release", "out.work", "--by", "A")[2]
 
 
 def test_one_recording_that_is_not_ready_stops_the_release_of_all(orveil, video, tmp_path):

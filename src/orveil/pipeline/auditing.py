@@ -10,10 +10,8 @@ from orveil.core.clock import clock
 from orveil.core.doubts import WHY
 from orveil.core.errors import InputError
 from orveil.core.files import sha256, written_whole
-from orveil.core.progress import Progress
 from orveil.corrections.sampling import CONFIDENCE
 from orveil.formats import html
-from orveil.pipeline import doubting
 from orveil.pipeline.standing import Standing
 from orveil.release import report
 from orveil.release.output import refuse_if_released
@@ -51,8 +49,6 @@ def _is_ours(path: Path) -> bool:
 
 def page(standing: Standing) -> str:
     released, own_hash = _released(standing)
-    for view in standing.views:
-        doubting.doubts_of(view, Progress())
     sections = {
         "What was covered": _covered(released),
         "Review": _review(standing),

@@ -1,5 +1,6 @@
 """Paints every camera of a finished analysis, and publishes the files with their report."""
 
+import logging
 from pathlib import Path
 
 from orveil.core.errors import InputError
@@ -17,6 +18,8 @@ from orveil.release.output import OutputFolder
 from orveil.release.report import Coverage, Report
 from orveil.work.folder import WorkFolder
 from orveil.work.results import Results
+
+log = logging.getLogger("orveil")
 
 
 def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress) -> Report:
@@ -41,6 +44,8 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
         keep_audio=keep_audio,
     )
     history.update(work.path, rendered=rendered)
+    if signed := standing.history.sign_off:
+        log.warning("The sign-off by %s was for the last render, and not for this one.", signed.by)
     return result
 
 

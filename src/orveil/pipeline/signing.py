@@ -6,7 +6,7 @@ from pathlib import Path
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.progress import Progress
-from orveil.pipeline import auditing, doubting
+from orveil.pipeline import auditing
 from orveil.pipeline.standing import Standing
 from orveil.release import checks, history, report
 from orveil.release.history import Signed
@@ -41,8 +41,6 @@ def _is_done_with(path: Path) -> bool:
 
 def _ready(standing: Standing, hashes: bool = True) -> Path:
     verdict, output = standing.history.verdict, standing.output
-    for view in standing.views:
-        doubting.doubts_of(view, Progress())
     if standing.render != "current" or not output:
         reason = "its render is missing or out of date. Run `orveil render`, then `orveil verify`."
     elif not verdict or verdict.faults:

@@ -8,6 +8,7 @@ from types import UnionType
 from typing import Literal
 
 from orveil.core.doubts import Doubt
+from orveil.core.progress import Progress
 from orveil.corrections import closing, sampling, store
 from orveil.corrections.marks import Clear, Painted, Removal, Sampled, ZonesChecked
 from orveil.pipeline import doubting
@@ -28,7 +29,7 @@ class Raised:
 
 
 class Standing:
-    """A snapshot. It reads no chunk, and needs no lock."""
+    """A snapshot, which needs no lock. It reads chunks only for doubts that are not stored."""
 
     def __init__(self, work: WorkFolder, views: list[Results] | None = None) -> None:
         self.work, self.views = work, views or work.finished_cameras()
@@ -65,13 +66,15 @@ class Standing:
         return rendered.output_from(self.work.path) if rendered else None
 
     def doubts(self, of_the_models: list[list[Doubt] | None] | None = None) -> list[Raised]:
-        """The weightiest first. A camera whose doubts are not worked out yet adds none of them."""
+        """The weightiest first. `of_the_models`: by camera, for who cannot wait for them all."""
+        if of_the_models is None:
+            of_the_models = [doubting.doubts_of(view, Progress()) for view in self.views]
         found = self.history.verified.found if self.history.verified else {}
         every = []
         for camera, view in enumerate(self.views):
             marks = self.applied.marks(view)
             own = [
-                *((of_the_models[camera] if of_the_models else doubting.stored(view)) or []),
+                *(of_the_models[camera] or []),
                 *found.get(view.camera.name, []),
                 *closing.raised(marks, view.timeline.seconds),
             ]
