@@ -13,6 +13,7 @@ from pydantic import Field
 
 from orveil.core.errors import InputError
 from orveil.core.records import Record
+from orveil.core.shared_clock import SharedClock
 from orveil.corrections.marks import Blackout, Cut, Mark, Painted
 from orveil.corrections.sources import Source, carried_over
 from orveil.work import documents
@@ -66,7 +67,7 @@ class Applied:
         self.by_camera: dict[str, list[tuple[int, Mark]]] = {v.camera.name: [] for v in views}
         self.strays = 0
         now = {view.camera.name: Source.of(view) for view in views}
-        self._offsets = {view.camera.name: offset_of(view) for view in views}
+        self._clocks = {view.camera.name: clock_of(view) for view in views}
         for edit in edits:
             for mark in edit.marks:
                 moved = carried_over(mark, edit.sources[mark.camera], now)
@@ -78,18 +79,17 @@ class Applied:
         if not (isinstance(mark, Cut) or (isinstance(mark, Blackout) and mark.everywhere)):
             yield mark
             return
-        for name, offset in self._offsets.items():
-            shift = self._offsets[mark.camera] - offset
-            span = {"start": mark.start + shift, "end": mark.end + shift}
-            yield mark.model_copy(update={"camera": name, **span})
+        for name, clock in self._clocks.items():
+            start, end = (self._clocks[mark.camera].on(clock, t) for t in (mark.start, mark.end))
+            yield mark.model_copy(update={"camera": name, "start": start, "end": end})
 
     def marks(self, view: Results) -> list[Mark]:
         return [mark for _, mark in self.by_camera[view.camera.name]]
 
 
-def offset_of(view: Results) -> float:
-    """When its first frame is, on the shared clock."""
-    return ties.offset if (ties := view.ties) else view.camera.offset
+def clock_of(view: Results) -> SharedClock:
+    ties = view.ties
+    return SharedClock(ties.offset, ties.slips) if ties else SharedClock(view.camera.offset)
 
 
 def read(work: Path) -> Corrections:

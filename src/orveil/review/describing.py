@@ -59,7 +59,7 @@ def whole(place: int, recording: Recording) -> Json:
             {
                 **view.camera.model_dump(include={"name", "width", "height"}),
                 **view.timeline.model_dump(include={"seconds", "frames"}),
-                "offset": store.offset_of(view),
+                **vars(store.clock_of(view)),
             }
             for view in views
         ],

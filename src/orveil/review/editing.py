@@ -145,14 +145,20 @@ def _leave_out(wish: requests.LeaveOut, recording: Recording) -> _Change:
     if wish.do == "blackout":
         where = f"all cameras, {during}" if wish.everywhere else during
         return _Change(f"Blacked out {where}", [marks.Blackout(**span, everywhere=wish.everywhere)])
-    _check_cut(standing, store.offset_of(view), wish)
+    _check_cut(standing, view, wish)
     return _Change(f"Cut all cameras, {during}", [marks.Cut(**span)])
 
 
-def _check_cut(standing: Standing, offset: float, wish: requests.LeaveOut) -> None:
+def _same_span(view: Results, other: Results, start: float, end: float) -> tuple[float, float]:
+    """In the other camera's own seconds."""
+    own, theirs = store.clock_of(view), store.clock_of(other)
+    return float(own.on(theirs, start)), float(own.on(theirs, end))
+
+
+def _check_cut(standing: Standing, view: Results, wish: requests.LeaveOut) -> None:
     for plan in standing.plans:
-        shift = offset - store.offset_of(plan.view)
-        cut = marks.Cut(camera="", start=wish.start + shift, end=wish.end + shift)
+        start, end = _same_span(view, plan.view, wish.start, wish.end)
+        cut = marks.Cut(camera="", start=start, end=end)
         replace(plan, marks=[*plan.marks, (0, cut)]).check_something_is_left()
 
 
@@ -161,9 +167,8 @@ def _body(wish: requests.CoverBody, recording: Recording) -> _Change:
     view, views = recording.view(wish.camera), recording.standing.views
     if view.camera.kind == "picture":
         raise InputError("Unrelated pictures share no people. Draw a box over the body.")
-    shifts = [store.offset_of(view) - store.offset_of(other) for other in views]
     start, end = (-1e9 if wish.start is None else wish.start), wish.end
-    spans = [(start + shift, (1e9 if end is None else end) + shift) for shift in shifts]
+    spans = [_same_span(view, other, start, 1e9 if end is None else end) for other in views]
     found = following.body(views, wish.camera, np.array(wish.point), wish.time, spans)
     made = [
         list(_body_marks(other, steps, *span))

@@ -1,6 +1,6 @@
 // Plays all cameras in step: the clock moves on only when every picture has been shown.
 
-import { INSTANT, extent, own, shared, sharedSpan, within } from "./clock.js";
+import { INSTANT, extent, missed, own, shared, sharedSpan, within } from "./clock.js";
 import { byId, write } from "./dom.js";
 import * as footage from "./footage.js";
 import { paintLoupe } from "./loupe.js";
@@ -78,13 +78,18 @@ function show(shots) {
   }
 }
 
+function shotOf(camera) {
+  if (missed(camera, state.time)) return { note: "This camera recorded nothing at this time" };
+  return footage.shotAt(camera, own(camera, state.time));
+}
+
 function tick(now) {
   due = false;
   if (!state.recording) return;
   if (state.playing && shownTime === state.time) advance(now);
   walkToFrame();
   footage.want(wishes());
-  const shots = [...views.keys()].map((n) => [n, footage.shotAt(n, own(n, state.time))]);
+  const shots = [...views.keys()].map((n) => [n, shotOf(n)]);
   const ready = shots.every(([, shot]) => shot);
   if (ready) show(shots);
   else shownTime = null;

@@ -1,6 +1,6 @@
 // Which seconds of footage to fetch, most urgent first.
 
-import { own, secondOf } from "./clock.js";
+import { own, secondOf, shared } from "./clock.js";
 import { size } from "./geometry.js";
 import { neighbour } from "./queue.js";
 import { views } from "./stage.js";
@@ -45,7 +45,7 @@ function forNextDoubt() {
     return [{ recording, camera, second: secondOf(doubt.time), width: 960 }];
   }
   const shown = [...views.values()].map((view) => view.pixelsAcross());
-  const time = doubt.time + state.recording.cameras[camera].offset;
+  const time = shared(camera, doubt.time);
   return (oneAtATime() ? [camera] : [...views.keys()]).flatMap((index) => {
     const pixels = index === camera ? Math.max(...shown) : Math.min(...shown);
     return wish(index, time, widthFor(index, pixels, doubt));

@@ -1,6 +1,6 @@
 // Moving the playhead, and choosing the span.
 
-import { extent, shared, sharedSpan, within } from "./clock.js";
+import { extent, own, runOf, shared, sharedSpan, within } from "./clock.js";
 import { pictureAt } from "./footage.js";
 import { clamp } from "./geometry.js";
 import { state, update } from "./state.js";
@@ -18,11 +18,13 @@ export function seek(wanted, changes = {}) {
   update({ time, loop: state.loop && within(state.loop, time) ? state.loop : null, ...changes });
 }
 
+const pictureInFocus = () => pictureAt(state.focus, own(state.focus, state.time));
+
 export function step(frames) {
-  const { offset, seconds, frames: total } = state.recording.cameras[state.focus];
-  const picture = pictureAt(state.focus, state.time - offset);
-  if (picture === null) return seek(clamp(state.time, offset, offset + seconds), { playing: false });
-  if (picture) cue.frame = clamp((cue.frame ?? picture.frame) + frames, 0, total - 1);
+  const [{ start, end }, picture] = [runOf(state.focus), pictureInFocus()];
+  const last = state.recording.cameras[state.focus].frames - 1;
+  if (picture === null) return seek(clamp(state.time, start, end), { playing: false });
+  if (picture) cue.frame = clamp((cue.frame ?? picture.frame) + frames, 0, last);
   update({ playing: false });
 }
 
@@ -57,7 +59,7 @@ export function selectSpan(span) {
 
 /** Sets one end of the span at the frame in focus. */
 export function mark(side) {
-  const picture = pictureAt(state.focus, state.time - shared(state.focus, 0));
+  const picture = pictureInFocus();
   const time = picture ? shared(state.focus, picture.time) : state.time;
   const { start, end } = { start: time, end: time, ...state.span, [side]: time };
   selectSpan(start <= end ? { start, end } : { start: time, end: time });
