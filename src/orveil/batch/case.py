@@ -1,15 +1,19 @@
 """One recording of a batch, and what became of it."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
+from typing import Literal
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.records import Camera, Record, by_any_name
 from orveil.core.settings import Layout, Timing
 from orveil.media import inputs
 from orveil.release.report import Report
+
+log = logging.getLogger("orveil")
 
 Source = Path | tuple[Path, ...]  # a file, a camera's folder, or a camera's consecutive files
 
@@ -46,6 +50,8 @@ class Case:
         found = inputs.cameras(self.sources, untimed, layout)
         known = by_any_name(found)
         offsets = {known[name].name: at for name, at in timing.offsets.items() if name in known}
+        for name in sorted(timing.offsets.keys() - known.keys()):
+            log.warning("%s has no camera %r, so that --offset is not used.", self.name, name)
         counts = (len(inputs.cameras([source], untimed, layout)) for source in self.sources)
         places = [place for place, count in enumerate(counts) for _ in range(count)]
         for place, camera in zip(places, found, strict=False):
@@ -55,32 +61,29 @@ class Case:
 
 
 class Stamp(Record):
-    """What a case was finished from. The keys are of names, sizes and times, and not of content.
+    """What a case was made from. The keys are of names, sizes and times, and not of content.
 
-    `superseded`: a run with other settings or sources has begun since.
+    `outputs` is empty until it is done.
     """
 
+    format: Literal["orveil-stamp"] = "orveil-stamp"
+    version: int = 1
     origin: str
     size: int
     settings: str
     sources: str
     outputs: str = ""
-    superseded: bool = False
-
-    @property
-    def keys(self) -> tuple[str, str, str]:
-        return self.settings, self.sources, self.outputs
 
 
 @dataclass(frozen=True)
 class Task:
-    """`wanted`: the stamp that it is to get, less the outputs. `earlier`: the one that it has."""
+    """`wanted`: the stamp that it is to get, less the outputs."""
 
     case: Case
     output: Path
     work: Path
     wanted: Stamp
-    earlier: Stamp | None
+    redo_signed: bool
 
 
 class Status(StrEnum):
@@ -97,5 +100,4 @@ class Outcome:
     status: Status
     reason: str = ""
     report: Report | None = None
-    stamp: Stamp | None = None
     stop: OrveilError | None = None

@@ -32,6 +32,13 @@ _CORES_A_WORKER = 8  # one case keeps no more than this busy
 _SECONDS_TO_ANSWER = 10
 _SECONDS_FOR_A_WORKER = 300
 _SECONDS_FOR_A_LOCK = 120  # a file server keeps a dead machine's locks for about 90 s
+_QUIET = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Or Ray looks up its route to a public DNS server. It takes its address from its node anyway.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Or under `uv run` it sends the current folder, which may hold footage, to the cluster.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
 
 
 def check(address: str) -> None:
@@ -57,12 +64,9 @@ def _no_answer(address: str) -> InputError:
 
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.update(_QUIET)  # Ray reads them as it is imported
     os.environ.setdefault("RAY_NUM_REDIS_GET_RETRIES", "1")
     os.environ.setdefault("RAY_py_gcs_connect_timeout_s", str(_SECONDS_TO_ANSWER))
-    if re.match(r"127\.|localhost:|\[::1\]", address):
-        # Or Ray looks up the route to the internet, and takes that address for loopback's.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
 
     try:

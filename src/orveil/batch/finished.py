@@ -1,22 +1,23 @@
-"""Whether a case needs more work. A needless render would undo its sign-off."""
+"""Whether a case needs more work. A render would undo its sign-off, so such a case gets none."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from orveil.batch.case import Case, Outcome, Stamp, Status, Task
-from orveil.batch.grouping import VIDEO_SUFFIXES
 from orveil.core.errors import OrveilError
 from orveil.core.files import sha256
 from orveil.core.records import Camera
-from orveil.media import pictures
+from orveil.media import decoding, pictures
 from orveil.media.footage import fingerprint
 from orveil.pipeline.standing import Standing
 from orveil.release import history, report
 from orveil.release.report import Report
-from orveil.work.folder import WorkFolder, is_work, result_key
+from orveil.work import documents, folder
+from orveil.work.folder import WorkFolder, result_key
 
-_FOOTAGE = VIDEO_SUFFIXES | pictures.SUFFIXES
-_CUT_OF_A_CAMERA = {"output", "start", "end", "offset"}
+_STAMP = "stamp.json"
+_FOOTAGE = decoding.SUFFIXES | pictures.SUFFIXES
+_CUT_OF_A_CAMERA = {"name", "output", "start", "end", "offset"}
 
 
 def stamp_of(case: Case, settings: str) -> Stamp:
@@ -40,44 +41,76 @@ def _sizes_and_times(files: Iterable[Path]) -> list[tuple[str, int, int]]:
     return [(file.name, (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
 
 
-def outcome(task: Task, status: Status, result: Report) -> Outcome:
-    files = _sizes_and_times(task.output / name for name in result.files)
-    stamp = task.wanted.model_copy(update={"outputs": result_key(result.files, files)})
-    return Outcome(status, report=result, stamp=stamp)
+def stamp_in(work: Path) -> Stamp | None:
+    return documents.read(work / _STAMP, Stamp)
+
+
+def note_begun(task: Task) -> None:
+    """Or a run that is killed could leave its output under the stamp of the run before."""
+    documents.write(task.work / _STAMP, task.wanted, indent=1)
+
+
+def note_done(task: Task, result: Report) -> None:
+    stamp = task.wanted.model_copy(update={"outputs": _outputs_key(task, result)})
+    documents.write(task.work / _STAMP, stamp, indent=1)
+
+
+def _outputs_key(task: Task, result: Report) -> str:
+    return result_key(result.files, _sizes_and_times(task.output / name for name in result.files))
 
 
 def at_a_glance(task: Task) -> Outcome | None:
-    """It reads no footage, and trusts sizes and times."""
-    if not is_work(task.work):
-        if (result := _report_in(task.output)) and result.reviewed:
-            reason = "Signed off, with no work folder to compare. Delete its output to redo it."
-            return Outcome(Status.SKIPPED, reason, result)
-    elif task.earlier and (result := _current_report(task)):
-        found = outcome(task, Status.SKIPPED, result)
-        if found.stamp and found.stamp.keys == task.earlier.keys:
-            return found
-    return None
-
-
-def without_models(task: Task, cameras: Sequence[Camera]) -> Report | None:
-    """Where times have changed, or a reviewer has rendered again, it hashes what it must."""
-    earlier, wanted = task.earlier, task.wanted
-    if not earlier or earlier.superseded or earlier.settings != wanted.settings:
+    """It reads no footage, and trusts sizes and times. None if a worker has to look."""
+    if not (earlier := _done_as_wanted(task)):
+        return left_signed(task, alike=False)
+    if earlier.sources != task.wanted.sources:
         return None
-    if earlier.sources != wanted.sources and not _was_cleared_of(task.work, cameras):
+    if not (result := _current_report(task)):
+        return left_signed(task, alike=True)
+    unchanged = earlier.outputs == _outputs_key(task, result)
+    return Outcome(Status.SKIPPED, report=result) if unchanged else None
+
+
+def _done_as_wanted(task: Task) -> Stamp | None:
+    earlier = stamp_in(task.work)
+    done = earlier and earlier.outputs and earlier.settings == task.wanted.settings
+    return earlier if done else None
+
+
+def made_alike(task: Task, cameras: Sequence[Camera]) -> bool:
+    """From the same bytes, with the same settings. If the sources have moved, it notes where to."""
+    if not (earlier := _done_as_wanted(task)):
+        return False
+    if earlier.sources == task.wanted.sources:
+        return True
+    with folder.opened(task.work) as work:
+        entries = work.manifest.cameras
+        if _cuts(entry.camera for entry in entries) != _cuts(cameras):
+            return False
+        pairs = list(zip(entries, cameras, strict=True))
+        if any(entry.sha256 != fingerprint(camera) for entry, camera in pairs):
+            return False
+        places = ((e, {"camera": c, "nearby": work.way_to(c.path)}) for e, c in pairs)
+        work.update(cameras=[entry.model_copy(update=place) for entry, place in places])
+    return True
+
+
+def _cuts(cameras: Iterable[Camera]) -> list[dict[str, object]]:
+    return [camera.model_dump(include=_CUT_OF_A_CAMERA) for camera in cameras]
+
+
+def left_signed(task: Task, alike: bool) -> Outcome | None:
+    """For a case whose output is not as it should be. None if it may be done again."""
+    result = _report_in(task.output)
+    if task.redo_signed or not ((result and result.reviewed) or history.read(task.work).sign_off):
         return None
-    return intact_report(task)
-
-
-def _was_cleared_of(work: Path, cameras: Sequence[Camera]) -> bool:
-    """One that is not cleared is analysed again: that costs as little, and notes the new paths."""
-    manifest = WorkFolder(work).manifest
-    return (
-        bool(getattr(manifest, "cleared", None))
-        and [entry.camera.model_dump(include=_CUT_OF_A_CAMERA) for entry in manifest.cameras]
-        == [camera.model_dump(include=_CUT_OF_A_CAMERA) for camera in cameras]
-        and [entry.sha256 for entry in manifest.cameras] == list(map(fingerprint, cameras))
-    )
+    if not folder.is_work(task.work):
+        return Outcome(Status.SKIPPED, "Signed off, with no work folder to compare.", result)
+    if alike and not result:
+        return Outcome(Status.SKIPPED, "Signed off, and no longer in the output folder.")
+    changed = "corrections or output" if alike else "sources or settings"
+    reason = f"Signed off, but its {changed} changed. To do it again, add --redo-signed."
+    return Outcome(Status.FAILED, reason)
 
 
 def intact_report(task: Task) -> Report | None:
@@ -91,7 +124,7 @@ def intact_report(task: Task) -> Report | None:
 def _current_report(task: Task) -> Report | None:
     try:
         work, rendered = WorkFolder(task.work), history.read(task.work).rendered
-        current = getattr(work.manifest, "cleared", None) or Standing(work).render == "current"
+        current = work.manifest.cleared or Standing(work).render == "current"
     except OrveilError:  # unfinished or damaged: a run goes on with it, or says what is wrong
         return None
     if not (current and rendered and report.is_named(task.output / report.NAME, rendered.report)):

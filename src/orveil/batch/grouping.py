@@ -8,12 +8,8 @@ from pathlib import Path
 from orveil.batch.case import Case, Source
 from orveil.core.errors import InputError
 from orveil.formats import cases, four_d_or
-from orveil.media import naming, pictures
+from orveil.media import decoding, naming, pictures
 
-VIDEO_SUFFIXES = {
-    f".{suffix}"
-    for suffix in ["mp4", "m4v", "mov", "mkv", "webm", "avi", "wmv", "asf", "ts", "mts", "m2ts", "mpg", "mpeg", "vob", "mxf", "flv", "ogv", "3gp", "dv", "h264", "264", "h265", "265", "hevc", "mjpeg", "mjpg", "y4m"]
-}
 _OF_THE_SYSTEM = re.compile(r"[.@$].*|#recycle|__MACOSX|lost\+found|System Volume Information")
 _CAMERA_NUMBER = re.compile(r"(?<![a-z])(cam|camera|kamera|view|ch|channel)[ _-]?(\d+)")
 
@@ -62,7 +58,8 @@ def of_list(path: Path, apart: Collection[Path], reserved: Collection[str]) -> G
     grouping = Grouping()
     for listed in cases.read(path, reserved):
         sources: list[Source] = []
-        offsets, fault = {}, None
+        offsets: dict[int, float] = {}
+        fault = None
         for entry in listed.entries:
             first = entry.files[0]
             own: list[Source] = [tuple(entry.files) if entry.files[1:] else first]
@@ -95,7 +92,7 @@ def _read(path: Path, apart: set[Path], left_out: dict[Path, str]) -> _Folder:
                     folder.inner.append(inner)
                 else:
                     left_out[entry] = "a folder with no footage"
-            elif entry.suffix.lower() in VIDEO_SUFFIXES:
+            elif entry.suffix.lower() in decoding.SUFFIXES:
                 folder.videos.append(entry)
             else:
                 left_out[entry] = "not named as a video or a picture"

@@ -1,7 +1,7 @@
 """From a request to the cases that are settled already, and the tasks that are left."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from orveil.batch import finished, grouping
@@ -11,6 +11,7 @@ from orveil.batch.request import Request
 from orveil.batch.tree import RESERVED, Tree
 from orveil.core.errors import InputError
 from orveil.core.progress import Progress
+from orveil.release import report
 from orveil.work.folder import is_work
 
 
@@ -18,10 +19,16 @@ from orveil.work.folder import is_work
 class Plan:
     """`outcomes`: by a case's name. One that has none is not run yet."""
 
+    output: Path
     cases: list[Case]
     left_out: dict[Path, str]
     tasks: list[Task] = field(default_factory=list)
     outcomes: dict[str, Outcome] = field(default_factory=dict)
+
+    def settle(self, case: Case, outcome: Outcome) -> None:
+        if outcome.status is Status.FAILED and (self.output / case.name / report.NAME).is_file():
+            outcome = replace(outcome, reason=f"{outcome.reason} Its earlier output remains.")
+        self.outcomes[case.name] = outcome
 
     def outcome(self, case: Case) -> Outcome:
         return self.outcomes.get(case.name, Outcome(Status.NOT_RUN))
@@ -38,24 +45,24 @@ def grouped(request: Request) -> Grouping:
 
 
 def plan(request: Request, found: Grouping, tree: Tree, progress: Progress) -> Plan:
-    result = Plan(tree.named(found.cases), found.left_out)
+    result = Plan(request.output, tree.named(found.cases), found.left_out)
     for case in progress.through("Looking for what is finished", result.cases):
         try:
-            task = _task(request, case, tree)
+            task = _task(request, case)
             if outcome := finished.at_a_glance(task):
-                result.outcomes[case.name] = outcome
+                result.settle(case, outcome)
             else:
                 result.tasks.append(task)
         except (InputError, OSError) as error:
-            result.outcomes[case.name] = Outcome(Status.FAILED, str(error))
+            result.settle(case, Outcome(Status.FAILED, str(error)))
     return result
 
 
-def _task(request: Request, case: Case, tree: Tree) -> Task:
+def _task(request: Request, case: Case) -> Task:
     if case.fault:
         raise InputError(case.fault)
-    wanted, earlier = finished.stamp_of(case, request.settings), tree.ledger.stamps.get(case.name)
     work = request.work / case.name
+    wanted, earlier = finished.stamp_of(case, request.settings), finished.stamp_in(work)
     if inside := next((up for up in Path(case.name).parents if is_work(request.work / up)), None):
         raise InputError(
             f"{case.origin}: an earlier batch took {inside} for one recording. Give the same "
@@ -63,7 +70,7 @@ def _task(request: Request, case: Case, tree: Tree) -> Task:
         )
     # Another archive with a folder of the same name, and not a copy of the first.
     other = earlier and earlier.origin != wanted.origin and earlier.size != wanted.size
-    if earlier and other and is_work(work) and Path(earlier.origin).exists():
+    if earlier and other and Path(earlier.origin).exists():
         raise InputError(
             f"{case.origin}: {case.name} was made from {earlier.origin}. "
             f"Choose another -o, or delete {work} to replace it."
@@ -71,12 +78,12 @@ def _task(request: Request, case: Case, tree: Tree) -> Task:
     for path in case.paths:
         if path.resolve().is_relative_to(request.output):
             raise InputError(f"{path}: this source is inside the output folder. Choose another -o.")
-    return Task(case, request.output / case.name, work, wanted, earlier)
+    return Task(case, request.output / case.name, work, wanted, request.redo_signed)
 
 
-def strangers(request: Request, result: Plan) -> Iterator[Path]:
+def strangers(result: Plan) -> Iterator[Path]:
     """What the output folder holds besides these cases, such as one that was renamed."""
-    own = {request.output / case.name for case in result.cases}
+    own = {result.output / case.name for case in result.cases}
     above = {folder for path in own for folder in path.parents}
-    for folder in sorted(up for up in above if up.is_relative_to(request.output) and up.is_dir()):
+    for folder in sorted(up for up in above if up.is_relative_to(result.output) and up.is_dir()):
         yield from (path for path in sorted(folder.iterdir()) if not (path in own or path in above))

@@ -28,12 +28,11 @@ class Request:
     models: Callable[[], Perception]
     timing: Timing
     layout: Layout
-    depth: int | None
     settings: str
 
     @staticmethod
     def of(archive: Path, given: Mapping[str, Any], timing: Timing) -> "Request":
-        """`given`: as for `runs.Job.of`, with `depth`."""
+        """`given`: as for `runs.Job.of`, with `depth` and `redo_signed`."""
         if not archive.exists():
             raise InputError(f"{archive}: no such folder or case list. Check the path.")
         if archive.is_file() and given.get("depth"):
@@ -50,9 +49,15 @@ class Request:
         layout = chosen(Layout, {**given, **({"neutral_names": True} if archive.is_file() else {})})
         settings = _settings_key(job, given, timing, layout)
         place = archive.resolve() if archive.is_dir() else archive.absolute()
-        return Request(
-            place, output, work, given, job.models, timing, layout, given.get("depth"), settings
-        )
+        return Request(place, output, work, given, job.models, timing, layout, settings)
+
+    @property
+    def depth(self) -> int | None:
+        return self.given.get("depth")
+
+    @property
+    def redo_signed(self) -> bool:
+        return bool(self.given.get("redo_signed"))
 
     @property
     def files(self) -> list[Path]:

@@ -3,17 +3,15 @@
 import logging
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from orveil.batch import cluster, local, planning, summary, tree
-from orveil.batch.case import Status, Task
+from orveil.batch.case import Task
 from orveil.batch.planning import Plan
 from orveil.batch.request import Request
-from orveil.batch.tree import Tree
 from orveil.batch.watching import Watcher
 from orveil.core.errors import OrveilError
-from orveil.release import report
 
 log = logging.getLogger("orveil")
 
@@ -23,7 +21,7 @@ class Ending:
     """`stopped_by`: what ended it early, for the caller to raise once it has shown the rest."""
 
     plan: Plan
-    summary: Path | None
+    tables: list[Path]
     strangers: list[Path]
     stopped_by: BaseException | None
 
@@ -39,17 +37,15 @@ def run(request: Request, watcher: Watcher, ray: str | None = None) -> Ending:
         stopped_by = None
         try:
             if plan.tasks:
-                _work_through(request, plan, held, watcher, ray)
+                _work_through(request, plan, watcher, ray)
         except (OrveilError, OSError, KeyboardInterrupt) as error:
             stopped_by = error
-        written = _summed_up(request.work / tree.SUMMARY, plan)
-    return Ending(plan, written, list(planning.strangers(request, plan)), stopped_by)
+        written = _summed_up(request, plan)
+    return Ending(plan, written, list(planning.strangers(plan)), stopped_by)
 
 
-def _work_through(
-    request: Request, plan: Plan, held: Tree, watcher: Watcher, ray: str | None
-) -> None:
-    tasks = _begun(plan, held, watcher)
+def _work_through(request: Request, plan: Plan, watcher: Watcher, ray: str | None) -> None:
+    tasks = _begun(plan, watcher)
     outcomes = (
         cluster.outcomes(ray, request, tasks, plan.tasks)
         if ray
@@ -57,28 +53,28 @@ def _work_through(
     )
     with closing(outcomes):
         for task, outcome in outcomes:
-            if outcome.status is Status.FAILED and (task.output / report.NAME).exists():
-                outcome = replace(outcome, reason=f"{outcome.reason} Its earlier output remains.")
-            plan.outcomes[task.case.name] = outcome
+            plan.settle(task.case, outcome)
             if outcome.stop:
                 raise outcome.stop
-            watcher.ended(task.case, outcome)
-            if outcome.stamp:
-                held.stamp(task.case.name, outcome.stamp)
+            watcher.ended(task.case, plan.outcome(task.case))
 
 
-def _begun(plan: Plan, held: Tree, watcher: Watcher) -> Iterator[Task]:
+def _begun(plan: Plan, watcher: Watcher) -> Iterator[Task]:
     for number, task in enumerate(plan.tasks, 1):
-        if task.earlier and task.earlier.keys[:2] != task.wanted.keys[:2]:
-            held.stamp(task.case.name, task.earlier.model_copy(update={"superseded": True}))
         watcher.began(task.case, number, len(plan.tasks))
         yield task
 
 
-def _summed_up(path: Path, plan: Plan) -> Path | None:
-    try:
-        summary.write(path, plan)
-    except OSError as error:  # a full disk, or open in Excel
-        log.warning("%s: not written (%s). Mend that and run again.", path, error.strerror)
-        return None
-    return path
+def _summed_up(request: Request, plan: Plan) -> list[Path]:
+    written = []
+    for name, rows in (
+        (tree.SUMMARY, summary.of_cases(plan, nameless=request.layout.neutral_names)),
+        (tree.DETAILS, summary.details(plan)),
+    ):
+        path = request.work / name
+        try:
+            summary.write(path, rows)
+            written.append(path)
+        except OSError as error:  # a full disk, or open in Excel
+            log.warning("%s: not written (%s). Mend that and run again.", path, error.strerror)
+    return written

@@ -1,18 +1,18 @@
-"""`summary.csv`: a row for each case and each file left out. It names sources, so it is private."""
+"""How each case ended, as rows for the terminal and for spreadsheets."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from orveil.batch.case import Case, Outcome
 from orveil.batch.planning import Plan
+from orveil.batch.tree import DETAILS
 from orveil.core.files import written_whole
 from orveil.media.pictures import as_text
 
 COLUMNS = ("case", "status", "cameras", "length", "open doubts", "signed off", "reason")
-_FURTHER = ("source", "notices")
 # Also after a semicolon or a tab, since some spreadsheets part the cells there.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
@@ -33,18 +33,27 @@ def row(case: Case, outcome: Outcome) -> list[str]:
     return [case.name, outcome.status, *facts, outcome.reason]
 
 
-def _rows(plan: Plan) -> Iterator[list[str]]:
-    yield [*COLUMNS, *_FURTHER]
+def of_cases(plan: Plan, nameless: bool) -> Iterator[Sequence[str]]:
+    """`nameless`: without the text of any error, which may name a source."""
+    yield COLUMNS
+    for case in plan.cases:
+        *facts, reason = row(case, plan.outcome(case))
+        yield [*facts, f"See {DETAILS}." if reason and nameless else reason]
+
+
+def details(plan: Plan) -> Iterator[Sequence[str]]:
+    """They tie each pseudonym to its source."""
+    yield "case", "status", "source", "reason", "notices"
     for case in plan.cases:
         outcome = plan.outcome(case)
         notices = outcome.report.notices if outcome.report else []
-        yield [*row(case, outcome), case.origin, " ".join(notices)]
+        yield case.name, outcome.status, case.origin, outcome.reason, " ".join(notices)
     for path, reason in plan.left_out.items():
-        yield ["", "left out", "", "", "", "", reason, str(path), ""]
+        yield "", "left out", str(path), reason, ""
 
 
-def write(path: Path, plan: Plan) -> None:
+def write(path: Path, rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
-    csv.writer(text).writerows([_FORMULA.sub(r"\1'", as_text(c)) for c in r] for r in _rows(plan))
+    csv.writer(text).writerows([_FORMULA.sub(r"\1'", as_text(c)) for c in cells] for cells in rows)
     with written_whole(path) as file:
         file.write(text.getvalue().encode("utf-8-sig"))  # without the mark, Excel garbles accents

@@ -9,15 +9,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from orveil.batch.case import Case, Stamp
+from orveil.batch.case import Case
 from orveil.batch.request import Request
 from orveil.core.errors import InputError
 from orveil.core.records import Record
 from orveil.release import report
 from orveil.work import documents, folder
 
-LEDGER, SUMMARY = "batch.json", "summary.csv"
-_OWN = {folder.LOCK, LEDGER, f"{LEDGER}.partial", SUMMARY, f"{SUMMARY}.partial"}
+LEDGER, SUMMARY, DETAILS = "batch.json", "summary.csv", "details.csv"
+_OWN = {folder.LOCK, *(n + end for n in (LEDGER, SUMMARY, DETAILS) for end in ("", ".partial"))}
 RESERVED = {*_OWN, folder.MANIFEST, report.NAME}
 
 _Naming = Literal["mirrored", "neutral", "pseudonyms"]
@@ -29,13 +29,12 @@ _MADE_BY = {
 
 
 class Ledger(Record):
-    """`names`: each case's neutral name, by its path in the archive. `stamps`: by its name."""
+    """`names`: each case's neutral name, by its path in the archive."""
 
     format: Literal["orveil-batch"] = "orveil-batch"
     version: int = 1
     naming: _Naming
     names: dict[str, str] = Field(default_factory=dict)
-    stamps: dict[str, Stamp] = Field(default_factory=dict)
 
 
 class Tree:
@@ -63,10 +62,6 @@ class Tree:
         free = (name for name in every if name not in taken and not (self._output / name).exists())
         names.update({case.name: next(free) for case in cases if case.name not in names})
         return [replace(case, name=names[case.name]) for case in cases]
-
-    def stamp(self, name: str, stamp: Stamp) -> None:
-        self.ledger.stamps[name] = stamp
-        self.save()
 
     def save(self) -> None:
         documents.write(self._path / LEDGER, self.ledger, indent=1)

@@ -17,8 +17,7 @@ from orveil.core.frame import Frame, Perception, Site
 from orveil.core.progress import Progress
 from orveil.core.settings import FINEST_HEAD
 from orveil.pipeline import runs
-from orveil.pipeline.rendering import render
-from orveil.release.report import Report
+from orveil.release import history
 from orveil.work.folder import WorkFolder
 
 _OF_THE_DISK = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
@@ -44,26 +43,32 @@ class Worker:
 
     def _done(self, task: Task, progress: Progress) -> Outcome:
         cameras = task.case.cameras(self._request.timing, self._request.layout)
-        if result := finished.without_models(task, cameras):
-            return finished.outcome(task, Status.SKIPPED, result)
-        status = Status.SKIPPED
+        alike = finished.made_alike(task, cameras)
+        if alike and (result := finished.intact_report(task)):
+            finished.note_done(task, result)
+            return Outcome(Status.SKIPPED, report=result)
+        if outcome := finished.left_signed(task, alike):
+            return outcome
+        work, rendered = WorkFolder(task.work), history.read(task.work).rendered
+        job = replace(self._job, output=task.output, work=task.work)
+        if alike and rendered:  # a reviewer may have chosen to cover more in this one
+            job = replace(job, look=work.manifest.look, keep_audio=rendered.keep_audio)
+        if alike and _is_analysed(work):
+            result = runs.repaint(job.work, job.output, {}, job.keep_audio, progress)
+        else:
+            result = runs.run(cameras, self._with_models(job, None if alike else task), progress)
+        finished.note_done(task, result)
+        return Outcome(Status.DONE, report=result)
 
-        def unless_current(work: WorkFolder, output: Path, sound: bool, bar: Progress) -> Report:
-            nonlocal status
-            if (earlier := finished.intact_report(task)) and earlier.keep_audio == sound:
-                return earlier
-            status = Status.DONE
-            return render(work, output, sound, bar)
+    def _with_models(self, job: runs.Job, changed: Task | None) -> runs.Job:
+        def models() -> Perception:
+            """Called once the inputs are known to be good, with the work folder held."""
+            loaded = self._general
+            if changed:
+                finished.note_begun(changed)
+            return loaded
 
-        job = replace(
-            self._job,
-            output=task.output,
-            work=task.work,
-            models=lambda: self._general,
-            site=self._job.site and (lambda _: self._site),
-        )
-        result = runs.run(cameras, job, progress, unless_current)
-        return finished.outcome(task, status, result)
+        return replace(job, models=models, site=(lambda _: self._site) if job.site else None)
 
     @cached_property
     def _general(self) -> Perception:
@@ -82,6 +87,10 @@ class Worker:
             if site.has_student:
                 site.glance(blank)
         return site
+
+
+def _is_analysed(work: WorkFolder) -> bool:
+    return not work.manifest.cleared and all(camera.complete() for camera in work.cameras())
 
 
 @contextmanager

@@ -40,13 +40,16 @@ def batch(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only show the grouping, bad files, hours and disk needed.")
     ] = False,
+    redo_signed: Annotated[
+        bool, Option("--redo-signed", help="Redo a changed case even if that undoes its sign-off.")
+    ] = False,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
     ] = None,
     **given: Any,
 ) -> None:
     """Cover the people in many recordings. Run it again to do what is new, changed or failed."""
-    given |= {"output": output, "work": work, "depth": depth}
+    given |= {"output": output, "work": work, "depth": depth, "redo_signed": redo_signed}
     request = Request.of(archive, given, options.timing(given))
     if dry_run:
         expected = forecast.forecast(request, _Printing())
@@ -80,8 +83,8 @@ def _show_ending(ending: run.Ending, request: Request) -> None:
     _table([summary.COLUMNS, *(summary.row(case, plan.outcome(case)) for case in plan.cases)])
     counts = [f"{count} {status}" for status in Status if (count := plan.count(status))]
     terminal.say(f"Cases: {', '.join(counts)}. Files left out: {len(plan.left_out)}.")
-    if ending.summary:
-        terminal.say(f"This table, with the sources and all that was left out: {ending.summary}")
+    if ending.tables:
+        terminal.say(f"For a spreadsheet: {' and '.join(map(str, ending.tables))}")
     if plan.count(Status.DONE):
         terminal.say(f"Wrote {request.output}. See the doubts with `orveil review {request.work}`.")
     terminal.say(f"Keep {request.work} private: it names the sources and says where everyone is.")

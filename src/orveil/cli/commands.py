@@ -10,7 +10,16 @@ from typer import Argument, Option
 
 from orveil import demo as demo_footage
 from orveil.adaptation.request import Request
-from orveil.cli import exchange, live_status, model_list, options, reviewing, scores, terminal
+from orveil.cli import (
+    batch,
+    exchange,
+    live_status,
+    model_list,
+    options,
+    reviewing,
+    scores,
+    terminal,
+)
 from orveil.cli.options import taking
 from orveil.core.records import Camera
 from orveil.core.settings import Association, Layout, Look, Schedule, checked, chosen
@@ -180,6 +189,7 @@ def render(work: options.WorkFolder, output: options.Output, **given: Any) -> No
 for _command in (reviewing.review, reviewing.verify, reviewing.release, reviewing.report):
     app.command()(_command)
 app.command()(reviewing.clear)
+app.command()(batch.batch)
 app.command()(exchange.export)
 app.command("import")(exchange.import_)
 

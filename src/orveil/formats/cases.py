@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.core.settings import Timing
 from orveil.formats import numbers, sheets
 
 _REQUIRED = ("pseudonym|alias|study id", "file|files|path|paths|folder|video|videos|file name")
@@ -87,7 +86,7 @@ def _pseudonym(cells: dict[str, str], reserved: Collection[str]) -> str:
 
 def _add_particulars(case: Listed, cells: dict[str, str]) -> None:
     """One row of a case may state them for all."""
-    times = {name: _seconds(name, cells[name]) for name in ("start", "end") if cells[name]}
+    times = {name: sheets.seconds(name, cells[name]) for name in ("start", "end") if cells[name]}
     for name, value in (times | ({"case": cells["case"]} if cells["case"] else {})).items():
         if getattr(case, name) not in (None, "", value):
             raise ValueError(
@@ -97,16 +96,6 @@ def _add_particulars(case: Listed, cells: dict[str, str]) -> None:
         setattr(case, name, value)
     if case.end is not None and case.end <= (case.start or 0):
         raise ValueError("the end is not after the start. Leave it empty for no end.")
-
-
-def _seconds(name: str, text: str) -> float:
-    try:
-        return Timing.model_validate({"start": text.replace(",", ".")}).start
-    except ValueError:
-        raise ValueError(
-            f"{name} is {text[:30]!r}. Write the time into the recording as seconds or H:MM:SS, "
-            "such as 90.5 or 0:01:30.5."
-        ) from None
 
 
 def _add_files(case: Listed, cells: dict[str, str], folder: Path) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import webencodings
 
 from orveil.core.errors import InputError
+from orveil.core.settings import Timing
 from orveil.formats.numbers import is_number
 
 _MOST_BYTES = 10_000_000
@@ -50,6 +51,15 @@ def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> S
     if not rows:
         raise InputError(f"{path}: has no rows below its header. Add some.")
     return Sheet(rows, separator)
+
+
+def seconds(column: str, cell: str) -> float:
+    try:
+        return Timing.model_validate({"start": cell.replace(",", ".")}).start
+    except ValueError:
+        raise ValueError(
+            f"{column} is {cell[:30]!r}. Write it as seconds or H:MM:SS, such as 90.5 or 0:01:30.5."
+        ) from None
 
 
 def suggestion(name: str, known: Collection[str]) -> str:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.records import Box, Camera, by_any_name
-from orveil.core.settings import Timing
 from orveil.corrections.marks import Zone
 from orveil.formats import numbers, sheets
 from orveil.formats.mot import MOST_PIXELS
@@ -64,16 +63,7 @@ def _check_within(box: Box, camera: Camera) -> None:
 
 
 def _span(cells: dict[str, str]) -> tuple[float | None, float | None]:
-    start, end = (_seconds(name, cells[name]) if cells[name] else None for name in ("start", "end"))
+    start, end = (sheets.seconds(n, cells[n]) if cells[n] else None for n in ("start", "end"))
     if end is not None and end <= (start or 0):
         raise ValueError("the end is not after the start. Leave it empty for no end.")
     return start, end
-
-
-def _seconds(name: str, text: str) -> float:
-    try:
-        return Timing.model_validate({"start": text.replace(",", ".")}).start
-    except ValueError:
-        raise ValueError(
-            f"{name} is {text[:30]!r}. Write it as seconds or H:MM:SS, such as 90.5 or 0:01:30.5."
-        ) from None
