@@ -1,6 +1,7 @@
 """MOT text, COCO's JSON and the paper's, as people save them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,11 +11,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from orveil.core.errors import InputError
 from orveil.core.tables import Tracks
-from orveil.formats import json_labels, mot
+from orveil.formats import json_labels, mot, picture_names
+from orveil.formats.picture_names import Known
 
 CLEAN = "1,7,10.5,20,30,40,0.9,-1,-1,-1\n2,8,-5,60,70,80,0.25,-1,-1,-1\n"
 HEADER = "frame,id,bb_left,bb_top,bb_width,bb_height,conf,x,y,z\n"
 NAN = [np.nan, np.nan]
+ACCENTS = "s\u00fcd", "su\u0308d"
 
 
 def mirrored(text):
@@ -54,6 +57,7 @@ SAME_ROWS = {
     "semicolons": "sep=;\n" + CLEAN.replace(",", ";"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "a file name beside them": CLEAN.replace(",", ";").replace(".", ",").replace("\n", ";a.jpg\n"),
+    "a Nordic minus": CLEAN.replace(",", ";").replace("-", "\u2212"),
     "exponents": CLEAN.replace("1,7,10.5", '1.0e+00,7.0,"1.05e1"'),
 }
 
@@ -126,7 +130,7 @@ def test_a_malformed_row_is_named_by_its_line(saved, row, cause):
         ("id,image,x,y,w,h\n1,1,1,2,3,4", "line 1: the columns are not in MOT's order"),
         ("Notes on the operation", "line 1: not a box file"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "line 1: not a box file"),
-        ("2,1,1,2,3,4\n" * 1001, "frame 2 has 1001 boxes, and the limit is 1000"),
+        ("2,1,1,2,3,4\n" * 5000, "line 1001: frame 2 has 1001 boxes, and the limit is 1000"),
     ],
     ids=range(6),
 )
@@ -150,6 +154,21 @@ def test_boxes_for_another_size_of_picture_are_refused(saved, row, cause):
     path = saved(row)
     with pytest.raises(InputError, match=cause):
         mot.check_within(path, mot.read(path), (640, 480))
+
+
+def test_a_visibility_that_cannot_be_read_gets_a_notice(saved, caplog):
+    rows = mot.read(saved("1,1,1,2,3,4,1,1,0.25\n2,1,1,2,3,4,1,1,#DIV/0!"))
+    assert_array_equal(rows.visibility, [0.25, np.nan])
+    assert "1 rows have no visibility" in caplog.text
+
+
+@pytest.mark.parametrize(("typed", "stored"), [ACCENTS, ACCENTS[::-1]])
+def test_names_match_whether_or_not_an_accent_is_stored_apart(tmp_path, typed, stored):
+    (tmp_path / f"{typed}.txt").touch()
+    assert list(mot.files_in(tmp_path, [stored])) == [stored]
+    cameras = {stored: Known([], 5), "roll": Known([Path("a.png"), Path(f"{stored}.png")], 2)}
+    found = picture_names.places([f"{typed}/3.jpg", f"{typed}.png"], cameras, None)
+    assert list(found.values()) == [(stored, 2), ("roll", 1)]
 
 
 corners, sides = st.floats(-500, 4000), st.floats(1, 4000)
@@ -250,6 +269,9 @@ BAD_JSON = {
     "at ['a.jpg'][0][1][0]": paper(BOX, [np.inf, 1], [], [], 1, 0),
     "neither [x, y] nor []": paper(BOX, [1], [], [], 1, 0),
     "in a.jpg, a box has the corners": paper([50, 20, 30, 40], [], [], [], 1, 0),
+    "less than or equal to 1000000": coco(bbox=[1, 2, 1e300, 4]),
+    "a.jpg has 1001 boxes": {"a.jpg": [[BOX, [], [], [], 1, 0]] * 1001},
+    "image 1 has 1001 boxes": coco() | {"annotations": coco()["annotations"] * 1001},
     "which enclose nothing": coco(bbox=[1, 2, -3, 4]),
     "at ['annotations'][0]['bbox'][3]": coco(bbox=[1, 2, 3]),
     "at ['annotations'], field required": {"images": []},

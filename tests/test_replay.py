@@ -63,6 +63,12 @@ def test_crowd_human_gives_whole_bodies_and_heads(saved, encoding):
     ]
 
 
+def test_picture_is_found_with_its_accent_stored_apart(saved):
+    saved("e\u0301.jpg", "its own")
+    [(path, _)] = replay.read(saved("a.odgt", json.dumps({"ID": "\u00e9", "gtboxes": [FIGURE]})))
+    assert path.read_text() == "its own"
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
@@ -70,6 +76,8 @@ def test_crowd_human_gives_whole_bodies_and_heads(saved, encoding):
         ("a.odgt", {"ID": "b", "gtboxes": [FIGURE]}, "no picture b.jpg"),
         ("a.json", COCO | {"annotations": []}, "holds no box"),
         ("a.json", COCO | {"annotations": [PERSON | {"keypoints": [1, 2]}]}, "a.json: .*threes"),
+        ("a.odgt", {"ID": "a", "gtboxes": [FIGURE] * 1001}, "at most 1000"),
+        ("a.odgt", {"ID": "a", "gtboxes": [FIGURE | {"hbox": [0, 0, 1e9, 9]}]}, "hbox.2"),
         ("a.json", [], "not COCO's labels"),
     ],
 )

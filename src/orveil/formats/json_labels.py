@@ -8,16 +8,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from orveil.core.errors import InputError
 from orveil.core.labels import UNSEEN, Figure, Labelled
 from orveil.core.records import Record
+from orveil.formats.mot import MOST_PIXELS, check_count
 
-_Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-_Point = Annotated[list[FiniteFloat], Field(max_length=3)] | None
+_Pixels = Annotated[float, Field(allow_inf_nan=False, ge=-MOST_PIXELS, le=MOST_PIXELS)]
+Box = tuple[_Pixels, _Pixels, _Pixels, _Pixels]
+_Point = Annotated[list[_Pixels], Field(max_length=3)] | None
 _Id = int | str
-_PAPER = TypeAdapter(dict[str, list[tuple[_Box, _Point, _Point, _Point, _Id | None, bool]]])
+_PAPER = TypeAdapter(dict[str, list[tuple[Box, _Point, _Point, _Point, _Id | None, bool]]])
 _FLAG: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 
 _COCO_EYES = 1, 2
@@ -38,13 +40,13 @@ class _Category(Record):
 
 class Annotation(Record):
     image_id: _Id
-    bbox: _Box
+    bbox: Box
     category_id: int | None = None
     score: float = 1.0
     iscrowd: bool = False
     ignore: bool = False
-    keypoints: list[float] | None = None
-    face_kpts: list[float] | None = None
+    keypoints: list[_Pixels] | None = None
+    face_kpts: list[_Pixels] | None = None
     track_id: _Id | None = None
     person_id: _Id | None = None
     is_hard: bool | None = None
@@ -61,6 +63,8 @@ class Coco(Record):
         _check_unique([str(image.id) for image in self.images], "the image id")
         _check_unique([image.file_name for image in self.images], "the file name")
         pictures = {str(image.id): image.file_name for image in self.images}
+        for image, count in Counter(str(row.image_id) for row in self.annotations).most_common(1):
+            check_count(count, f"image {image}")
         for row in self.annotations:
             if (name := pictures.get(str(row.image_id))) is None:
                 raise ValueError(f"an annotation is of image {row.image_id!r}, which is not listed")
@@ -71,12 +75,11 @@ def read(path: Path) -> Labelled:
     with loaded(path, "COCO's labels or the paper's") as content:
         if isinstance(content, dict) and {"images", "annotations"} & content.keys():
             return _from_coco(Coco.model_validate(content))
-        return Labelled(
-            {
-                name: [_from_paper(name, *row) for row in rows]
-                for name, rows in _PAPER.validate_python(content).items()
-            }
-        )
+        figures = {}
+        for name, rows in _PAPER.validate_python(content).items():
+            check_count(len(rows), name)
+            figures[name] = [_from_paper(name, *row) for row in rows]
+        return Labelled(figures)
 
 
 @contextmanager
@@ -112,7 +115,7 @@ def _check_unique(values: list[str], what: str) -> None:
         raise ValueError(f"{what} {repeated!r} occurs twice. Give each its own")
 
 
-def _from_paper(name: str, box: _Box, *rest: Any) -> Figure:
+def _from_paper(name: str, box: Box, *rest: Any) -> Figure:
     *points, person, hard = rest
     if any(point and len(point) < 2 for point in points):
         raise ValueError(f"in {name}, a point is neither [x, y] nor []")
@@ -122,7 +125,7 @@ def _from_paper(name: str, box: _Box, *rest: Any) -> Figure:
 
 
 def _checked(box: np.ndarray, name: str) -> np.ndarray:
-    if not (np.isfinite(box).all() and (box[2:] >= box[:2]).all()):
+    if not (box[2:] >= box[:2]).all():
         raise ValueError(f"in {name}, a box has the corners {box.tolist()}, which enclose nothing")
     return box
 

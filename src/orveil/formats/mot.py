@@ -3,7 +3,8 @@
 import logging
 import re
 from array import array
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import numpy as np
 from orveil.core import boxes, limits
 from orveil.core.errors import InputError
 from orveil.core.tables import Tracks
-from orveil.formats import numbers
+from orveil.formats import numbers, spelling
 
 log = logging.getLogger("orveil")
 
@@ -52,13 +53,16 @@ class Rows:
 
 def read(path: Path) -> Rows:
     values, order, width, heading = array("d"), None, 0, None
+    in_frame = Counter[float]()
     for line, fields in numbers.lines(path):
         try:
             if not values and not any(map(numbers.is_number, fields)):
                 heading, order = heading or line, _order(fields) or order
                 continue
             width = width or min(len(fields), len(_COLUMNS))
-            values.extend(_row(fields, order, width))
+            values.extend(row := _row(fields, order, width))
+            in_frame[row[0]] += 1
+            check_count(in_frame[row[0]], f"frame {row[0]:.0f}")
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}.") from None
     if heading and not values and not order:
@@ -68,14 +72,17 @@ def read(path: Path) -> Rows:
     table = np.frombuffer(values).reshape(-1, 8)
     # In an order of its own, so that a result never depends on the file's.
     table = table[np.lexsort((table[:, 7], *table[:, 1:7].T, table[:, 0]))]
-    frames, counts = np.unique(table[:, 0], return_counts=True)
-    if counts.max(initial=0) > limits.MOST_BOXES:
-        raise InputError(
-            f"{path}: frame {frames[counts.argmax()]:.0f} has {counts.max()} boxes, and the limit "
-            f"is {limits.MOST_BOXES}. Leave out the lowest scores."
-        )
+    if 0 < (unstated := np.isnan(table[:, 7]).sum()) < len(table):
+        log.warning("%s: %d rows have no visibility from 0 to 1, as the rest do.", path, unstated)
     box = np.hstack([table[:, 2:4], table[:, 2:4] + table[:, 4:6]])
     return Rows(table[:, 0].astype(int) - 1, table[:, 1].astype(int), box, *table[:, 6:].T)
+
+
+def check_count(count: int, where: str) -> None:
+    if count > limits.MOST_BOXES:
+        raise ValueError(
+            f"{where} has {count} boxes, and the limit is {limits.MOST_BOXES}. Leave some out"
+        )
 
 
 def _order(header: list[str]) -> list[int | None] | None:
@@ -112,7 +119,7 @@ def _row(fields: list[str], order: Sequence[int | None] | None, width: int) -> l
         if not field and name in ("id", "score"):
             field = "-1"
         if not numbers.is_number(field):
-            raise ValueError(f"{name} is {field[:30]!r}, not a number")
+            raise ValueError(f"{name} is {field[:30]!r}, not a number. Save it as plain digits")
         row.append(float(field))
     frame, identity, *box, score = row
     if not (frame.is_integer() and 1 <= frame <= MOST_FRAMES):
@@ -144,14 +151,18 @@ def check_within(path: Path, rows: Rows, size: tuple[int, int]) -> None:
         raise InputError(f"{path}: the boxes seem to be shares of the picture. Give pixels.")
 
 
-def files_in(folder: Path) -> dict[str, Path]:
+def files_in(folder: Path, cameras: Collection[str] = ()) -> dict[str, Path]:
     """By camera. One file may stand for a folder that holds it alone."""
+    return {spelling.as_in(cameras, path.stem): path for path in _box_files(folder)}
+
+
+def _box_files(folder: Path) -> list[Path]:
     if folder.is_file():
-        return {folder.stem: folder}
+        return [folder]
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder. Give one with a <camera>.txt for each camera.")
     paths = [p for p in sorted(folder.iterdir()) if p.is_file() and not p.name.startswith(".")]
-    return {p.stem: p for suffix in (".csv", ".txt") for p in paths if p.suffix.lower() == suffix}
+    return [p for suffix in (".csv", ".txt") for p in paths if p.suffix.lower() == suffix]
 
 
 def text(bodies: Tracks) -> str:

@@ -23,7 +23,7 @@ def lines(path: Path) -> Iterator[tuple[int, list[str]]]:
     marks, started = DecimalMarks(path), False
     comment: tuple[int, list[str]] | None = None
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        line = line.strip(" \n\x1a")
+        line = line.strip(" \n\x1a").replace("\u2212", "-")  # the minus of Nordic spreadsheets
         separator = next((s for s in ";\t|," if s in line.strip()), " ")
         try:
             fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PureWindowsPath
 
-from orveil.formats import four_d_or
+from orveil.formats import four_d_or, spelling
 
 _NUMBERED = re.compile(r"(.*?)[-_ ]?(?:frame[-_ ]?)?(\d+)")
 
@@ -28,10 +28,11 @@ def places(
     files = defaultdict(list)
     for camera, known in cameras.items():
         for frame, file in enumerate(known.pictures):
-            files[file.stem].append(((camera, frame), file))
+            spelt = PurePath(spelling.composed(str(file)))
+            files[spelt.stem].append(((camera, frame), spelt))
     claims: dict[str, tuple[Place, int]] = {}
     for name in names:
-        path = PureWindowsPath(name.strip())  # which takes both kinds of slash
+        path = PureWindowsPath(spelling.composed(name.strip()))  # which takes both kinds of slash
         alike = files.get(path.stem) or files.get(path.name)
         if claim := _among(alike, path) if alike else _in_video(path, cameras, first):
             claims[name] = claim
@@ -49,11 +50,11 @@ def places(
     return {name: place for place, name in owners.items()}
 
 
-def _among(files: list[tuple[Place, Path]], path: PurePath) -> tuple[Place, int] | None:
+def _among(files: list[tuple[Place, PurePath]], path: PurePath) -> tuple[Place, int] | None:
     """The one file that shares the most folder names with `path`, and how many those are."""
     folders = set(path.parts[:-1])
     fits = [
-        (len(folders & {camera, *file.parts[:-1]}), file.name == path.name)
+        (len(folders & {spelling.composed(camera), *file.parts[:-1]}), file.name == path.name)
         for (camera, _), file in files
     ]
     best = max(fits)
@@ -70,7 +71,8 @@ def _in_video(
         prefix, number, usual_first = parts[1], int(parts[2]), 1
     else:
         return None
-    told = [part for part in (prefix, *path.parts[-2::-1]) if part in cameras]
+    words = (spelling.as_in(cameras, word) for word in (prefix, *path.parts[-2::-1]))
+    told = [word for word in words if word in cameras]
     only = list(cameras) if len(cameras) == 1 and not prefix else []
     if not (camera := next(iter(told + only), None)) or cameras[camera].pictures:
         return None

@@ -1,5 +1,6 @@
 """Labelled pictures to mix into training: COCO, COCO-WholeBody or CrowdHuman."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
@@ -7,16 +8,14 @@ from typing import Literal
 
 import numpy as np
 import webencodings
-from pydantic import FiniteFloat, ValidationError
+from pydantic import Field, ValidationError
 
-from orveil.core import boxes, skeleton
+from orveil.core import boxes, limits, skeleton
 from orveil.core.errors import InputError
 from orveil.core.examples import PRESENT, UNKNOWN, Labels, Marks, unknown_points
 from orveil.core.records import Record
-from orveil.formats import json_labels
-from orveil.formats.json_labels import Annotation, Coco
-
-_Box = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+from orveil.formats import json_labels, spelling
+from orveil.formats.json_labels import Annotation, Box, Coco
 
 
 class _Flags(Record):
@@ -25,15 +24,15 @@ class _Flags(Record):
 
 class _Figure(Record):
     tag: Literal["person", "mask"]
-    fbox: _Box
-    hbox: _Box
+    fbox: Box
+    hbox: Box
     extra: _Flags = _Flags()
     head_attr: _Flags = _Flags()
 
 
 class _Crowd(Record):
     ID: str
-    gtboxes: list[_Figure]
+    gtboxes: list[_Figure] = Field(max_length=limits.MOST_BOXES)
 
 
 def read(path: Path) -> list[tuple[Path, Labels]]:
@@ -46,13 +45,20 @@ def read(path: Path) -> list[tuple[Path, Labels]]:
     names = [PureWindowsPath(name).as_posix() for name, _ in named]  # either kind of slash
     here = path.resolve().parent
     folders = [here, *sorted(here.glob("*/")), *sorted(here.parent.glob("*/")), here.parent]
-    folder = next((folder for folder in folders if (folder / names[0]).is_file()), here)
-    if missing := next((name for name in names if not (folder / name).is_file()), None):
-        raise InputError(f"{path}: no picture {missing}. Put them in a folder beside this file.")
-    return [(folder / name, labels) for name, (_, labels) in zip(names, named, strict=True)]
+    folder = next((folder for folder in folders if _picture(folder, names[0])), here)
+    found = []
+    for name, (_, labels) in zip(names, named, strict=True):
+        if not (picture := _picture(folder, name)):
+            raise InputError(f"{path}: no picture {name}. Put them in a folder beside this file.")
+        found.append((picture, labels))
+    return found
 
 
-def _marks(rows: list[tuple[_Box, bool]]) -> Marks:
+def _picture(folder: Path, name: str) -> Path | None:
+    return next(filter(Path.is_file, (folder / one for one in spelling.either_way(name))), None)
+
+
+def _marks(rows: list[tuple[Box, bool]]) -> Marks:
     """From (x, y, width, height), and whether it is to be ignored."""
     box = np.reshape([box for box, _ in rows], (-1, 4)).astype(float)
     box[:, 2:] += box[:, :2]
@@ -62,7 +68,7 @@ def _marks(rows: list[tuple[_Box, bool]]) -> Marks:
 
 def _crowd_human(path: Path) -> Iterator[tuple[str, Labels]]:
     text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    for number, line in enumerate(text.splitlines(), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
         try:
@@ -70,9 +76,8 @@ def _crowd_human(path: Path) -> Iterator[tuple[str, Labels]]:
         except ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"]))
-            raise InputError(
-                f"{path}, line {number}: not CrowdHuman's: {place} {fault['msg']}."
-            ) from None
+            reason = f"{place} {fault['msg']}".strip()
+            raise InputError(f"{path}, line {number}: not CrowdHuman's: {reason}.") from None
         left_out = [(f, f.tag == "mask" or f.extra.ignore) for f in crowd.gtboxes]
         bodies = _marks([(f.fbox, out) for f, out in left_out])
         heads = _marks([(f.hbox, out or f.head_attr.ignore) for f, out in left_out])

@@ -3,6 +3,7 @@
 import csv
 import difflib
 import io
+import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,10 @@ from orveil.core.errors import InputError
 from orveil.core.settings import Timing
 from orveil.formats.numbers import is_number
 
+log = logging.getLogger("orveil")
+
 _MOST_BYTES = 10_000_000
+_MISSPELT = 0.7  # how like a known heading another is, at least
 _SEPARATORS = ",;\t| "
 
 
@@ -26,29 +30,35 @@ class Sheet:
     separator: str
 
 
-def read(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Sheet:
-    """A column is named with its synonyms after it, as in "w|width"."""
+def read(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), strict: bool = True
+) -> Sheet:
+    """A column is named with its synonyms after it, as in "w|width".
+
+    Unless `strict`, there may be no rows, and columns of the user's own.
+    """
     names = {_key(name): c.split("|")[0] for c in (*required, *optional) for name in c.split("|")}
     needed = [column.split("|")[0] for column in required]
     lines = _lines(path)
     top, separator = _header(path, lines, names, needed)
     records = _records(path, lines, top, separator)
-    header = _columns(f"{path}, line {top + 1}", next(records)[1], names, needed)
+    headings = next(records)[1]
+    header = _columns(f"{path}, line {top + 1}", headings, names, needed, strict)
     rows = []
     for line, cells in records:
         filled = [cell for cell in cells if cell]
         is_comment = len(filled) == 1 and cells[0].startswith("# ")
-        if not filled or is_comment or _named(filled, names) == list(filter(None, header)):
+        if not filled or is_comment or _keys(filled) == _keys(headings):
             continue
         for place, cell in enumerate(cells):
-            if cell and not any(header[place : place + 1]):
+            if cell and not any(headings[place : place + 1]):
                 raise InputError(
                     f"{path}, line {line}: {cell[:30]!r} is under no heading. Delete it, or put "
                     f"quotes around a cell that holds {separator!r}."
                 )
         stated = {name: cell for name, cell in zip(header, cells, strict=False) if name}
         rows.append((line, dict.fromkeys(names.values(), "") | stated))
-    if not rows:
+    if strict and not rows:
         raise InputError(f"{path}: has no rows below its header. Add some.")
     return Sheet(rows, separator)
 
@@ -84,6 +94,10 @@ def _lines(path: Path) -> list[str]:
 def _key(heading: str) -> str:
     """Without case, spaces or marks. Only pixels and seconds may be named as units."""
     return re.sub(r"[(\[](px|pixels|s|sec|seconds)[)\]]|[^\w%]|_", "", heading.casefold())
+
+
+def _keys(cells: Iterable[str]) -> list[str]:
+    return [_key(cell) for cell in cells if cell]
 
 
 def _named(cells: Iterable[str], names: dict[str, str]) -> list[str | None]:
@@ -130,12 +144,16 @@ def _records(
         raise InputError(f"{path}, line {line}: a quote is left open. Close it here.") from None
 
 
-def _columns(where: str, cells: list[str], names: dict[str, str], needed: list[str]) -> list[str]:
+def _columns(
+    where: str, cells: list[str], names: dict[str, str], needed: list[str], strict: bool
+) -> list[str]:
     header: list[str] = []
     for cell, name in zip(cells, _named(cells, names), strict=True):
         if cell and not name:
-            cure = suggestion(cell, dict.fromkeys(names.values()))
-            raise InputError(f"{where}: there is no column {cell[:30]!r}. {cure}")
+            if strict or difflib.get_close_matches(_key(cell), names, 1, _MISSPELT):
+                cure = suggestion(cell, dict.fromkeys(names.values()))
+                raise InputError(f"{where}: there is no column {cell[:30]!r}. {cure}")
+            log.warning("%s: the column %r is not used.", where, cell[:30])
         if name in header:
             raise InputError(f"{where}: the column {name!r} occurs twice. Delete one.")
         header.append(name or "")

@@ -1,13 +1,18 @@
 """Fixed rectangles to cover, as CSV: `camera,x,y,w,h`, and perhaps `start,end,label`."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.records import Box, Camera, by_any_name
 from orveil.corrections.marks import Zone
-from orveil.formats import numbers, sheets
+from orveil.formats import numbers, sheets, spelling
 from orveil.formats.mot import MOST_PIXELS
+
+log = logging.getLogger("orveil")
+
+MOST_ROWS = 1000
 
 _REQUIRED = ("camera", "x|left", "y|top", "w|width", "h|height")
 _OPTIONAL = ("start", "end", "label")
@@ -15,7 +20,12 @@ _OPTIONAL = ("start", "end", "label")
 
 def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
     """The file's times are on the shared clock, and a zone's are its camera's own."""
-    sheet, marks, zones = sheets.read(path, _REQUIRED, _OPTIONAL), numbers.DecimalMarks(path), []
+    sheet = sheets.read(path, _REQUIRED, _OPTIONAL, strict=False)
+    if len(sheet.rows) > MOST_ROWS:
+        raise InputError(f"{path}: has over {MOST_ROWS} zones. Join some into larger ones.")
+    if not sheet.rows:
+        log.warning("%s: holds no zone. Those of any earlier file are no longer covered.", path)
+    marks, zones = numbers.DecimalMarks(path), []
     for line, cells in sheet.rows:
         for name in (*"xywh", "start", "end"):
             if sheet.separator != "," or "," in cells[name]:
@@ -34,12 +44,23 @@ def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
     return zones
 
 
+def tell_of_late(zones: Sequence[Zone], seconds: Mapping[str, float]) -> None:
+    """`seconds`: each camera's last frame. A spreadsheet saves a typed 1:30 as 01:30:00."""
+    if late := [zone for zone in zones if (zone.start or 0) > seconds[zone.camera]]:
+        log.warning(
+            "Zones that start after the end of %s cover nothing: %d. Are their times H:MM:SS?",
+            *(late[0].camera, sum(zone.camera == late[0].camera for zone in late)),
+        )
+
+
 def _named(name: str, cameras: Sequence[Camera]) -> Sequence[Camera]:
     if name in ("", "*"):
         return cameras
-    if found := [c for own, c in by_any_name(cameras).items() if own.casefold() == name.casefold()]:
-        return found[:1]
-    cure = sheets.suggestion(name, list(by_any_name(cameras)))
+    known = by_any_name(cameras)
+    for spell in (str, lambda text: spelling.composed(text).casefold()):
+        if found := [camera for own, camera in known.items() if spell(own) == spell(name)]:
+            return found[:1]
+    cure = "Save it as CSV UTF-8." if "\ufffd" in name else sheets.suggestion(name, known)
     raise ValueError(f"there is no camera {name[:40]!r}. {cure}")
 
 

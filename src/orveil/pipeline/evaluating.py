@@ -57,7 +57,7 @@ def evaluate(predicted: Path, truth: Path, rules: Rules, first: int | None = Non
 
 def _numbered(cameras: dict[str, Predicted], truth: Path) -> Iterator[Picture]:
     """MOT labels, which cannot say that a frame was labelled and empty."""
-    files = mot.files_in(truth)
+    files = mot.files_in(truth, cameras)
     if len(cameras) == 1 and truth.is_file():
         files = dict.fromkeys(cameras, truth)
     if not files.keys() & cameras.keys():

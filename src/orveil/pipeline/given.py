@@ -29,7 +29,7 @@ class GivenBodies:
 
     @staticmethod
     def read(folder: Path, cameras: Sequence[Camera]) -> "GivenBodies":
-        there, rows = mot.files_in(folder), {}
+        there, rows = mot.files_in(folder, by_any_name(cameras)), {}
         files: dict[str, Path] = {}
         for name, camera in by_any_name(cameras).items():
             if name in there:

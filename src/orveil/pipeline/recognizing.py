@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 import numpy as np
 
+from orveil.formats import spelling
 from orveil.formats.cvat import labels
 from orveil.formats.cvat.reading import Task
 from orveil.formats.cvat.writing import legal
@@ -39,7 +40,7 @@ def parts(task: Task, file: Path, work: Path, views: Sequence[Results]) -> list[
         views = [_camera(task, file, _stamps(texts), work, views)]
     if views[0].camera.kind == "video":
         part = _of_video(task, views[0])
-        if task.source and _video_name(task).casefold() not in _names(part.view):
+        if task.source and _folded(_video_name(task)) not in _names(part.view):
             doubt = f"its video is called {_video_name(task)}, and not {part.view.camera.output}"
             return [replace(part, export=None, doubt=doubt)]
         return [part]
@@ -56,7 +57,7 @@ def _camera(
     task: Task, file: Path, stamps: set[Stamp], work: Path, views: Sequence[Results]
 ) -> Results:
     def called(name: str) -> list[Results]:
-        return [view for view in views if name.casefold() in _names(view)]
+        return [view for view in views if _folded(name) in _names(view)]
 
     filmed = called(_video_name(task))
     if not stamps:
@@ -84,7 +85,11 @@ def _video_name(task: Task) -> str:
 
 def _names(view: Results) -> set[str]:
     camera = view.camera
-    return {legal(as_text(n)).casefold() for n in (camera.name, camera.output, camera.path.name)}
+    return {_folded(legal(as_text(n))) for n in (camera.name, camera.output, camera.path.name)}
+
+
+def _folded(name: str) -> str:
+    return spelling.composed(name).casefold()
 
 
 def _of_video(task: Task, view: Results) -> Part:
@@ -113,7 +118,8 @@ def _of_pictures(task: Task, views: Sequence[Results]) -> list[Part]:
     owner = np.zeros((max(task.images) + 1, 2), int)
     marked: dict[int, dict[int, set[str]]] = defaultdict(dict)
     for number, image in task.images.items():
-        if not (place := places.get(image.name) or places.get(PureWindowsPath(image.name).name)):
+        names = [image.name, *spelling.either_way(PureWindowsPath(image.name).name)]
+        if not (place := next(filter(None, map(places.get, names)), None)):
             raise ValueError(f"has the picture {image.name}, which this recording has not")
         owner[number] = camera, frame = place
         if frame in marked[camera]:

@@ -140,6 +140,7 @@ def repaint(
 def _keep_zones(work: folder.WorkFolder, wanted: list[Zone] | None) -> None:
     """With the corrections, so that a later run which forgets the file still covers them."""
     if wanted is not None:
+        zones.tell_of_late(wanted, {v.camera.name: v.timeline.seconds for v in work.cameras()})
         summary = f"Zones from a file: {len(wanted)}"
         store.replace(work.path, work.cameras(), summary, wanted, "zones file")
 

@@ -19,7 +19,7 @@ from defusedxml.ElementTree import iterparse
 from orveil.core import boxes
 from orveil.core.errors import InputError
 from orveil.formats.cvat import labels
-from orveil.formats.mot import MOST_FRAMES, MOST_PIXELS
+from orveil.formats.mot import MOST_FRAMES, MOST_PIXELS, check_count
 from orveil.formats.numbers import is_number
 
 MOST_BOXES = 20_000_000  # counted in every frame
@@ -134,6 +134,8 @@ def _task(file: IO[bytes]) -> Task:
         way[-1].remove(element)  # hours of video would not fit in memory
     if task.frames is None and not task.images:
         raise ValueError(f"does not say how many frames it is for. {_SAVE}")
+    in_frame = np.bincount(task.covers[:, 0].astype(int), minlength=1)
+    check_count(in_frame.max(), f"frame {in_frame.argmax()}")
     return task
 
 
