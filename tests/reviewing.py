@@ -53,7 +53,13 @@ class Reviewer:
         assert status["error"] is None
         return self.get()["status"]
 
+    def queue(self):
+        """Once all doubts are worked out."""
+        while (queue := self.get("/api/queue"))["pending"]:
+            time.sleep(0.02)
+        return queue
+
     def accept_all(self):
-        while doubts := self.get("/api/queue")["doubts"]:
+        while doubts := self.queue()["doubts"]:
             self.recording = doubts[0]["recording"]
             self.do("accept", doubt=doubts[0]["id"])

@@ -4,17 +4,16 @@ import base64
 import io
 import shutil
 import socket
-import time
-from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from fakes import FakeModels, run, walk, write_video
 from PIL import Image
 from reviewing import ADDRESS, TOKEN, Reviewer, blind_from
 
-from orveil.core.settings import Timing
+from orveil.core.settings import Layout, Timing
 from orveil.media import inputs
 from orveil.media.footage import footage_of
 from orveil.media.seeking import Seeker
@@ -68,6 +67,8 @@ def test_own_page_is_answered_and_nothing_is_cached(works):
     [
         "/static/%2e%2e/routes.py",
         "/docs",
+        "/redoc",
+        "/openapi.json",
         "/api/recordings/2",
         "/api/recordings/-1",
         "/api/recordings/0/cameras/1/pictures?second=0",
@@ -101,13 +102,27 @@ def test_bad_wish_gets_a_reason_and_changes_nothing(works, what, wish, message):
 
 def test_folder_of_recordings_has_one_queue_with_progress(works, tmp_path):
     reviewer = Reviewer(shutil.copytree(works, tmp_path / "all"))
-    queue = reviewer.get("/api/queue")
+    queue = reviewer.queue()
     assert [one["name"] for one in queue["recordings"]] == ["first", "second"]
     weights = [doubt["weight"] for doubt in queue["doubts"]]
-    assert (weights == sorted(weights, reverse=True), queue["doubts"][0]["recording"]) == (True, 1)
+    assert weights == sorted(weights, reverse=True)
+    assert {doubt["recording"] for doubt in queue["doubts"]} == {0, 1}
     reviewer.accept_all()
     after = Reviewer(tmp_path / "all").get("/api/queue")
     assert (after["open"], after["total"]) == (0, queue["open"])
+
+
+def test_recording_that_cannot_be_read_says_why_and_holds_up_no_other(works, tmp_path):
+    copy = shutil.copytree(works, tmp_path / "all")
+    shutil.rmtree(copy / "first.work/results/doubts")
+    for chunk in copy.glob("first.work/results/heads/*/*.npz"):
+        chunk.write_bytes(b"")
+    reviewer = Reviewer(copy)
+    first, second = reviewer.queue()["recordings"]
+    assert ("damaged" in first["fault"], second["open"] > 0) == (True, True)
+    with folder.opened(copy / "second.work") as work:
+        work.update(cleared=True)
+    assert "it was cleared" in reviewer.queue()["recordings"][1]["fault"]
 
 
 def test_opening_reads_no_chunk_and_leaves_the_folder_free_for_commands(works, monkeypatch):
@@ -122,9 +137,7 @@ def test_folder_from_before_there_were_doubts_can_be_reviewed_and_released(tmp_p
     copy = shutil.copytree(Path(__file__).parent / "stored/version-1", tmp_path / "copy")
     reviewer = Reviewer((copy / "work").rename(copy / "out.work"))
     assert "Run `orveil render` first" in command("verify", copy / "out.work")[2]
-    while (queue := reviewer.get("/api/queue"))["pending"]:
-        time.sleep(0.02)
-    assert queue["total"] > 0
+    assert reviewer.queue()["total"] > 0
     reviewer.accept_all()
     reviewer.job("render")
     reviewer.job("verify")
@@ -148,7 +161,18 @@ def number_in(rgb):
     return int((np.asarray(rgb)[16, 8::16, 0] > 128) @ (1 << np.arange(9)))
 
 
-@pytest.mark.parametrize("start", [0, 1.03])
+def assert_jumps_land_right(camera):
+    read = [(frame.time, number_in(frame.rgb())) for frame in footage_of(camera).frames()]
+    times, numbers = zip(*(read[n] for n in (300, 301, 5, 0, -1, 150, 149, 149, 200)), strict=True)
+    found = Seeker(camera, read[-1][0]).at(times)
+    assert tuple(number_in(frame.rgb()) for frame in found) == numbers
+
+
+def filmed(path, frames, codec="libx264"):
+    options = {"g": "30", "x265-params": "log-level=none", "preset": "veryfast"}
+    return write_video(path, frames, 25, codec, options=options)
+
+
 @pytest.mark.parametrize(
     ("suffix", "codec"),
     [
@@ -159,15 +183,39 @@ def number_in(rgb):
         ("wmv", "wmv2"),
     ],
 )
-def test_jumping_about_gives_the_very_frames_that_were_analysed(tmp_path, suffix, codec, start):
-    options = {"g": "30", "x265-params": "log-level=none"}
-    path = write_video(
-        tmp_path / f"a.{suffix}", counting(400), Fraction(25), codec, options=options
+def test_jumping_about_gives_the_very_frames_that_were_analysed(tmp_path, suffix, codec):
+    path = filmed(tmp_path / f"a.{suffix}", counting(400), codec)
+    for start in (0, 1.03):
+        assert_jumps_land_right(*inputs.cameras([path], Timing(start=start)))
+
+
+def test_jumping_about_in_consecutive_files_and_in_a_clock_that_starts_over(tmp_path):
+    frames = counting(400)
+    parts = [
+        filmed(tmp_path / f"{n}.ts", own) for n, own in enumerate((frames[:120], frames[120:]))
+    ]
+    for start in (0, 1.03):
+        assert_jumps_land_right(*inputs.cameras([parts], Timing(start=start)))
+    (tmp_path / "both.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert_jumps_land_right(*inputs.cameras([tmp_path / "both.ts"], Timing()))
+
+
+def test_jumping_about_in_a_tile_or_a_later_track(tmp_path):
+    frames = counting(320)
+    grid = filmed(
+        tmp_path / "grid.mp4", list(map(np.vstack, zip(frames, frames[::-1], strict=True)))
     )
-    [camera] = inputs.cameras([path], Timing(start=start))
-    read = [(frame.time, number_in(frame.rgb())) for frame in footage_of(camera).frames()]
-    times, numbers = zip(*(read[n] for n in (300, 301, 5, 0, -1, 150, 149, 149, 200)), strict=True)
-    assert tuple(number_in(frame.rgb()) for frame in Seeker(camera).at(times)) == numbers
+    with av.open(tmp_path / "tracks.mkv", "w") as file:
+        streams = [file.add_stream("libx264", 25, width=144, height=32) for _ in range(2)]
+        for stream, own in zip(streams, (frames, frames[::-1]), strict=True):
+            for frame in [*(av.VideoFrame.from_ndarray(rgb, "rgb24") for rgb in own), None]:
+                file.mux(stream.encode(frame))
+    for camera in (
+        inputs.cameras([grid], Timing(), Layout(grid="1x2"))[1],
+        inputs.cameras([tmp_path / "tracks.mkv"], Timing())[1],
+    ):
+        assert_jumps_land_right(camera)
+        assert number_in(next(Seeker(camera, 12.76).at([8.0])).rgb()) == 319 - 200
 
 
 def test_second_begins_with_the_frame_that_is_still_showing(tmp_path):

@@ -103,7 +103,8 @@ def _examples(
     reviewed: Reviewed, place: int, frames: Frames, album: Album
 ) -> Iterator[tuple[int, Example, int]]:
     """Each with its frame, and how many of its hard places are drawn heads. The rest are false."""
-    camera, seeker = reviewed.view.camera, Seeker(reviewed.view.camera)
+    camera = reviewed.view.camera
+    seeker = Seeker(camera, reviewed.view.timeline.seconds)
     (folder := album.folder / "corrected").mkdir(exist_ok=True)
     for chunk, rows in rows_by(reviewed.view.chunk_at(frames.time)):
         own = frames[rows]

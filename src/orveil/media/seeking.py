@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from orveil.core.errors import InputError
 from orveil.core.records import Camera
+from orveil.media.decoding import LENGTH_SLACK
 from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
 
@@ -13,13 +14,15 @@ _SAME = 1e-3  # seconds
 
 
 class Seeker:
-    """For one thread at a time."""
+    """For one thread at a time. `seconds`: the time of the last frame that the analysis read."""
 
-    def __init__(self, camera: Camera) -> None:
+    def __init__(self, camera: Camera, seconds: float) -> None:
         self._camera, self._footage = camera, footage_of(camera)
         self._frames: Iterator[Decoded] = iter(())
         self._held: Decoded | None = None
-        self._can_seek = True
+        # A file that outlasts its own clock has timestamps that start over. A seek then finds a
+        # frame with the right time, from another part of the recording.
+        self._can_seek = seconds < (self._footage.stated_length() or math.inf) + LENGTH_SLACK
 
     def at(self, times: Iterable[float]) -> Iterator[Decoded]:
         """The times are those that the analysis read, so a seek that lands wrong is noticed."""
@@ -35,6 +38,7 @@ class Seeker:
     def _find(self, time: float) -> Decoded | None:
         ahead = time - self._held.time if self._held else -1
         if ahead < -_SAME or (ahead > _READ_ON and self._can_seek):
+            self._held = None  # in case the source cannot be opened
             self._frames = (
                 self._footage.between(time, math.inf, 0)
                 if self._can_seek

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from orveil.core.doubts import WHY
+from orveil.core.errors import InputError
 from orveil.corrections import store
 from orveil.corrections.applying import span_of
 from orveil.corrections.marks import Painted
@@ -19,24 +20,23 @@ Json = dict[str, Any]
 
 
 def queue(recordings: Sequence[Recording]) -> Json:
-    listed, heads = [], []
+    listed: list[Json] = []
+    heads = []
     for place, recording in enumerate(recordings):
-        doubts, standing = recording.doubts, recording.standing
+        about = {"id": place, "name": recording.name, "open": 0, "total": 0, "pending": False}
+        try:
+            # `pending` first, so that it is never over before the doubts are all here.
+            standing, pending, doubts = recording.standing, recording.pending, recording.doubts
+        except (InputError, OSError) as error:  # such as one that is being analysed again
+            listed.append(about | {"fault": as_text(str(error))})
+            continue
         still = [(name, one) for name, one in doubts.items() if one.open]
         heads.append([_doubt(place, *pair) for pair in still[:_QUEUED]])
-        listed.append(
-            {
-                "id": place,
-                "name": recording.name,
-                "open": len(still),
-                "total": len(doubts),
-                "zones_checked": standing.zones_checked,
-                "signed": bool(_signed_by(standing)),
-            }
-        )
+        counts = {"open": len(still), "total": len(doubts), "pending": pending}
+        listed.append(about | counts | {"signed": bool(_signed_by(standing))})
     return {
         **{count: sum(one[count] for one in listed) for count in ("open", "total")},
-        "pending": any(recording.pending for recording in recordings),
+        "pending": any(one["pending"] for one in listed),
         "recordings": listed,
         "doubts": list(islice(merge(*heads, key=lambda doubt: -doubt["weight"]), _QUEUED)),
     }

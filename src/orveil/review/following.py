@@ -25,7 +25,8 @@ def _both_ways(follow: Callable[[bool], Iterator[Step]]) -> list[Step]:
 
 
 def drawn_box(view: Results, box: np.ndarray, time: float, start: float, end: float) -> list[Step]:
-    camera, seeker, scale = view.camera, Seeker(view.camera), by_looks.scale_for(box)
+    camera, scale = view.camera, by_looks.scale_for(box)
+    seeker = Seeker(camera, view.timeline.seconds)
     size = [max(1, round(side * scale)) for side in (camera.width, camera.height)]
 
     def read(times: list[float]) -> Iterator[Step]:

@@ -47,6 +47,7 @@ class Recording:
             self._work = folder.WorkFolder(self.path)
             self._views = self._work.finished_cameras()
             self._of_the_models = list(map(doubting.stored, self._views))
+            self._fault: str | None = None
         if stamps != self._stamps:
             self._standing, self._stamps = Standing(self._work, self._views), stamps
             self._doubts: dict[str, Raised] | None = None
@@ -62,18 +63,21 @@ class Recording:
     def pending(self) -> bool:
         return None in self._of_the_models
 
-    def work_out_doubts_soon(self) -> None:
-        """A render stores them, so this is for a folder that has had none since its analysis."""
-        with self._lock:
-            if self.standing and self.pending and self._working_on is not self._views:
-                self._working_on = self._views
-                arguments = self._views, self._of_the_models
-                threading.Thread(target=self._work_out, args=arguments, daemon=True).start()
+    def _work_out_soon(self) -> None:
+        """A render stores the doubts, so this is for a folder with none since its analysis."""
+        if self.pending and self._working_on is not self._views:
+            self._working_on = self._views
+            arguments = self._views, self._of_the_models
+            threading.Thread(target=self._work_out, args=arguments, daemon=True).start()
 
     def _work_out(self, views: list[Results], found: list[list[Doubt] | None]) -> None:
         for place, view in enumerate(views):
-            with _ONE_AT_A_TIME:
-                doubts = doubting.doubts_of(view, Progress())
+            try:
+                with _ONE_AT_A_TIME:
+                    doubts = doubting.doubts_of(view, Progress())
+            except (InputError, OSError) as error:
+                self._fault = str(error) if views is self._views else self._fault
+                return
             with self._lock:
                 found[place], self._doubts = doubts, None
 
@@ -82,6 +86,9 @@ class Recording:
         """By id, the weightiest first."""
         with self._lock:
             standing = self.standing
+            if self._fault:
+                raise InputError(self._fault)
+            self._work_out_soon()
             if self._doubts is None:
                 every = standing.doubts(self._of_the_models)
                 self._doubts = {_id(one.camera, one.doubt): one for one in every}

@@ -54,8 +54,6 @@ def application(recordings: Sequence[Recording], models: Callable[[], Perception
 
     @app.get("/api/queue")
     def queue() -> JSONResponse:
-        for recording in recordings:
-            recording.work_out_doubts_soon()
         return JSONResponse(describing.queue(recordings))
 
     @app.get("/api/job")

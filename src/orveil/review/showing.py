@@ -20,8 +20,8 @@ _OPEN_SOURCES = 16
 
 
 @lru_cache(_OPEN_SOURCES)
-def _seeker(camera: Camera, sha256: str) -> tuple[Seeker, threading.Lock]:
-    return Seeker(camera), threading.Lock()
+def _seeker(camera: Camera, seconds: float, sha256: str) -> tuple[Seeker, threading.Lock]:
+    return Seeker(camera, seconds), threading.Lock()
 
 
 def _of_second(view: Results, second: int) -> Frames:
@@ -35,7 +35,8 @@ def _of_second(view: Results, second: int) -> Frames:
 
 def pictures(recording: Recording, camera: int, second: int, width: int) -> list[dict[str, Any]]:
     view = recording.view(camera)
-    frames, (seeker, lock) = _of_second(view, second), _seeker(view.camera, view.sha256)
+    frames = _of_second(view, second)
+    seeker, lock = _seeker(view.camera, view.timeline.seconds, view.sha256)
     size = width, max(1, round(width * view.camera.height / view.camera.width))
     shown = []
     with lock:

@@ -8,7 +8,7 @@ import { clamp } from "./geometry.js";
 import { abandonDrag, select } from "./gestures.js";
 import { goTo, neighbour } from "./queue.js";
 import { trail } from "./saving.js";
-import { isEnlarged, toggleMagnified, views } from "./stage.js";
+import { toggleMagnified, views } from "./stage.js";
 import { state, update } from "./state.js";
 import { zoom } from "./timeline-scale.js";
 import * as transport from "./transport.js";
@@ -127,8 +127,8 @@ export const groups = {
       run: toggleMagnified, pressed: () => state.magnified || views.get(state.focus)?.zoom > 1,
     },
     enlarge: {
-      keys: ["F"], does: "Enlarge the camera in focus", modes: WATCHING, pressed: isEnlarged,
-      run: () => update({ enlarged: !state.enlarged }), unless: () => views.size < 2 && "Only one camera is on screen.",
+      keys: ["F"], does: "Enlarge the camera in focus", modes: WATCHING, pressed: () => state.enlarged && state.canEnlarge,
+      run: () => update({ enlarged: !state.enlarged }), unless: () => !state.canEnlarge && "It is as large as fits. Z magnifies it.",
     },
     camera: { keys: [..."123456789"], shown: ["1 to 9"], does: "Focus on that camera", ...moving((key) => transport.focusOn(key - 1)) },
     "previous-camera": { keys: [","], does: "Previous camera or picture", ...moving(() => turnCamera(-1)) },

@@ -36,7 +36,7 @@ const listQueue = onChange(({ doubts, open }) => {
   const rows = doubts.map((doubt) => {
     const click = () => goTo(doubt).catch(complain);
     const texts = [element("span", {}, doubt.why), element("small", {}, whereabouts(doubt))];
-    return element("li", {}, element("button", { class: "row open", click }, ...texts));
+    return element("li", {}, element("button", { class: "row open", title: doubt.why, click }, ...texts));
   });
   fill(byId("queue"), rows);
   write(byId("queue-title"), open > doubts.length ? `Queue: the first ${doubts.length} of ${number(open)}` : "Queue");
@@ -56,13 +56,14 @@ async function choose(id) {
 }
 
 const listRecordings = onChange(({ recordings }, current) => {
-  const rows = recordings.map(({ id, name, open, total, signed }) => {
+  const rows = recordings.map(({ id, name, open, total, signed, fault }) => {
+    const standing = signed ? "Signed off" : `${number(total - open)} of ${number(total)}`;
     const row = element(
       "button",
       { class: "row", "aria-current": id === current, click: () => choose(id).catch(complain) },
       element("span", {}, name),
-      element("span", { class: "quiet" }, signed ? "Signed off" : `${number(total - open)} of ${number(total)}`),
-      element("progress", { value: total ? 1 - open / total : 1, "aria-hidden": true }),
+      element("span", { class: "quiet" }, fault ? "Cannot be opened" : standing),
+      element("progress", { value: total ? 1 - open / total : Number(!fault), "aria-hidden": true }),
     );
     return element("li", {}, row);
   });

@@ -7,7 +7,8 @@ import { views } from "./stage.js";
 import { opaque, state } from "./state.js";
 import { isDuring } from "./view.js";
 
-const MOST_PIXELS_TO_ONE = 8;
+const MOST_PIXELS_TO_ONE = 4;
+const CONTEXT = 2.2; // a head is told from a lamp by what is around it
 const canvas = byId("loupe");
 
 const draw = onChange((doubt, view, width, height) => {
@@ -16,7 +17,7 @@ const draw = onChange((doubt, view, width, height) => {
   const { camera, shot } = view;
   const box = doubt.box ?? [0, 0, camera.width, camera.height];
   const fills = Math.min(width / size(box)[0], height / size(box)[1]);
-  const scale = doubt.box ? Math.min(fills / 1.5, MOST_PIXELS_TO_ONE) : fills;
+  const scale = doubt.box ? Math.min(fills / CONTEXT, MOST_PIXELS_TO_ONE) : fills;
   const lens = new Lens(camera, width, height, scale, centre(box));
   paintShot(pen, lens, shot);
   if (doubt.box) paintDoubt(pen, lens, box, isDuring(doubt, shot));

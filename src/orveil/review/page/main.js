@@ -22,7 +22,7 @@ const [BEAT_MS, IDLE_BEATS] = [300, 8];
 async function open() {
   const queue = await get("/api/queue");
   update({ queue });
-  await openRecording(queue.doubts[0]?.recording ?? queue.recordings[0].id);
+  await openRecording(queue.doubts[0]?.recording ?? queue.recordings.find(({ fault }) => !fault)?.id ?? 0);
   if (mode() === "review") await goToFirstHere();
 }
 

@@ -1,7 +1,7 @@
 // Draws a picture with its covers and marks, through a lens.
 
 import { colour } from "./dom.js";
-import { centre, corners, size } from "./geometry.js";
+import { centre, corners, overlap, size } from "./geometry.js";
 import { opaque, state } from "./state.js";
 
 const EXPONENT = 2.4; // as in the released files
@@ -30,24 +30,34 @@ function stroke(pen, path, ink, width, dashes = []) {
   pen.setLineDash([]);
 }
 
-function fillColour() {
-  const { color } = state.recording;
-  return Array.isArray(color) ? `rgb(${color.join(" ")})` : color;
-}
-
 export function paintShot(pen, lens, { bitmap, covers, cut }) {
   const whole = lens.toCanvas([0, 0, lens.camera.width, lens.camera.height]);
   pen.drawImage(bitmap, whole[0], whole[1], ...size(whole));
-  for (const { box, shape, source } of covers) {
-    const path = outline(lens.toCanvas(box), shape);
+  const shown = covers.map((cover) => ({ ...cover, path: outline(lens.toCanvas(cover.box), cover.shape) }));
+  // As one shape, or a head under several covers would be tinted out of sight.
+  for (const [source, alike] of Map.groupBy(shown, (cover) => cover.source)) {
+    const union = new Path2D();
+    for (const { path } of alike) union.addPath(path);
     const ink = colour(source === "blackout" ? "cut" : source);
-    pen.fillStyle = opaque() ? fillColour() : ink;
-    pen.globalAlpha = opaque() ? 1 : 0.16;
-    pen.fill(path);
+    Object.assign(pen, { fillStyle: opaque() ? state.recording.color : ink, globalAlpha: opaque() ? 1 : 0.18 });
+    pen.fill(union);
     pen.globalAlpha = 1;
-    if (!opaque()) stroke(pen, path, ink, 1.5, source === "doubtful" ? [5, 3] : []);
+    if (!opaque()) for (const cover of alike) paintEdge(pen, lens, cover, alike, ink);
   }
   if (cut) paintCut(pen, lens);
+}
+
+/** Faint where it lies within another cover, so that what stands out is the edge of what is hidden. */
+function paintEdge(pen, { width, height }, cover, others, ink) {
+  pen.save();
+  Object.assign(pen, { strokeStyle: `${ink}40`, lineWidth: 1 }).stroke(cover.path);
+  for (const other of others.filter((one) => one !== cover && overlap(one.box, cover.box))) {
+    const outside = outline([0, 0, width, height]);
+    outside.addPath(other.path);
+    pen.clip(outside, "evenodd");
+  }
+  stroke(pen, cover.path, ink, 1.5, cover.source === "doubtful" ? [5, 3] : []);
+  pen.restore();
 }
 
 function paintCut(pen, { width, height }) {

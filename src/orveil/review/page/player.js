@@ -26,7 +26,9 @@ function wake() {
 /** The latest time to which the clock can go with no camera skipping a frame. */
 function withoutSkipping() {
   const limits = [...views.keys()].map((camera) => {
-    const next = footage.nextChange(camera, own(camera, state.time));
+    const now = own(camera, state.time);
+    if (missed(camera, state.time)) return shared(camera, now + INSTANT);
+    const next = footage.nextChange(camera, now);
     return shared(camera, Math.max(next, footage.nextChange(camera, next) - 3 * INSTANT));
   });
   return Math.min(...limits);

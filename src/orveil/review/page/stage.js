@@ -9,12 +9,12 @@ import { View } from "./view.js";
 export const views = new Map();
 const [stage, chooser] = [byId("stage"), byId("camera")];
 
-export const isEnlarged = () => views.size > 1 && state.enlarged;
-
 const arrange = onChange((_views, focus, large, width, height) => {
   const shapes = [...views.values()].map(({ camera }) => camera.width / camera.height);
-  const tiles = large ? enlarged(shapes, focus, width, height) : grid(shapes, width, height);
+  const larger = views.size > 1 && enlarged(shapes, focus, width, height);
+  const tiles = (large && larger) || grid(shapes, width, height);
   [...views.values()].forEach((view, n) => view.place(tiles[n]));
+  update({ canEnlarge: Boolean(larger) });
 });
 
 const magnify = onChange((_views, magnified) => {
@@ -49,7 +49,7 @@ export function startStage(equip) {
     if (!state.recording) return;
     const which = `${state.recording.id}/${visibleCameras()}`;
     populate(which);
-    arrange(which, state.focus, isEnlarged(), stage.clientWidth, stage.clientHeight);
+    arrange(which, state.focus, state.enlarged, stage.clientWidth, stage.clientHeight);
     magnify(which, state.magnified, state.doubt?.id, state.focus, state.sample);
     listCameras(state.recording.id);
     byId("chooser").hidden = !oneAtATime() || mode() === "sample";

@@ -22,6 +22,7 @@ export const state = {
 
   focus: 0,
   enlarged: true,
+  canEnlarge: false,
   magnified: false,
   opaque: false,
   tool: "box",

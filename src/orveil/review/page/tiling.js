@@ -3,6 +3,7 @@
 import { CAPTION } from "./view.js";
 
 const GAP = 8;
+const WORTH_MOVING = 1.35;
 
 function fitted(shape, width, height) {
   const across = Math.max(1, Math.floor(Math.min(width, (height - CAPTION) * shape)));
@@ -55,12 +56,13 @@ function packed(shapes, width, height) {
 
 export const grid = (shapes, width, height) => centred(packed(shapes, width, height), width, height);
 
-/** One large picture, with the others beside it or below. */
+/** One large picture, with the others beside it or below. Null if the grid has it nearly as large. */
 export function enlarged(shapes, focus, width, height) {
   const others = shapes.filter((_, n) => n !== focus);
   const beside = fitted(shapes[focus], width * 0.78, height);
   const above = fitted(shapes[focus], width, height * 0.76);
   const large = { left: 0, top: 0, ...bestOf([beside, above], pixels) };
+  if (pixels(large) < WORTH_MOVING * pixels(grid(shapes, width, height)[focus])) return null;
   const [x, y] = pixels(above) > pixels(beside) ? [0, large.height + GAP] : [large.width + GAP, 0];
   const rest = shifted(packed(others, width - x, y ? height - y : large.height), x, y);
   const tiles = rest.map((tile) => ({ ...tile, small: true })).toSpliced(focus, 0, large);

@@ -8,6 +8,7 @@ import { watchedRuns } from "./watched.js";
 import { clock } from "./words.js";
 
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
+const NOTCHED = 12; // pixels long
 const INKS = { clear: "removal", blackout: "cut" };
 const canvas = byId("timeline");
 const marks = document.createElement("canvas");
@@ -69,9 +70,9 @@ const paintMarks = onChange((recording, reviewing, height) => {
   });
   paintRuler(pen, height);
   paintOverview(pen, doubts);
-  const mark = (span, ink, from, to) => {
+  const mark = (span, ink, from, to, least) => {
     const lane = shown.indexOf(span.camera);
-    if (lane >= 0) bar(pen, ink, sharedSpan(span), laneTop(lane) + high * from, high * (to - from));
+    if (lane >= 0) bar(pen, ink, sharedSpan(span), laneTop(lane) + high * from, high * (to - from), least);
   };
   for (const doubt of doubts) if (!doubt.open) mark(doubt, colour("closed"), 0.1, 0.5);
   for (const doubt of doubts) {
@@ -79,6 +80,10 @@ const paintMarks = onChange((recording, reviewing, height) => {
     if (doubt.open) mark(doubt, colour("open"), 0.1, 0.5);
   }
   pen.globalAlpha = 1;
+  // Where doubts overlap, notches tell them apart.
+  for (const { camera, start, end } of doubts.filter((d) => scale.x(d.end) - scale.x(d.start) > NOTCHED)) {
+    for (const at of [start, end]) mark({ camera, start: at, end: at }, colour("panel"), 0.1, 0.5, 1.5);
+  }
   // Zones first: they last throughout, and would hide the rest.
   const spans = recording.edits.flatMap((edit) => edit.spans);
   for (const span of spans) if (span.mark === "zone") mark(span, colour("zone"), 0.6, 0.68);
