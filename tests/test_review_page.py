@@ -1,5 +1,6 @@
 """The review page in real Chromium, against the real command."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -23,9 +24,13 @@ from fakes import (
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from orveil.core.records import Ties
+from orveil.pipeline.covering import Plan
+from orveil.work.folder import WorkFolder
+
 FPS, FRAMES = 10, 50
 MARKUP = "<img src=x onerror=alert(1)>"
-PATIENCE = 15_000  # ms, for a busy machine
+PATIENCE = 60_000  # ms, for a busy machine
 SIGN = (250, 130, 300, 170)
 
 # `verify` searches the output afresh, and the real networks would see nobody in drawn footage.
@@ -63,7 +68,8 @@ def browser():
         found = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
         path = next(filter(None, found), playwright.chromium.executable_path)
         if not Path(path).exists():
-            pytest.skip("there is no Chromium: install it, or run `playwright install chromium`")
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up("there is no Chromium: install it, or run `playwright install chromium`")
         browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
         yield browser
         browser.close()
@@ -86,6 +92,7 @@ class Reviewer:
             words, cwd=Path(__file__).parent, stdout=subprocess.PIPE, text=True
         )
         address = next(line for line in self.server.stdout if line.startswith("http")).strip()
+        assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address)
         self.origins.append(address.partition("?")[0])
         self.page.goto(address)
         self.settle()
@@ -152,6 +159,9 @@ class Reviewer:
         )
         return np.abs(np.subtract(pixel[:3], colour)).max() < 12
 
+    def selected(self):
+        return self.page.evaluate("import('/static/state.js').then(({state}) => state.cover.box)")
+
     def finish(self, step):
         self.press("g")
         self.button(step.title()).click()
@@ -183,6 +193,13 @@ def test_a_missed_head_is_drawn_rendered_verified_and_signed_off(reviewer, tmp_p
     expect(reviewer["#zones"]).to_contain_text("the date")
     reviewer.pass_zones()
     expect(reviewer["#queue [aria-current=true]"]).to_have_count(1)
+
+    reviewer.press("g")
+    reviewer.button("Check frames").click()
+    reviewer.button("A face shows").click()
+    reviewer.told("Counted as a miss")
+    reviewer.press("u")
+    reviewer.told("Undone: Sample: a face shows")
 
     reviewer.go(25)
     x, y = head(25)
@@ -244,6 +261,14 @@ def test_covers_are_changed_by_hand_and_the_edits_outlive_the_server(reviewer, t
     assert not reviewer.sees(SKIN, x, y)
     assert reviewer.sees(ROOM, x + 100, y)
 
+    reviewer.press("t")
+    reviewer.drag(*reviewer.selected()[2:], x + 100, y + 100)
+    reviewer.told("resized")
+    assert not reviewer.sees(ROOM, x + 80, y + 80)
+    reviewer.press("u")
+    reviewer.told("Undone")
+    reviewer.settle()
+
     reviewer.press("t", "Delete")
     reviewer.told("Deleted")
     assert reviewer.sees(SKIN, x, y)
@@ -274,22 +299,42 @@ def test_covers_are_changed_by_hand_and_the_edits_outlive_the_server(reviewer, t
     reviewer.kill()
     reviewer.press("u")
     expect(reviewer["#gone"]).to_contain_text("The server is gone")
+    before = WorkFolder(work).manifest.cameras
+    run([before[0].camera.path], work.with_suffix(""), FakeModels(bodies="1", heads="1"))
+    assert WorkFolder(work).manifest.cameras != before
     reviewer.open(work)
     reviewer.errors = [error for error in reviewer.errors if "net::ERR_" not in error]
     reviewer.press("e")
     expect(reviewer["#edits .row"]).to_have_text(edits)
 
 
-def test_a_person_is_left_clear_only_where_every_frame_was_watched(reviewer, tmp_path):
-    reviewer.open(analysed(tmp_path / "day", ["left", "right"]).with_suffix(".work"))
+def test_cameras_stay_in_step_and_a_person_is_left_clear_only_where_watched(reviewer, tmp_path):
+    work = analysed(tmp_path / "day", ["left", "right"]).with_suffix(".work")
+    # The right camera loses a second at 0.5 s, and then drifts by half a second.
+    slips = (0.5, 0), (0.5, 1), (3, 1), (3.5, 1.5)
+    WorkFolder(work).cameras()[1].save_ties(Ties(offset=0, slips=slips))
+    reviewer.open(work)
     reviewer.pass_zones()
-    reviewer.press("1", "c")
+    reviewer.press("1")
+    for left, right in ((3, "frame 4"), (10, ""), (15, "frame 6"), (47, "frame 34")):
+        reviewer.go(left)
+        expect(reviewer[".view .frame"].last).to_have_text(right)
+        expect(reviewer[".view .note"].last).to_contain_text("" if right else "recorded nothing")
+    reviewer.go(45)
+    reviewer.press("i", "o", "Shift+K")
+    reviewer.told("Blacked out all cameras")
+    assert [mark.start for plan in Plan.of(WorkFolder(work)) for _, mark in plan.marks] == [
+        4.5,
+        3.25,
+    ]
+
+    reviewer.press("Escape", "c")
     reviewer.go(20)
     reviewer.click(*head(20))
     reviewer.told("only within a span")
 
     reviewer.press("i", "Shift+ArrowRight")
-    expect(reviewer[".view .frame"]).to_have_text(["frame 31"] * 2)
+    expect(reviewer[".view .frame"]).to_have_text(["frame 31", "frame 21"])
     reviewer.press("o")
     reviewer.click(*head(30))
     reviewer.told("first watch every frame")
@@ -302,7 +347,7 @@ def test_a_person_is_left_clear_only_where_every_frame_was_watched(reviewer, tmp
     reviewer.press("v")
     assert reviewer.sees(SKIN, *head(25))
     reviewer.press("2")
-    assert not reviewer.sees(SKIN, *head(25))
+    assert not reviewer.sees(SKIN, *head(15))
 
     # What only the server can know is refused in its words.
     reviewer.press("c")
