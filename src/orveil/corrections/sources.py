@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orveil.core.records import Record, Tile
+from orveil.core.records import Record
 from orveil.corrections.marks import Mark, Trail
 from orveil.media.pictures import ASSUMED_FPS
 from orveil.work.results import Results
@@ -12,11 +12,13 @@ _FRAME = 0.1  # seconds: a camera's first frame lies up to one frame after its `
 
 
 class Source(Record):
-    """What a camera showed, and how its clock ran. `rate`: of a folder of pictures."""
+    """What a camera showed, and how its clock ran. `rate`: of a folder of pictures.
+
+    Each tile of a grid has its own `sha256`.
+    """
 
     sha256: str
     stream: int = 0
-    tile: Tile | None = None
     start: float = 0.0
     rate: float = 1.0
 
@@ -24,16 +26,10 @@ class Source(Record):
     def of(view: Results) -> "Source":
         camera = view.camera
         rate = (camera.fps or ASSUMED_FPS) if camera.kind == "folder" else 1.0
-        return Source(
-            sha256=view.sha256,
-            stream=camera.stream,
-            tile=camera.tile,
-            start=camera.start,
-            rate=rate,
-        )
+        return Source(sha256=view.sha256, stream=camera.stream, start=camera.start, rate=rate)
 
     def shows_the_same(self, other: "Source") -> bool:
-        return (self.sha256, self.stream, self.tile) == (other.sha256, other.stream, other.tile)
+        return (self.sha256, self.stream) == (other.sha256, other.stream)
 
 
 def carried_over(mark: Mark, then: Source, now: Mapping[str, Source]) -> list[Mark]:
