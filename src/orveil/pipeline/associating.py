@@ -120,7 +120,7 @@ def _check_targets(paths: Sequence[Path], folder: Path) -> None:
 def _tracked(found: Detections, clock: _Clock, last: int) -> Watched:
     seen = pace.looked_at(found.frame, clock.first, last)
     slots = (seen - clock.first) // clock.between_keyframes
-    keys = np.union1d(seen[np.unique(slots, return_index=True)[1]], seen[-1:])
+    keys = seen[np.append(np.diff(slots[:-1], prepend=-1) > 0, True)]
     keyframes = Frames(keys, clock.time(keys), np.ones(len(keys)))
     found = found[np.isin(found.frame, keys)]
     if not clock.stride:

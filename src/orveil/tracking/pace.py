@@ -27,7 +27,7 @@ def looked_at(frames: np.ndarray, first: int, last: int) -> np.ndarray:
     gaps = np.flatnonzero(np.diff(seen) >= 2 * step)
     empty = [np.arange(seen[gap], seen[gap + 1] - step + 1, step) for gap in gaps]
     ends = [np.arange(seen[0], first - 1, -step), np.arange(seen[-1], last + 1, step)]
-    return np.unique(np.concatenate([seen, *empty, *ends]))
+    return np.sort(np.concatenate([seen, *empty, *(beyond[1:] for beyond in ends)]))
 
 
 def stride(cameras: list[Detections], step: int) -> int | None:

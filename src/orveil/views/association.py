@@ -8,8 +8,8 @@ from orveil.core.settings import Association
 from orveil.views import findings
 from orveil.views.by_relations import ByRelations
 from orveil.views.findings import Wording
+from orveil.views.retiming import surveyed
 from orveil.views.sampling import View
-from orveil.views.survey import survey
 from orveil.views.window import Associator
 
 ONE_CAMERA = "Cross-view recovery is off: there is only one camera."
@@ -17,7 +17,7 @@ ONE_CAMERA = "Cross-view recovery is off: there is only one camera."
 
 @dataclass(frozen=True)
 class Learned:
-    """`views` have the offsets that were found."""
+    """`views` have the clocks that were found."""
 
     views: list[View]
     associator: Associator
@@ -29,7 +29,7 @@ def learn(
 ) -> Learned:
     """`reach`: how far a clock may be out. The paper's network takes the clocks as they are."""
     if way is Association.MIXTURE:
-        found = survey(views, reach, progress)
+        found = surveyed(views, reach, progress)
         return Learned(found.views, ByRelations(found.related), findings.ties(found, wording))
 
     from orveil.views import by_network, self_mva  # importing PyTorch takes seconds

@@ -1,0 +1,129 @@
+"""How well the offset is followed: labelled boxes, with the last camera's clock made faulty."""
+
+import argparse
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import pairs
+from orveil.core.instants import Watched
+from orveil.core.progress import Progress
+from orveil.core.settings import Association
+from orveil.core.tables import Frames, Origin, Tracks
+from orveil.pipeline import crossing
+from orveil.views import association
+from orveil.views.sampling import View
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`slow`: by what share the clock is. `lost`: seconds missing, by when they begin in truth."""
+
+    slow: float = 0.0
+    lost: dict[float, float] = field(default_factory=dict)
+
+    def recorded(self, true: np.ndarray) -> np.ndarray:
+        """The camera's own time for these moments, and NaN for those that it missed."""
+        own = true.astype(float)
+        for start, seconds in self.lost.items():
+            own[true >= start] -= seconds
+            own[(true >= start) & (true < start + seconds)] = np.nan
+        return own * (1 - self.slow)
+
+
+def view(name: str, size: tuple[int, int], rows: np.ndarray, own: np.ndarray) -> View:
+    """`rows`: (frame, id, x1, y1, x2, y2), in order. `own`: each frame's time, or NaN."""
+    rows = rows[~np.isnan(own[rows[:, 0].astype(int)])]
+    frame, keys, sure = rows[:, 0].astype(int), np.flatnonzero(~np.isnan(own)), np.ones(len(rows))
+    tracks = Tracks(frame, own[frame], rows[:, 2:], sure, rows[:, 1], sure * Origin.DETECTED, sure)
+    watched = Watched(tracks, Frames(keys, own[keys], np.ones(len(keys))))
+    return View.of(name, size, watched, float(np.median(np.diff(own[keys]))))
+
+
+def learned(views: list[View]) -> association.Learned:
+    way, wording = Association.MIXTURE, crossing.InSeconds()
+    return association.learn(views, way, crossing.REACH, wording, Progress())
+
+
+def errors(views: list[View], owns: list[np.ndarray]) -> np.ndarray:
+    """At each moment, the seconds between the two cameras that are placed furthest apart."""
+    placed = np.array([view.clock.shared(own) for view, own in zip(views, owns, strict=True)])
+    return np.ptp(placed[:, ~np.isnan(placed).any(axis=0)], axis=0)
+
+
+def _labels(folders: list[Path], stride: int) -> list[np.ndarray]:
+    """Each camera's rows from one folder after another, at every `stride`th frame."""
+    cameras, start = [], 0
+    for folder in folders:
+        parts = list(pairs.read(folder / "bodies").values())
+        cameras.append([rows[:, :6] + np.array([start - 1, 1, 0, 0, 0, 0]) for rows in parts])
+        start += max(rows[:, 0].max() for rows in parts)
+    whole = [np.concatenate(parts) for parts in zip(*cameras, strict=True)]
+    kept = [rows[rows[:, 0] % stride == 0] for rows in whole]
+    return [
+        np.column_stack([r[:, 0] // stride, r[:, 1:4], r[:, 2:4] + r[:, 4:]])[r[:, 0].argsort()]
+        for r in kept
+    ]
+
+
+def _to_and_fro(rows: np.ndarray, frames: int, turns: int) -> np.ndarray:
+    back = np.column_stack([frames - 1 - rows[:, 0], rows[:, 1:]])[::-1]
+    ahead = np.eye(6)[0] * frames
+    return np.concatenate([(back if turn % 2 else rows) + turn * ahead for turn in range(turns)])
+
+
+@dataclass(frozen=True)
+class _Set:
+    folders: tuple[str, ...]
+    size: tuple[int, int]
+    stride: int
+    step: float
+    cameras: int
+    turns: int = 1
+
+
+_TERRACE = ("terrace/early", "terrace/crowded"), (360, 288), 5, 0.2
+_SETS = {
+    "terrace": (_Set(*_TERRACE, 4), [Fault(), Fault(0, {40: 3}), Fault(0.01, {40: 3})]),
+    "terrace-2": (_Set(*_TERRACE, 2), [Fault(), Fault(0, {40: 3}), Fault(0.01, {40: 3})]),
+    "terrace-hour": (
+        _Set(*_TERRACE, 2, turns=40),
+        [Fault(), Fault(0.001), Fault(0.001, {900: 1, 1800: 4, 2700: 20})],
+    ),
+    "wildtrack": (
+        _Set(("wildtrack",), (1920, 1080), 1, 0.5, 3),
+        [Fault(), Fault(0, {100: 3}), Fault(0.005, {100: 3})],
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--sets", nargs="+", choices=_SETS, default=list(_SETS))
+    args = parser.parse_args()
+    print("| Set | Fault | Median error | 95% under | Over 0.5 s | CPU | Notices |")
+    print("|---" * 7 + "|")
+    for name in args.sets:
+        made, faults = _SETS[name]
+        cameras = _labels([args.data / f for f in made.folders], made.stride)[: made.cameras]
+        frames = int(max(rows[-1, 0] for rows in cameras)) + 1
+        cameras = [_to_and_fro(rows, frames, made.turns) for rows in cameras]
+        true = np.arange(frames * made.turns) * made.step
+        for fault in faults:
+            owns = [*[true] * (made.cameras - 1), fault.recorded(true)]
+            views = [view(f"cam{n}", made.size, cameras[n], own) for n, own in enumerate(owns)]
+            begun = time.process_time()
+            found = learned(views)
+            seconds, off = time.process_time() - begun, errors(found.views, owns)
+            print(
+                f"| {name} | {fault} | {np.median(off):.2f} s | {np.quantile(off, 0.95):.2f} s "
+                f"| {(off > 0.5).mean():.1%} | {seconds:.0f} s | {' '.join(found.ties[0].notices)} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
