@@ -63,7 +63,6 @@ def _orveil(
     """Hides every face in video from several fixed cameras."""
 
 
-@app.command()
 @taking(
     options.VIDEO_RUN, options.WORK, options.TIMING, options.SPAN, options.GRID, options.DETECTIONS
 )
@@ -73,7 +72,6 @@ def anonymize(cameras: _Cameras, output: options.Output, **given: Any) -> None:
     _run(_cameras(cameras, given), job)
 
 
-@app.command()
 @taking(options.ANY_RUN, options.WORK)
 def images(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Pictures, or folders of them.")],
@@ -86,7 +84,6 @@ def images(
     _run(inputs.stills(paths, chosen(Layout, given)), job)
 
 
-@app.command()
 @taking(options.VIDEO_RUN, options.WORK, options.TIMING, options.DETECTIONS)
 def demo(output: options.Output = Path("orveil-demo"), **given: Any) -> None:
     """Download real four-camera footage and anonymize it."""
@@ -98,7 +95,6 @@ def demo(output: options.Output = Path("orveil-demo"), **given: Any) -> None:
     terminal.say(f"Before and after: {picture}")
 
 
-@app.command()
 @taking(options.MODELS, options.TIMING, options.GRID)
 def adapt(
     cameras: _Cameras,
@@ -145,7 +141,6 @@ def adapt(
     )
 
 
-@app.command()
 @taking(options.SITE, options.LOOK, options.MODELS, options.ENCODING, options.PRECISION)
 def live(
     sources: Annotated[
@@ -169,14 +164,13 @@ def live(
     report: Annotated[Path | None, Option(metavar="FILE", show_default="OUT/report.json")] = None,
     **given: Any,
 ) -> None:
-    """Cover streams as they come, until they end or Ctrl-C is pressed."""
+    """Cover streams as they come. It runs until they end, or Ctrl-C is pressed."""
     job = live_run.Job.of(given | locals())
     terminal.tell("Loading the models...")
     with live_status.stop_on_signal() as stop:
         live_status.summarize(live_run.run(job, stop, live_status.Status()))
 
 
-@app.command()
 @taking(options.LOOK, options.ZONES, options.SOUND, options.ENCODING)
 def render(work: options.WorkFolder, output: options.Output, **given: Any) -> None:
     """Paint again, running no model. The look and the encoding stay as they were unless stated."""
@@ -186,22 +180,13 @@ def render(work: options.WorkFolder, output: options.Output, **given: Any) -> No
     _summarize(report, output, work)
 
 
-for _command in (reviewing.review, reviewing.verify, reviewing.release, reviewing.report):
-    app.command()(_command)
-app.command()(reviewing.clear)
-app.command()(batch.batch)
-app.command()(exchange.export)
-app.command("import")(exchange.import_)
-
-
-@app.command()
 def associate(
     files: Annotated[list[Path], Argument(metavar="CAM.txt...", help="A MOT file per camera.")],
     size: Annotated[str, Option(metavar="WxH", help="The size of the cameras' pictures.")],
     output: options.Folder,
     association: options.Association = Association.MIXTURE,
 ) -> None:
-    """Join any detector's boxes between cameras, without video: one id for each person."""
+    """Join any detector's boxes between cameras. It needs no video, and gives a person one id."""
     with terminal.progress() as progress:
         summary = associating.associate(files, options.size(size), output, association, progress)
     terminal.say(
@@ -210,7 +195,6 @@ def associate(
     )
 
 
-@app.command()
 def evaluate(
     predicted: Annotated[
         Path, Argument(metavar="PREDICTED", help="A work folder, or a folder of MOT files.")
@@ -231,7 +215,7 @@ def evaluate(
     ] = None,
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
 ) -> None:
-    """Measure bodies, faces and eyes against labels, as the paper does."""
+    """Measure against labels. Bodies, faces and eyes are scored as in the paper."""
     rules = checked(Rules, iou=iou, face_iou=face_iou, face_size=face_size)
     if plot:
         plots.check_name(plot)
@@ -242,7 +226,6 @@ def evaluate(
         plots.save(result.parts, plot)
 
 
-@app.command()
 def models(
     names: Annotated[
         list[str] | None, Argument(metavar="[NAME]...", help="Models to fetch besides the default.")
@@ -256,6 +239,15 @@ def models(
         model_list.fetch(fetch, names or ())
     else:
         model_list.show()
+
+
+# In the order of --help: a recording's way to release first.
+for _command in (
+    *(anonymize, reviewing.review, render, reviewing.verify, reviewing.release, reviewing.report),
+    *(reviewing.clear, batch.batch, images, demo, adapt, live, exchange.export, exchange.import_),
+    *(associate, evaluate, models),
+):
+    app.command(_command.__name__.rstrip("_"))(_command)
 
 
 def _cameras(paths: Sequence[Path], given: Mapping[str, Any]) -> list[Camera]:

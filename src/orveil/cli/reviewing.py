@@ -54,7 +54,7 @@ def verify(
     ] = verifying.SEARCH_GAP,
     device: options.Device = None,
 ) -> None:
-    """Check the released files against the work folder, and search them afresh for heads."""
+    """Check the output against the work folder. Then search it afresh for heads."""
     models, paths, passed = runs.head_models(device), folder.among(work), True
     for path in paths:
         try:
@@ -93,7 +93,7 @@ def release(
     works: _SeveralWorks,
     by: Annotated[str, Option(metavar="NAME", help="Who signs off. It goes into report.json.")],
 ) -> None:
-    """Sign off. It needs a current render, a passed verify and no open doubts."""
+    """Sign off, and write checksums. It needs a current render, a passed verify and no open doubts."""
     with terminal.progress() as progress:
         released = signing.release(works, by, progress)
     if not released:
@@ -108,7 +108,7 @@ def report(
         Path | None, Option("--output", "-o", metavar="FILE", show_default=f"WORK/{auditing.NAME}")
     ] = None,
 ) -> None:
-    """Write the report for a data-protection officer: one HTML page with no faces in it."""
+    """Write the report for a data-protection officer. It is one HTML page, with no faces."""
     path = output or work / auditing.NAME
     with folder.opened(work) as opened:
         auditing.write(Standing(opened), path)
