@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from orveil.core.records import Record
+from orveil.core.records import Camera, Record
 from orveil.corrections.marks import Mark, Trail
 from orveil.media.pictures import ASSUMED_FPS
 from orveil.work.results import Results
@@ -24,9 +24,12 @@ class Source(Record):
 
     @staticmethod
     def of(view: Results) -> "Source":
-        camera = view.camera
+        return Source.behind(view.camera, view.sha256)
+
+    @staticmethod
+    def behind(camera: Camera, sha256: str) -> "Source":
         rate = (camera.fps or ASSUMED_FPS) if camera.kind == "folder" else 1.0
-        return Source(sha256=view.sha256, stream=camera.stream, start=camera.start, rate=rate)
+        return Source(sha256=sha256, stream=camera.stream, start=camera.start, rate=rate)
 
     def shows_the_same(self, other: "Source") -> bool:
         return (self.sha256, self.stream) == (other.sha256, other.stream)
