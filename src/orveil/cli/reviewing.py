@@ -93,7 +93,7 @@ def release(
     works: _SeveralWorks,
     by: Annotated[str, Option(metavar="NAME", help="Who signs off. It goes into report.json.")],
 ) -> None:
-    """Sign off, and write checksums. It needs a current render, a passed verify and no open doubts."""
+    """Sign off, and write checksums. It needs a passed verify and no open doubts."""
     with terminal.progress() as progress:
         released = signing.release(works, by, progress)
     if not released:
