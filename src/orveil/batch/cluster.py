@@ -71,9 +71,9 @@ def _connected(address: str) -> Iterator[Any]:
 
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
-    except ConnectionError:
-        raise _no_answer(address) from None
     except Exception as error:  # Ray's errors share no base
+        if type(error) is ConnectionError:  # a missing token is one of its subclasses
+            raise _no_answer(address) from None
         raise OrveilError(f"{address}: Ray refuses to connect. {_last_line(error)}") from error
     try:
         yield ray

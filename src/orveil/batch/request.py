@@ -9,6 +9,7 @@ from orveil.core.errors import InputError
 from orveil.core.files import sha256
 from orveil.core.frame import Perception
 from orveil.core.settings import Layout, Timing, chosen
+from orveil.media import decoding
 from orveil.pipeline import runs
 from orveil.release.output import OutputFolder
 from orveil.site import stored
@@ -35,6 +36,8 @@ class Request:
         """`given`: as for `runs.Job.of`, with `depth` and `redo_signed`."""
         if not archive.exists():
             raise InputError(f"{archive}: no such folder or case list. Check the path.")
+        if archive.is_file() and archive.suffix.lower() in decoding.SUFFIXES:
+            raise InputError(f"{archive}: a video. For one recording, use `orveil anonymize`.")
         if archive.is_file() and given.get("depth"):
             raise InputError("--depth is for a folder. With a case list, leave it out.")
         given = {**given, **_local_files(given)}

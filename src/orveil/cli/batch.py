@@ -122,7 +122,7 @@ def _show_forecast(expected: forecast.Forecast) -> None:
     counts = [f"{plan.count(status)} {state}" for status, state in states.items()]
     seconds = sum(one.seconds for one in filmed)
     terminal.say(f"Cases: {', '.join(counts)}.")
-    terminal.say(f"To do: {seconds / 3600:.1f} hours of footage, in {len(filmed)} cameras.")
+    terminal.say(f"To do: {summary.hours(seconds)} of footage, in {len(filmed)} cameras.")
     needs = {"output": [one.output for one in filmed], "work": [one.work for one in filmed]}
     for (what, sizes), free in zip(needs.items(), expected.free, strict=True):
         least, most = (int(sum(size[end] for size in sizes)) for end in (0, 1))
