@@ -61,7 +61,8 @@ def test_report_counts_what_each_stage_recovered(crossed):
     assert first.bodies.placed_from_other_views <= 0.01 * first.bodies.detected
     assert second.bodies.recovered_across_views >= 0.9 * len(WEAK)
     assert second.bodies.placed_from_other_views >= 0.8 * len(MISSING)
-    assert second.cross_view.model_dump() == {"offset": 0, "partners": ["cam0"], "moved_at": []}
+    steady = {"offset": 0, "slips": (), "partners": ["cam0"], "moved_at": []}
+    assert second.cross_view.model_dump() == steady
 
 
 def test_export_gives_a_person_one_id_in_both_cameras(crossed):

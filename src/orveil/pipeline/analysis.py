@@ -112,7 +112,7 @@ def _with_shared_keys(
         keys = [own | {"appearance": key} for own, key in zip(keys, looks, strict=True)]
     inputs = [own.get("appearance", own["tracks"]) for own in keys]
     everyone = inputs, [(camera.name, camera.offset) for camera in cameras], way
-    links = [result_key(1, everyone, place) for place in range(len(keys))]
+    links = [result_key(2, everyone, place) for place in range(len(keys))]
     return [
         own | {"linked": linked, "people": result_key(1, linked, own["poses"])}
         for own, linked in zip(keys, links, strict=True)

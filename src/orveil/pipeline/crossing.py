@@ -47,8 +47,9 @@ def link(cameras: list[Results], way: Association, progress: Progress) -> None:
 def _view(results: Results) -> View:
     camera, timeline = results.camera, results.timeline
     step = timeline.seconds / max(timeline.frames - 1, 1) or 1.0
-    size = camera.width, camera.height
-    return View(camera.name, size, camera.offset, timeline.seconds, step, _reader(results))
+    size, read = (camera.width, camera.height), _reader(results)
+    joins = tuple(part.start - camera.start for part in camera.continued_in)
+    return View(camera.name, size, camera.offset, timeline.seconds, step, read, joins)
 
 
 def _reader(results: Results) -> Callable[[np.ndarray, np.ndarray], Watched]:

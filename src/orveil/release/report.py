@@ -15,6 +15,7 @@ from orveil.core.doubts import Kind
 from orveil.core.files import sha256
 from orveil.core.records import ModelRecord, Record
 from orveil.core.settings import FINEST_HEAD, Analysis, Look, Region, Style
+from orveil.core.shared_clock import Slips
 from orveil.core.tables import Authors, By, Covers, Origin, Tracks
 from orveil.release.history import SignOff
 from orveil.work.manifest import Manifest
@@ -53,6 +54,7 @@ class CrossView(Record):
     """See `Ties`."""
 
     offset: float
+    slips: Slips = ()
     partners: list[str]
     moved_at: list[float]
 

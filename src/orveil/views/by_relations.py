@@ -54,8 +54,9 @@ class ByRelations:
         """Each relation of two cameras, with the instants at which it holds."""
         parts = self._related.get((min(p, q), max(p, q)), [])
         place = np.searchsorted([part.start for part in parts[1:]], window.times, "right")
+        in_step = window.views[p].in_step(window.times) & window.views[q].in_step(window.times)
         for number, part in enumerate(parts):
-            if part.relation and len(instants := np.flatnonzero(place == number)):
+            if part.relation and len(instants := np.flatnonzero((place == number) & in_step)):
                 yield part.relation, instants
 
     def expect(self, window: Window, verdicts: list[Verdict], camera: int) -> Expected:

@@ -1,12 +1,12 @@
 """From readings of a delay to its course: the simplest drift and jumps that explain them."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from orveil.views.following import middle
+from orveil.views.jumps import Jump, placed
 from orveil.views.readings import Reader, Reading
 
 _LEAST_DRIFT = 1.5  # steps. Less is within the error of a relation, and does no harm
@@ -14,26 +14,22 @@ _BEYOND_CHANCE = 5.0  # standard errors
 _SMOOTHED = 9  # readings, most of which must be off a straight course for it to bend
 _SHORTEST_LEG = 60.0  # seconds between bends
 _MOST_BENDS = 60
-_RELUCTANCE = 1e-3  # IoU an instant: where nobody moves, the old delay holds
 
 
 @dataclass(frozen=True)
 class Course:
-    """On the first camera's clock. But for the jumps, the delay goes through `delays` at `times`.
-
-    `jumps`: when the delay changes, and by how much. It rises if the second camera lost time.
-    """
+    """On the first camera's clock. But for the jumps, the delay is `delays` at `times`."""
 
     times: np.ndarray
     delays: np.ndarray
-    jumps: list[tuple[float, float]]
+    jumps: list[Jump]
 
     @property
     def steady(self) -> bool:
         return len(self.times) == 1 and not self.jumps
 
     def before(self, time: float) -> float:
-        jumped = sum(change for at, change in self.jumps if at < time)
+        jumped = sum(jump.change for jump in self.jumps if jump.time < time)
         return float(np.interp(time, self.times, self.delays)) + jumped
 
 
@@ -43,14 +39,12 @@ def course(reader: Reader, runs: list[list[Reading]]) -> Course:
     after = np.repeat(np.tri(len(runs), len(runs) - 1, -1), list(map(len, runs)), axis=0)
     least = _LEAST_DRIFT * reader.step
 
-    knots = np.array([runs[0][0].start, runs[-1][-1].end])
+    knots = ends = np.array([runs[0][0].start, runs[-1][-1].end])
     values, errors, doubt = _fitted(knots, times, delays, after)
     short = np.ptp(knots) < _SHORTEST_LEG
     if short or abs(values[1] - values[0]) < max(least, _BEYOND_CHANCE * doubt):
-        ends, knots = knots, knots[:1]
+        knots = knots[:1]
         values, errors, _ = _fitted(knots, times, delays, after)
-    else:
-        ends = knots
     for _ in range(_MOST_BENDS if len(times) > _SMOOTHED else 0):
         off = np.abs(median_filter(errors, _SMOOTHED, mode="mirror"))
         if not (bends := _bends(np.union1d(knots, ends), times, off * (off > least))):
@@ -59,8 +53,15 @@ def course(reader: Reader, runs: list[list[Reading]]) -> Course:
         values, errors, _ = _fitted(knots, times, delays, after)
 
     changes = values[len(knots) :].tolist()
-    places = [_jump_time(reader, early, late) for early, late in pairwise(runs)]
-    return Course(knots, values[: len(knots)], list(zip(places, changes, strict=True)))
+    if small := [n for n, change in enumerate(changes) if abs(change) < least]:  # fast drift
+        return course(reader, _joined(runs, small))
+    jumps = [placed(reader, runs[n], runs[n + 1], change) for n, change in enumerate(changes)]
+    return Course(knots, values[: len(knots)], jumps)
+
+
+def _joined(runs: list[list[Reading]], after: list[int]) -> list[list[Reading]]:
+    edges = [0, *(n + 1 for n in range(len(runs)) if n not in after)]
+    return [list(chain.from_iterable(runs[start:end])) for start, end in pairwise(edges)]
 
 
 def _fitted(
@@ -80,17 +81,3 @@ def _bends(knots: np.ndarray, times: np.ndarray, off: np.ndarray) -> list[float]
     if not off.any() or not len(clear):
         return []
     return [clear[np.abs(clear - times[off.argmax()]).argmin()]]
-
-
-def _jump_time(reader: Reader, early: list[Reading], late: list[Reading]) -> float:
-    """The last moment at which the earlier delay holds."""
-    span = early[-1].start, late[0].end
-    delays = middle(early[-3:])[1], middle(late[:3])[1]
-    old, new = (
-        np.concatenate([c.agreement[:, 0] for c in reader.comparisons(r.relation, *span, d, 0)])
-        for r, d in zip((early[-1], late[0]), delays, strict=True)
-    )
-    # While the second camera records nothing, neither delay holds.
-    missed = int(np.clip(round((delays[1] - delays[0]) / reader.step), 0, len(old) - 1))
-    merit = np.cumsum(old + _RELUCTANCE)[: len(old) - missed] - np.cumsum(new)[missed:]
-    return span[0] + (int(merit.argmax()) + 0.5) * reader.step

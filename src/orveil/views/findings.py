@@ -30,6 +30,8 @@ def ties(survey: Survey, wording: Wording) -> list[Ties]:
         when = wording.moment(survey.views[suspects[0]].clock.own(time))
         notices.append(
             f"{who} seems to have been moved at {when}. What came after was learned anew."
+            if _related_after(survey, suspects[0], time)
+            else f"{who} seems to have been moved at {when}, or to have lost time there."
         )
     notices += _gaps(survey, wording)
     return [
@@ -88,6 +90,13 @@ def _slips(survey: Survey, wording: Wording) -> Iterator[str]:
             if rest := [lost for _, lost in jumps[_MOST_JUMPS_NAMED:]]:
                 said[_MOST_JUMPS_NAMED:] = [f"and {wording.length(round(sum(rest), 1))} later on"]
             yield f"{view.name} seems to have lost {', '.join(said)}. This was allowed for."
+        for span in view.unsure:
+            yield _off(view.name, span, wording, "its clock could not be followed")
+
+
+def _off(name: str, span: Iterable[float], wording: Wording, cause: str) -> str:
+    during = " to ".join(map(wording.moment, span))
+    return f"Cross-view recovery is off for {name} from {during}: {cause}."
 
 
 def _moves(survey: Survey) -> list[tuple[list[int], float]]:
@@ -109,6 +118,11 @@ def _pairs_per_camera(pairs: Iterable[Pair], survey: Survey) -> np.ndarray:
     return np.bincount(np.array(list(pairs), int).ravel(), minlength=len(survey.views))
 
 
+def _related_after(survey: Survey, camera: int, time: float) -> bool:
+    parts = [part for pair, own in survey.related.items() if camera in pair for part in own]
+    return any(part.relation and part.start <= time + _SAME_MOVE < part.end for part in parts)
+
+
 def _gaps(survey: Survey, wording: Wording) -> Iterator[str]:
     """The spans in which a camera that has partners is left with none."""
     for camera, view in enumerate(survey.views):
@@ -117,6 +131,6 @@ def _gaps(survey: Survey, wording: Wording) -> Iterator[str]:
         last = max((part.end for part in parts), default=0.0)
         for start, end in [*sorted((s.start, s.end) for s in parts if s.relation), (last, last)]:
             if start - alone_from > _SHORT_GAP:
-                span = " to ".join(wording.moment(view.clock.own(t)) for t in (alone_from, start))
-                yield f"Cross-view recovery is off for {view.name} from {span}: no relation held."
+                span = [view.clock.own(time) for time in (alone_from, start)]
+                yield _off(view.name, span, wording, "no relation held")
             alone_from = max(alone_from, end)

@@ -15,7 +15,7 @@ _PIECE = 25  # instants that are compared at once
 _AT_ONCE = 250  # boxes, which bounds the memory in a crowd
 _STRIDE = 5  # instants over which motion is judged
 _STANDING, _WALKING = 0.75, 0.25  # IoU of a box with itself a stride away
-_ENOUGH_MOTION = 50.0  # boxes of walking people: one person for ten seconds
+ENOUGH_MOTION = 50.0  # boxes of walking people: one person for ten seconds
 _PATIENCE = 5  # times that much motion, in places that the relation does not know
 _LEAST_CONTRAST = 0.2  # IoU, by which the best delay must beat the usual one
 
@@ -59,19 +59,21 @@ class Reader:
     def step(self) -> float:
         return max(STEP, self.a.step, self.b.step)
 
-    def reading(self, relation: Relation, start: float, end: float, near: float) -> Reading:
-        """From `start` for as long as it takes to see enough motion, but no further than `end`."""
+    def reading(self, relation: Relation, start: float, near: float) -> Reading:
+        """From `start` for as long as it takes to see enough motion."""
         steps = round(self.reach / self.step)
         near = round(near / self.step) * self.step
         curve, motion, all_motion, moment, until = np.zeros(2 * steps + 1), 0.0, 0.0, 0.0, start
-        for piece in self.comparisons(relation, start, end, near, steps):
+        for piece in self.comparisons(relation, start, self.a.end, near, steps):
             curve += piece.agreement.sum(axis=0)
             motion, all_motion = motion + piece.motion.sum(), all_motion + piece.all_motion
             moment, until = moment + piece.motion @ piece.times, piece.times[-1] + self.step
-            if motion >= _ENOUGH_MOTION or all_motion >= _PATIENCE * _ENOUGH_MOTION:
+            if motion >= ENOUGH_MOTION or all_motion >= _PATIENCE * ENOUGH_MOTION:
                 break
         best = int(curve.argmax())
-        contrast = (curve[best] - np.median(curve)) / max(motion, _ENOUGH_MOTION)
+        # Who paces up and down agrees with several delays, so a far one must beat the last one.
+        rival = max(np.median(curve), curve[steps] if abs(best - steps) > _STRIDE else 0)
+        contrast = (curve[best] - rival) / max(motion, ENOUGH_MOTION)
         if contrast < _LEAST_CONTRAST or best in (0, 2 * steps):
             return Reading(start, until, start, np.nan, relation)
         before, top, after = curve[best - 1 : best + 2]

@@ -17,6 +17,8 @@ BESIDE = 1.1  # seconds within which the next keyframe comes
 _RUN = 16  # instants in a row
 _MOST_RUNS, _MOST_PROBES = 80, 240
 
+Span = tuple[float, float]
+
 
 @dataclass(frozen=True)
 class View:
@@ -24,6 +26,8 @@ class View:
 
     `seconds`: its last frame's time. `step`: the usual time between its frames.
     `read(starts, ends)` gives at least the keyframes in and beside those spans of its own time.
+    In its own time too, `joins`: where one of its files follows another, and `unsure`: the spans
+    in which its clock could not be followed.
     """
 
     name: str
@@ -32,7 +36,9 @@ class View:
     seconds: float
     step: float
     read: Callable[[np.ndarray, np.ndarray], Watched]
+    joins: tuple[float, ...] = ()
     slips: Slips = ()
+    unsure: tuple[Span, ...] = ()
 
     @staticmethod
     def of(name: str, size: tuple[int, int], whole: Watched, step: float) -> "View":
@@ -57,6 +63,11 @@ class View:
         """For instants of the shared clock. One that it missed is at no time of its own."""
         return np.where(self.clock.missed(times), np.inf, self.clock.own(times))
 
+    def in_step(self, times: np.ndarray) -> np.ndarray:
+        """Whether its own time is known at these instants of the shared clock."""
+        own, spans = self.clock.own(times)[:, None], np.reshape(self.unsure, (-1, 2))
+        return ~((spans[:, 0] <= own) & (own < spans[:, 1])).any(axis=1)
+
     def delayed(self, seconds: float) -> "View":
         return replace(self, offset=self.offset + seconds)
 
@@ -65,7 +76,7 @@ class View:
         return self.read(*(self.clock.own(np.atleast_1d(times)) for times in (starts, ends)))
 
 
-def shared_span(a: View, b: View) -> tuple[float, float]:
+def shared_span(a: View, b: View) -> Span:
     return max(a.offset, b.offset), min(a.end, b.end) + 1e-3
 
 
@@ -105,12 +116,13 @@ class Sample:
     times: np.ndarray
 
     @staticmethod
-    def of(a: View, b: View, span: tuple[float, float], slack: float = 0.0) -> "Sample":
+    def of(a: View, b: View, span: Span, slack: float = 0.0) -> "Sample":
         """`slack`: the greatest delay that will be tried."""
         starts, ends = runs_within([a, b], *span)
         watched = a.during(starts, ends), b.during(starts - slack, ends + slack)
         first, second = (replace(w, rows=w.rows[w.rows.accepted]) for w in watched)
-        return Sample((a, b), (first, second), instants_within(a, starts, ends))
+        times = instants_within(a, starts, ends)
+        return Sample((a, b), (first, second), times[a.in_step(times) & b.in_step(times)])
 
     def covered(self, delay: float = 0.0) -> np.ndarray:
         """The instants at which the second camera was looking too."""

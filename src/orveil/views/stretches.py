@@ -13,10 +13,9 @@ import numpy as np
 from orveil.views import fitting, moves
 from orveil.views.fitting import LEAST_INSTANTS
 from orveil.views.relation import Fit, Relation
-from orveil.views.sampling import STEP, Sample, View
+from orveil.views.sampling import STEP, Sample, Span, View
 
 _MOST_TRIES = 8
-_Span = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class _Part:
     fit: Fit | None
 
 
-def stretches(a: View, b: View, span: _Span) -> list[Stretch]:
+def stretches(a: View, b: View, span: Span) -> list[Stretch]:
     """In order of time, and with no gap."""
     parts = _divided(a, b, span)
     place = 0
@@ -56,7 +55,7 @@ def stretches(a: View, b: View, span: _Span) -> list[Stretch]:
     return [Stretch(part.start, part.end, _final(a, b, part)) for part in parts]
 
 
-def _divided(a: View, b: View, span: _Span) -> list[_Part]:
+def _divided(a: View, b: View, span: Span) -> list[_Part]:
     done: list[_Part] = []
     todo = [span]
     while todo and len(done) < _MOST_TRIES:
@@ -67,7 +66,7 @@ def _divided(a: View, b: View, span: _Span) -> list[_Part]:
     return sorted([*done, *(_Part(*left, None) for left in todo)], key=lambda part: part.start)
 
 
-def _one_within(a: View, b: View, span: _Span) -> _Part:
+def _one_within(a: View, b: View, span: Span) -> _Part:
     sample = Sample.of(a, b, span, fitting.WRONG_DELAY)
     pair = sample.paired()
     for seed in _seeds(pair.instants):
@@ -106,7 +105,7 @@ def _joined(a: View, b: View, early: _Part, late: _Part) -> _Part | None:
     return _Part(early.start, late.end, fitting.adjusted(longer.fit.relation, pair))
 
 
-def _surplus(a: View, b: View, fit: Fit, span: _Span) -> tuple[np.ndarray, np.ndarray]:
+def _surplus(a: View, b: View, fit: Fit, span: Span) -> tuple[np.ndarray, np.ndarray]:
     """Times in the span, and how well the fit's relation holds at each."""
     sample = Sample.of(a, b, span)
     if not len(pair := sample.paired()):

@@ -8,6 +8,7 @@ import numpy as np
 from orveil.core.progress import Progress
 from orveil.views import clocks
 from orveil.views.fitting import LEAST_INSTANTS
+from orveil.views.relation import Relation
 from orveil.views.sampling import Sample, View, shared_span
 from orveil.views.stretches import Stretch, stretches
 
@@ -21,14 +22,15 @@ Pair = tuple[int, int]
 class Survey:
     """`views` have their offsets corrected, by `delays` of up to `reach` seconds.
 
-    `related`: the stretches of the pairs that have any. `tried`: the pairs with enough footage, the
-    clearest first. `leaders`: for each camera, the first of those that it is in step with.
+    `related`: the stretches of the pairs that can be used. `tried`: the pairs with enough footage,
+    the clearest first, each with whatever relations held at any time. `leaders`: for each camera,
+    the first of those that it is in step with.
     """
 
     views: list[View]
     delays: list[float]
     related: dict[Pair, list[Stretch]]
-    tried: list[Pair]
+    tried: dict[Pair, list[Relation]]
     reach: float
     leaders: list[int]
 
@@ -56,14 +58,16 @@ def survey(
     # The clearest pairs set the clocks. Cameras with one `clock` are in step with each other.
     known = known or InStep(list(range(len(views))), [0.0] * len(views))
     clock, delays = np.array(known.leaders), np.array(known.delays)
-    tried = sorted(scans, key=lambda pair: -scans[pair].clarity)
+    tried: dict[Pair, list[Relation]] = {}
     found: dict[Pair, list[Stretch]] = {}
-    for p, q in tried:
+    for p, q in sorted(scans, key=lambda pair: -scans[pair].clarity):
         delay = delays[q] - delays[p]
         if clock[p] != clock[q]:
             delay = clocks.delay(_sample(views[p], views[q], reach), scans[p, q])
         a, b = views[p], views[q].delayed(delay)
-        if _steady(parts := stretches(a, b, shared_span(a, b))):
+        parts = stretches(a, b, shared_span(a, b))
+        tried[p, q] = [part.relation for part in parts if part.relation]
+        if _steady(parts):
             found[p, q] = parts
             delays[clock == clock[q]] += delays[p] + delay - delays[q]
             clock[np.isin(clock, clock[[p, q]])] = clock[[p, q]].min()
@@ -85,8 +89,11 @@ def _sample(a: View, b: View, reach: float) -> Sample:
     return Sample.of(a, b, shared_span(a, b), reach + 1)
 
 
+def related_seconds(parts: list[Stretch]) -> float:
+    return sum(part.end - part.start for part in parts if part.relation)
+
+
 def _steady(parts: list[Stretch]) -> bool:
     seconds = parts[-1].end - parts[0].start
-    related = sum(part.end - part.start for part in parts if part.relation)
     restless = len(parts) >= _RESTLESS_COUNT and seconds / len(parts) < _RESTLESS_SECONDS
-    return related >= min(_LEAST_SHARE * seconds, _ENOUGH_SECONDS) and not restless
+    return related_seconds(parts) >= min(_LEAST_SHARE * seconds, _ENOUGH_SECONDS) and not restless
