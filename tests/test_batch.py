@@ -339,6 +339,10 @@ def listed(tmp_path, text, encoding="utf-8"):
         ("pseudonym,file,start,end\n007,ä/a.mp4,1.5,90\n007,ä/b.mp4,,\n", "utf-8"),
         ("Cases\r\n\r\nStudy ID;Files;From;To\r\n007;ä\\a.mp4|ä\\b.mp4;1,5;0:01:30", "utf-8-sig"),
         ('End\tStart (s)\tPath\tAlias\n1:30\t1.5\t"ä/a.mp4; ä/b.mp4"\t007 \n\t\t\t\n', "utf-16"),
+        (
+            "No,Day,Room,Team,Kind,Alias,File,From,Stop\n1,,,,,007,ä/a.mp4|ä/b.mp4,1.5E+00,90",
+            "utf-8",
+        ),
     ],
 )
 def test_case_list_reads_the_same_however_it_was_saved(tmp_path, text, encoding):
@@ -358,6 +362,8 @@ def test_case_list_reads_the_same_however_it_was_saved(tmp_path, text, encoding)
         ("Meier,a.mp4,meier", "the case's own name"),
         ("P1,a.mp4,,9,5", "not after the start"),
         ("P1,a.mp4,,noon", "start is 'noon'"),
+        ('P1,a.mp4,,12,"1,800"', "fraction or thousands"),
+        ("", "no cases"),
         ("P1,", "there is no file"),
     ],
 )

@@ -1,18 +1,18 @@
 """A case list, as CSV: `pseudonym,file`, and perhaps `start,end,camera,offset,case,note`."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.formats import numbers, sheets
+from orveil.formats import numbers, sheets, spelling
 
 _REQUIRED = ("pseudonym|alias|study id", "file|files|path|paths|folder|video|videos|file name")
 _OPTIONAL = (
-    "start|start time|from",
-    "end|end time|to",
+    "start|start time|from|begin",
+    "end|end time|to|until|stop|stop time",
     "camera",
     "offset",
     "case|case id|patient|patient id|patient name|name",
@@ -46,12 +46,8 @@ class Listed:
 
 def read(path: Path, reserved: Collection[str] = ()) -> list[Listed]:
     """The rows with one pseudonym are one case. Paths count from the list's folder."""
-    sheet, marks = sheets.read(path, _REQUIRED, _OPTIONAL), numbers.DecimalMarks(path)
     cases: dict[str, Listed] = {}
-    for line, cells in sheet.rows:
-        for name in ("start", "end", "offset"):
-            if sheet.separator != "," or "," in cells[name]:
-                cells[name] = marks.with_point(cells[name], line)
+    for line, cells in _rows(path):
         try:
             pseudonym = _pseudonym(cells, reserved)
             case = cases.setdefault(pseudonym.casefold(), Listed(pseudonym, line))
@@ -64,12 +60,26 @@ def read(path: Path, reserved: Collection[str] = ()) -> list[Listed]:
             _add_files(case, cells, path.absolute().parent)
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
-    marks.check_settled()
     return list(cases.values())
 
 
+def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+    """With points for decimal commas. A hospital's list has columns of its own."""
+    sheet = sheets.read(path, _REQUIRED, _OPTIONAL, strict=False)
+    if not sheet.rows:
+        raise InputError(f"{path}: has no cases below its header. Add some.")
+    marks = numbers.DecimalMarks(path)
+    for (line, cells), name in product(sheet.rows, ("start", "end", "offset")):
+        cell = cells[name].replace("\u2212", "-")
+        cells[name] = (
+            marks.with_point(cell, line) if sheet.separator != "," or "," in cell else cell
+        )
+    marks.check_settled()
+    return sheet.rows
+
+
 def _pseudonym(cells: dict[str, str], reserved: Collection[str]) -> str:
-    name = unicodedata.normalize("NFC", cells["pseudonym"])
+    name = spelling.composed(cells["pseudonym"])
     if not name or name.casefold() in _NO_VALUE:
         raise ValueError("there is no pseudonym. Give one in every row.")
     if not re.fullmatch(r"[^\W_]([\w .-]*\w)?", name) or len(name) > _LONGEST_PSEUDONYM:
@@ -130,7 +140,7 @@ def _files(cell: str, folder: Path) -> Iterator[Path]:
 def _path(text: str, folder: Path) -> Path:
     """Windows copies a path with quotes and backslashes, and macOS stores accents apart."""
     plain = text.strip().strip('"').replace("\\", "/")
-    spellings = [text, *(unicodedata.normalize(form, plain) for form in ("NFC", "NFD"))]
+    spellings = [text, *spelling.either_way(plain)]
     return next((folder / one for one in spellings if _is_there(folder / one)), folder / plain)
 
 

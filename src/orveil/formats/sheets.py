@@ -18,7 +18,7 @@ from orveil.formats.numbers import is_number
 log = logging.getLogger("orveil")
 
 _MOST_BYTES = 10_000_000
-_MISSPELT = 0.7  # how like a known heading another is, at least
+_MISSPELT = 0.8  # how like a known heading another is, at least
 _SEPARATORS = ",;\t| "
 
 
@@ -65,7 +65,8 @@ def read(
 
 def seconds(column: str, cell: str) -> float:
     try:
-        return Timing.model_validate({"start": cell.replace(",", ".")}).start
+        time = float(cell) if is_number(cell) else cell.replace(",", ".")
+        return Timing.model_validate({"start": time}).start
     except ValueError:
         raise ValueError(
             f"{column} is {cell[:30]!r}. Write it as seconds or H:MM:SS, such as 90.5 or 0:01:30.5."
@@ -113,7 +114,8 @@ def _header(
         splits = {separator: line.split(separator) for separator in _SEPARATORS}
         for separator, cells in splits.items():
             count = len(set(_named(cells, names)) - {None})
-            if count > most and 2 * count >= sum(bool(cell.strip()) for cell in cells):
+            has_all = count >= len(needed) and separator != " "
+            if count > most and (has_all or 2 * count >= sum(bool(cell.strip()) for cell in cells)):
                 most, found = count, (place, separator)
         if most >= len(needed) or _is_data(splits[s] for s in _SEPARATORS.strip(" ")):
             break
