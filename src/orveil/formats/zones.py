@@ -6,6 +6,7 @@ from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.records import Box, Camera, by_any_name
+from orveil.core.shared_clock import SharedClock
 from orveil.corrections.marks import Zone
 from orveil.formats import numbers, sheets, spelling
 from orveil.formats.mot import MOST_PIXELS
@@ -42,6 +43,15 @@ def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
             raise InputError(f"{path}, line {line}: {error}") from None
     marks.check_settled()
     return zones
+
+
+def on_both_clocks(zone: Zone, given: float, found: SharedClock) -> Zone:
+    """Its times may be by the `given` offset, or from the review page, which has the one found."""
+    start, end = (
+        time if time is None else outer(time, round(float(found.own(time + given)), 6))
+        for time, outer in ((zone.start, min), (zone.end, max))
+    )
+    return zone.model_copy(update={"start": start, "end": end})
 
 
 def tell_of_late(zones: Sequence[Zone], seconds: Mapping[str, float]) -> None:

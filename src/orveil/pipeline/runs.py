@@ -141,6 +141,8 @@ def _keep_zones(work: folder.WorkFolder, wanted: list[Zone] | None) -> None:
     """With the corrections, so that a later run which forgets the file still covers them."""
     if wanted is not None:
         zones.tell_of_late(wanted, {v.camera.name: v.timeline.seconds for v in work.cameras()})
+        clocks = {v.camera.name: (v.camera.offset, store.clock_of(v)) for v in work.cameras()}
+        wanted = [zones.on_both_clocks(zone, *clocks[zone.camera]) for zone in wanted]
         summary = f"Zones from a file: {len(wanted)}"
         store.replace(work.path, work.cameras(), summary, wanted, "zones file")
 
