@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from fakes import SKIN, FakeModels, drawn, near, run, write_video
 
-from orveil import InputError
 from orveil.adaptation import decoders, gathering, report, reviewed
 from orveil.adaptation import run as adapting
 from orveil.adaptation.examples import Example
@@ -62,7 +61,7 @@ def correct(work, *made):
     store.add(work, WorkFolder(work).cameras(), "", made)
 
 
-def trail(box, start=1, end=4):
+def trail(box, start=0.8, end=4.2):
     return {"camera": "cam", "start": start, "end": end, "path": [(start, *box)]}
 
 
@@ -92,7 +91,10 @@ def labels_at(work, frame=4):
     return camera.labels(0, camera.plan.chunk(0)[0].of_frames([frame]))[0][0]
 
 
-def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_them(made, work):
+def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_them(
+    made, work, monkeypatch
+):
+    monkeypatch.setattr(gathering, "_WHOLE_FRAME_GAP", 1)  # so that the lamp is a sure head
     correct(work, HEAD, deletion(work, LAMP), marks.Zone(camera="cam", box=(0, 0, 20, 20)))
     with seated(made, work) as sitting:
         (rounds := Rounds(sitting, Erring())).begin()
@@ -161,11 +163,13 @@ def test_head_model_is_shown_a_false_head_in_a_picture_with_no_other(made, work)
 
 
 def test_changed_source_is_refused_and_a_folder_with_no_corrections_gets_a_notice(
-    made, tmp_path, caplog
+    made, tmp_path, caplog, command
 ):
     run([source := write_video(tmp_path / "cam.mp4", [drawn(SEEN)])], tmp_path / "out")
     assert (reviewed.cameras_in([tmp_path]), "teaches nothing" in caplog.text) == ([], True)
     correct(tmp_path / "out.work", HEAD)
     shutil.copy(made / "cam.mp4", source)
-    with pytest.raises(InputError, match="changed since it was analysed"):
-        reviewed.cameras_in([tmp_path])
+    code, _, error = command("adapt", source, "-o", "site", "--corrections", tmp_path)
+    assert (code, "changed since it was analysed" in error) == (2, True)
+    WorkFolder(tmp_path / "out.work").update(cleared=True)
+    assert (reviewed.cameras_in([tmp_path]), "was cleared" in caplog.text) == ([], True)

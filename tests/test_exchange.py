@@ -15,11 +15,13 @@ from hypothesis import strategies as st
 
 from orveil import InputError
 from orveil.core import boxes, skeleton
+from orveil.core.progress import Progress
 from orveil.core.tables import Covers
 from orveil.corrections import marks, store
 from orveil.formats import runs
 from orveil.formats.cvat import reading
 from orveil.media import pictures
+from orveil.pipeline import covering, exporting
 from orveil.pipeline.covering import Plan
 from orveil.work.folder import WorkFolder
 
@@ -33,7 +35,22 @@ def head_at(frame, side=LEFT):
 
 
 @pytest.fixture(scope="module")
-def made(tmp_path_factory):
+def scenes_made_once():
+    """They depend on the results alone, and would take most of these tests' time."""
+    scenes, make = {}, covering.scene_around
+
+    def scene_around(view, chunk):
+        if (key := (*view.keys.values(), chunk)) not in scenes:
+            scenes[key] = make(view, chunk)
+        return scenes[key]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(covering, "scene_around", scene_around)
+        yield
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, scenes_made_once):
     folder = tmp_path_factory.mktemp("patient")
     frames = [drawn(head_at(n), head_at(n, RIGHT)) for n in range(FRAMES)]
     north = write_video(folder / "north.mp4", frames, FPS)
@@ -43,13 +60,26 @@ def made(tmp_path_factory):
     def score(time):
         return 0 if time > 3 else 0.9
 
-    run([north], folder / "missed", FakeModels(body=score, head=score, close=score))
+    run([north], folder / "missed", FakeModels(score, score, score, bodies="weak"))
     (folder / "roll").mkdir()
     for n in (1, 2, 10):
         pictures.write(folder / f"roll/{n}.png", frames[n])
     run([folder / "roll"], folder / "rolled")
     run([folder / "roll"], folder / "stills", stills=True, cross_view=False)
+    for work in list(folder.glob("*.work")):
+        exporting.export_cvat(WorkFolder(work), work.with_suffix(".cvat"), True, Progress())
     return folder
+
+
+@pytest.fixture
+def sent(made, command):
+    """The files for CVAT of a work folder, which is copied to `out.work`."""
+
+    def files(name="pair"):
+        shutil.copytree(made / f"{name}.work", "out.work")
+        return made / f"{name}.cvat"
+
+    return files
 
 
 @pytest.fixture
@@ -208,20 +238,20 @@ def test_export_replaces_only_an_export(export, command, made, kind, name):
 @pytest.mark.parametrize(
     ("name", "file"), [("pair", "south"), ("rolled", "roll"), ("stills", "images")]
 )
-def test_unchanged_round_trip_stores_nothing(export, command, name, file, how):
-    sent = export(name) / f"{file}.xml"
-    code, said, warned = command("import", "out.work", sent, through_cvat(sent, **how))
+def test_unchanged_round_trip_stores_nothing(sent, command, name, file, how):
+    original = sent(name) / f"{file}.xml"
+    code, said, warned = command("import", "out.work", original, through_cvat(original, **how))
     assert (code, said.count("nothing new"), edits()) == (0, 2, [])
     assert ("only add" in warned) == ("attributes" in how)
 
 
-def test_drawn_track_reaches_the_pixels_once_and_can_be_undone(export, command):
+def test_drawn_track_reaches_the_pixels_once_and_can_be_undone(sent, command):
     def both(root):
         for side in (LEFT, RIGHT):
             ends = [(n, boxes.around(np.array(head_at(n, side)), 40), False) for n in (14, 34)]
             draw(*ends)(root)
 
-    saved = through_cvat(export("missed") / "north.xml", both)
+    saved = through_cvat(sent("missed") / "north.xml", both)
     assert "added: 2; removed: 0" in command("import", "out.work", saved)[1]
     assert "nothing new" in command("import", "out.work", saved)[1]
     assert [mark.what for edit in edits() for mark in edit.marks] == ["head", "head"]
@@ -230,32 +260,44 @@ def test_drawn_track_reaches_the_pixels_once_and_can_be_undone(export, command):
     assert max(covered(LEFT)) < 25
 
 
-def test_deleted_track_goes_and_comes_back_with_a_later_file_but_additions_stay(export, command):
-    sent = export() / "north.xml"
-    saved = through_cvat(sent, lambda root: (delete(LEFT)(root), BADGE(root)))
-    command("import", "out.work", saved, saved)
+def test_deleted_track_goes_and_comes_back_with_a_later_file_but_additions_stay(sent, command):
+    original = sent() / "north.xml"
+    saved = through_cvat(original, lambda root: (delete(LEFT)(root), BADGE(root)))
+    assert (
+        "deleted or moved: north, 0.0 to 6.8 s." in command("import", "out.work", saved, saved)[2]
+    )
     assert (covered(LEFT), covered(RIGHT), len(edits())) == ([], EVERY, 1)
     assert len(planned(1)) == 2 * FRAMES
-    command("import", "out.work", through_cvat(sent, delete(RIGHT)))
+    command("import", "out.work", through_cvat(original, delete(RIGHT)))
     assert (covered(LEFT), covered(RIGHT), covered((160, 110))) == (EVERY, [], [3, 4, 5])
-    command("import", "out.work", sent)
+    command("import", "out.work", original)
     assert (covered(LEFT), covered(RIGHT), covered((160, 110))) == (EVERY, EVERY, [3, 4, 5])
 
 
 @pytest.mark.parametrize(("options", "left"), [([], []), (["--only-add"], EVERY)])
-def test_moved_track_covers_its_new_place(export, command, options, left):
+def test_moved_track_covers_its_new_place(sent, command, options, left):
     def lower(root):
         for box in covers_of(root, RIGHT)[0]:
             box.attrib |= {side: str(float(box.get(side)) + 100) for side in ("ytl", "ybr")}
 
-    command("import", "out.work", through_cvat(export() / "north.xml", lower), *options)
+    command("import", "out.work", through_cvat(sent() / "north.xml", lower), *options)
     covers = planned()
     lowered = boxes.holds(covers.box, np.array([(270 - n, 150) for n in covers.frame]))
     assert (covers.frame[lowered].tolist(), covered(RIGHT)) == (EVERY, left)
 
 
-def test_what_was_covered_after_the_export_is_never_taken_for_deleted(export, command):
-    saved = through_cvat(export() / "north.xml", delete(RIGHT))
+def test_enlarged_cover_is_not_taken_for_the_outline_of_a_head(sent, command):
+    def taller(root):
+        for box in covers_of(root, RIGHT)[0]:
+            box.set("ybr", str(float(box.get("ybr")) + 5))
+
+    command("import", "out.work", through_cvat(sent() / "north.xml", taller))
+    assert [m.what for m in edits()[0].marks if isinstance(m, marks.Drawn)] == ["other"]
+    assert covered(RIGHT) == EVERY
+
+
+def test_what_was_covered_after_the_export_is_never_taken_for_deleted(sent, command):
+    saved = through_cvat(sent() / "north.xml", delete(RIGHT))
     own = planned()[planned().box[:, 0] > 160]
     trail = {"camera": "north", "start": 0, "end": 9}
     path = np.column_stack([own.time, own.box])
@@ -277,21 +319,21 @@ def test_what_was_covered_after_the_export_is_never_taken_for_deleted(export, co
         ({}, "no record of its export"),
     ],
 )
-def test_ambiguous_file_uncovers_nothing(export, command, how, reason):
-    saved = through_cvat(export() / "north.xml", **{"edit": delete(LEFT), **how})
+def test_ambiguous_file_uncovers_nothing(sent, command, how, reason):
+    saved = through_cvat(sent() / "north.xml", **{"edit": delete(LEFT), **how})
     if not how:
-        shutil.rmtree("out.work/exported")
+        shutil.rmtree("out.work/results/exported")
     code, _, warned = command("import", "out.work", saved)
     assert (code, reason in warned, covered(LEFT), covered(RIGHT)) == (0, True, EVERY, EVERY)
 
 
-def test_task_that_began_empty_adds_its_boxes_once(export, command):
+def test_task_that_began_empty_adds_its_boxes_once(sent, command):
     def from_scratch(root):
         root[:] = root[:2]
         draw((30, (150, 100, 170, 120), False), label="Badge")(root)
         draw((0, (0, 100, 30, 170), False), label="person")(root)
 
-    saved = through_cvat(export() / "south.xml", from_scratch)
+    saved = through_cvat(sent() / "south.xml", from_scratch)
     assert "'person' covers nothing" in command("import", "out.work", saved, saved)[2]
     assert (covered((160, 110), 1), covered((10, 150), 1)) == (EVERY[30:], [])
     assert [mark.what for edit in edits() for mark in edit.marks] == ["other"]
@@ -312,15 +354,15 @@ def setting(path, value):
         ({"source": "monday.mp4", "attributes": False}, "no camera of this recording"),
     ],
 )
-def test_file_of_other_footage_is_refused_with_all_that_came_with_it(export, command, how, message):
-    sent = export()
-    good, bad = through_cvat(sent / "south.xml", BADGE), through_cvat(sent / "north.xml", **how)
+def test_file_of_other_footage_is_refused_with_all_that_came_with_it(sent, command, how, message):
+    files = sent()
+    good, bad = through_cvat(files / "south.xml", BADGE), through_cvat(files / "north.xml", **how)
     code, _, error = command("import", "out.work", good, bad)
     assert (code, message in error, edits()) == (2, True, [])
 
 
 @pytest.mark.parametrize(("name", "file"), [("rolled", "roll"), ("stills", "images")])
-def test_pictures_are_matched_by_name_whatever_their_order(export, command, name, file):
+def test_pictures_are_matched_by_name_whatever_their_order(sent, command, name, file):
     def edit(root):
         for image, number in zip(root.findall("image"), "021", strict=True):
             image.set("id", number)
@@ -329,7 +371,7 @@ def test_pictures_are_matched_by_name_whatever_their_order(export, command, name
         )
         tenth.remove(covers_of(tenth, RIGHT)[0])
 
-    assert command("import", "out.work", through_cvat(export(name) / f"{file}.xml", edit))[0] == 0
+    assert command("import", "out.work", through_cvat(sent(name) / f"{file}.xml", edit))[0] == 0
     camera, frame = (0, 2) if name == "rolled" else (2, 0)
     assert covered((160, 110), camera) == [frame]
     assert frame not in covered(head_at(10, RIGHT), camera)
@@ -381,6 +423,11 @@ def test_any_shape_is_covered_by_its_bounds(tmp_path, one, encoding):
 def test_bad_xml_is_refused_with_the_cause(tmp_path, inner, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, inner)
+
+
+def test_too_many_boxes_in_a_frame_are_refused(tmp_path):
+    with pytest.raises(InputError, match="frame 4 has 1001 boxes"):
+        read(tmp_path, track(f'box frame="4" {BOX}') * 1001)
 
 
 def test_entities_other_archives_and_too_many_boxes_are_refused(tmp_path, monkeypatch):

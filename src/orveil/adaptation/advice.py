@@ -122,8 +122,7 @@ def _marks_on(camera: Camera, corrections: Sequence[Reviewed]) -> list[Mark]:
     alike = [one for one in corrections if _outline(one.view.camera) == _outline(camera)]
     if not alike:
         return []
-    rate = (camera.fps or pictures.ASSUMED_FPS) if camera.kind == "folder" else 1.0
-    now = {camera.name: Source(sha256=fingerprint(camera), stream=camera.stream, rate=rate)}
+    now = {camera.name: Source.behind(camera, fingerprint(camera))}
     return [
         moved
         for one in alike

@@ -88,8 +88,10 @@ class Reviewed:
 def cameras_in(paths: Sequence[Path]) -> list[Reviewed]:
     """Those with something to learn from, once their sources are known to be unchanged."""
     found = []
-    for path in dict.fromkeys(work.resolve() for given in paths for work in folder.among(given)):
-        if own := [r for r in map(Reviewed, Plan.of(folder.WorkFolder(path))) if r.telling]:
+    for path in folder.among_all(paths):
+        if (work := folder.WorkFolder(path)).manifest.cleared:
+            log.warning("%s: was cleared, so it teaches nothing until it is analysed again.", path)
+        elif own := [one for one in map(Reviewed, Plan.of(work)) if one.telling]:
             found += own
         else:
             log.warning("%s: no head was drawn and no cover deleted, so it teaches nothing.", path)

@@ -78,7 +78,7 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
     files = [*(f for camera in cameras for f in footage_of(camera).files()), *request.replay_files]
     key = result_key(
         [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files],
-        [camera.model_dump(include={"stream", "fps", "offset"}) for camera in cameras],
+        [camera.model_dump(include={"stream", "fps", "offset", "tile"}) for camera in cameras],
         [record.sha256 for record in models.models.values()],
         training.model_dump(exclude={"minutes"}),
         (request.student, models.engine.device, version("orveil")),

@@ -16,7 +16,7 @@ from orveil.work.chunks import Chunks
 from orveil.work.folder import result_key
 from orveil.work.results import Results
 
-_FOLDER = "exported"
+_FOLDER = "results/exported"
 _DIGITS = 10
 
 

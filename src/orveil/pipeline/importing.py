@@ -15,6 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes
 from orveil.core.errors import InputError
+from orveil.core.instants import equal_pairs
 from orveil.core.progress import Progress
 from orveil.core.tables import Covers, Frames, Tracks, rows_by
 from orveil.corrections import store
@@ -32,6 +33,8 @@ log = logging.getLogger("orveil")
 _UNMOVED = writing.GLIDING_ERROR + 0.6  # px, so that whole pixels are no change either
 _GLIDING_ERROR, _MARGIN = 0.2, 0.3  # px: a drawn cover holds its box, once rounded
 _LIKE_A_HEAD = 1.8  # the most that one side of its box exceeds the other
+_MOVED_COVER = 0.5  # IoU with where it was
+_NAMED_REMOVALS = 5
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ def _store(
     plans = {p.view: p for p in Plan.each(views, work.manifest.look.region, rest)}
     kept = {view: [m for m in own.marks(view) if isinstance(m, Drawn)] for view in views}
 
-    removals: list[Mark] = []
+    removals: list[Removal] = []
     drawn: list[Mark] = []
     for part in parts:
         plan = plans[part.view]
@@ -118,7 +121,21 @@ def _store(
         summary = f"{title} {len(drawn_before) + len(drawn)} added, {len(removals)} removed"
         # Removals first, or one could take the cover that was moved from its place.
         store.add(work.path, views, summary, [*removals, *drawn_before, *drawn], "cvat", earlier)
+        _tell_of(file, [mark for mark in removals if mark not in before])
     return Outcome(len(drawn), len(removals), changed)
+
+
+def _tell_of(file: Path, removals: list[Removal]) -> None:
+    """A slip of the hand in CVAT must not uncover a face unnoticed."""
+    if removals:
+        first = sorted(removals, key=lambda mark: (mark.camera, mark.start))[:_NAMED_REMOVALS]
+        log.warning(
+            "%s: takes away covers that were deleted or moved: %s%s. To keep them, import it "
+            "again with --only-add.",
+            file,
+            "; ".join(f"{m.camera}, {m.start:.1f} to {m.end:.1f} s" for m in first),
+            f"; and {more} more" if (more := len(removals) - len(first)) else "",
+        )
 
 
 def _export_of(file: Path, parts: list[Part], work: Path) -> str | None:
@@ -160,8 +177,10 @@ def _compare(
             continue
         now = exported.correctable(plan, chunk)
         new[new] = ~_paired(theirs[new], exported.as_shown(now, camera), _UNMOVED)[0]
-        found.heads.append(theirs[new & (rows[:, 5] > 0)])
-        found.others.append(theirs[new & (rows[:, 5] == 0)])
+        # A cover that was only moved or resized is no outline of a head, and must not teach one.
+        head = (rows[:, 5] > 0) & ~_overlapping(theirs, base[gone])
+        found.heads.append(theirs[new & head])
+        found.others.append(theirs[new & ~head])
         # The boxes that stay are served first, so a twin of a deleted cover is never taken for it.
         spare = now[~_paired(now, base[~gone], 0.01)[0]]
         found.deleted.append(base[gone][_paired(base[gone], spare, 0.01)[0]])
@@ -179,6 +198,13 @@ def _paired(a: Covers, b: Covers, pixels: float) -> tuple[np.ndarray, np.ndarray
             near = apart[rows, columns] <= pixels
             in_a[own[rows[near]]] = in_b[others[columns[near]]] = True
     return in_a, in_b
+
+
+def _overlapping(covers: Covers, others: Covers) -> np.ndarray:
+    """For each of `covers`, which are in order of frame."""
+    other, own = equal_pairs(others.frame, covers.frame)
+    alike = boxes.paired_iou(covers.box[own], others.box[other]) >= _MOVED_COVER
+    return np.isin(np.arange(len(covers)), own[alike])
 
 
 def _drawn(view: Results, found: _Differences) -> Iterator[Drawn]:
