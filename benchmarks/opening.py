@@ -2,8 +2,9 @@
 
     python -m benchmarks.opening SCRATCH [WORK...]
 
-It times ten seconds of drawn footage, the same repeated for three hours, and any WORK folders.
-Both are built in SCRATCH, once. The browser is already running, and Python's bytecode is cached.
+It times ten seconds of drawn footage from four 1080p cameras, the same repeated for three hours,
+and a copy of each WORK folder. All are put in SCRATCH, once. The browser is already running, and
+Python's bytecode is cached.
 """
 
 import argparse
@@ -14,6 +15,8 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
@@ -26,9 +29,9 @@ from orveil.work.folder import WorkFolder
 from orveil.work.results import Results
 from tests import fakes
 
-SECONDS, FPS, CAMERAS = 10, 25, 4
+SECONDS, FPS, CAMERAS, SIZE = 10, 25, 4, (1920, 1080)
 REPEATS = 3 * 3600 // SECONDS
-ACCEPTED = 5
+ACCEPTED = 3
 _SHOWN = ("frames", "heads", "poses", "people")  # of other stages, the page only counts the files
 _ON_SCREEN = """
 document.querySelector("#stage[aria-busy=false]") && document.querySelector("#queue li")
@@ -36,12 +39,26 @@ document.querySelector("#stage[aria-busy=false]") && document.querySelector("#qu
 """
 
 
+@dataclass
+class Walk(Sequence):
+    """Frames that are drawn when asked for, since all of them would take gigabytes."""
+
+    camera: int
+
+    def __len__(self) -> int:
+        return SECONDS * FPS
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        step = range(len(self))[number]
+        return fakes.drawn((400 + 2 * step, 200 + 100 * self.camera), size=SIZE)
+
+
 def analysed(folder: Path) -> Path:
     """The models lose everyone twice, which makes for doubts."""
     folder.mkdir(parents=True)
-    frames = fakes.walk(SECONDS + CAMERAS, FPS)
+    options = {"g": str(2 * FPS), "preset": "veryfast"}
     videos = [
-        fakes.write_video(folder / f"cam{n}.mp4", frames[n * FPS :][: SECONDS * FPS], FPS)
+        fakes.write_video(folder / f"cam{n}.mp4", Walk(n), FPS, options=options)
         for n in range(CAMERAS)
     ]
 
@@ -49,7 +66,10 @@ def analysed(folder: Path) -> Path:
         return 0 if 1 < time % 5 < 4 else 0.9
 
     fakes.run(videos, folder / "out", fakes.FakeModels(body=score, head=score, close=score))
-    work = folder / "out.work"
+    return past_the_first_screen(folder / "out.work")
+
+
+def past_the_first_screen(work: Path) -> Path:
     views = WorkFolder(work).finished_cameras()
     store.add(work, views, "No zones", [marks.ZonesChecked(camera=v.camera.name) for v in views])
     return work
@@ -143,7 +163,7 @@ def _cpu_of_children() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("works", type=Path, nargs="*", help="past their first screen, with doubts")
+    parser.add_argument("works", type=Path, nargs="*", help="with four open doubts or more")
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     short, long = (given.scratch / name for name in ("10 seconds", "3 hours"))
@@ -152,12 +172,18 @@ def main() -> None:
         lengthen(analysed(long))
         analysed(short)
     works = {folder.name: folder / "out.work" for folder in (short, long)}
-    works |= {str(work): work for work in given.works}
+    for work in given.works:
+        works[work.name] = given.scratch / work.name
+        if not works[work.name].exists():
+            past_the_first_screen(shutil.copytree(work, works[work.name]))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         bytecode = given.scratch / "bytecode"
         timed(browser, short / "out.work", bytecode)
         rounds = [[timed(browser, w, bytecode) for w in works.values()] for _ in range(given.runs)]
+    print(
+        f"Medians of {given.runs} runs. Load: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores."
+    )
     print("| Recording | Doubts | Opens in | Accept to next doubt | Server's CPU |")
     print("|---|---|---|---|---|")
     for name, runs in zip(works, zip(*rounds, strict=True), strict=True):

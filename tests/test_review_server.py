@@ -9,10 +9,11 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from fakes import FakeModels, run, walk, write_video
+from fakes import FakeModels, drawn, run, walk, write_video
 from PIL import Image
 from reviewing import ADDRESS, TOKEN, Reviewer, blind_from
 
+from orveil.core.doubts import Kind
 from orveil.core.settings import Layout, Timing
 from orveil.media import inputs
 from orveil.media.footage import footage_of
@@ -125,6 +126,15 @@ def test_recording_that_cannot_be_read_says_why_and_holds_up_no_other(works, tmp
     assert "it was cleared" in reviewer.queue()["recordings"][1]["fault"]
 
 
+def test_drawn_box_raises_a_doubt_where_it_stops_and_no_cover_takes_over(tmp_path):
+    frames = [drawn((60 + 2 * n, 40)) if n < 20 else drawn((250, 40)) for n in range(30)]
+    run([write_video(tmp_path / "cam.mp4", frames, 5)], tmp_path / "out", blind_from(1, 9))
+    reviewer = Reviewer(tmp_path / "out.work")
+    assert "in the queue" in reviewer.do("draw", time=3, box=[78, 28, 102, 52]).summary
+    [raised] = [d for d in reviewer.queue()["doubts"] if d["kind"] == Kind.BODY_COVER_ENDS]
+    assert 3.8 <= raised["time"] <= 4.6
+
+
 def test_opening_reads_no_chunk_and_leaves_the_folder_free_for_commands(works, monkeypatch):
     monkeypatch.setattr(Chunks, "read", lambda *_: pytest.fail("a chunk was read"))
     reviewer = Reviewer(works)
@@ -215,7 +225,8 @@ def test_jumping_about_in_a_tile_or_a_later_track(tmp_path):
         inputs.cameras([tmp_path / "tracks.mkv"], Timing())[1],
     ):
         assert_jumps_land_right(camera)
-        assert number_in(next(Seeker(camera, 12.76).at([8.0])).rgb()) == 319 - 200
+        [half] = Seeker(camera, 12.76).pictures([8.0], 0.5)
+        assert (half.shape, number_in(half.repeat(2, 0).repeat(2, 1))) == ((16, 72, 3), 319 - 200)
 
 
 def test_second_begins_with_the_frame_that_is_still_showing(tmp_path):

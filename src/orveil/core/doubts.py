@@ -28,7 +28,7 @@ WHY = {
     Kind.MOTION: "Something moves where nobody is known",
     Kind.STAGE_OFF: "A stage was off",
     Kind.FOUND_IN_OUTPUT: "An uncovered head was found in the output",
-    Kind.BODY_COVER_ENDS: "A whole-body cover starts or ends here",
+    Kind.BODY_COVER_ENDS: "A cover that you added starts or ends here",
 }
 
 

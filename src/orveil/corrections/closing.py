@@ -66,7 +66,7 @@ def _settled(doubts: Sequence[Doubt], marks: Sequence[Mark]) -> np.ndarray:
 
 
 def raised(marks: Sequence[Mark], seconds: float) -> Iterator[Doubt]:
-    """Where a whole-body cover stops because the person was lost, who may still be there."""
+    """Where an added cover stops because the person was lost, who may still be there."""
     for mark in marks:
         if isinstance(mark, Drawn):
             for lost, time, row in zip(mark.lost, (mark.start, mark.end), (0, -1), strict=True):

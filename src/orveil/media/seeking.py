@@ -3,14 +3,23 @@
 import math
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+from av.video.reformatter import Interpolation
+
 from orveil.core.errors import InputError
 from orveil.core.records import Camera
+from orveil.core.scaling import resized
 from orveil.media.decoding import LENGTH_SLACK
 from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
+from orveil.media.video_frames import VideoFrame
 
 _READ_ON = 4.0  # seconds ahead, up to which decoding on is quicker than a seek
 _SAME = 1e-3  # seconds
+
+
+def _scaled(size: tuple[int, int], scale: float) -> tuple[int, int]:
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
 class Seeker:
@@ -34,6 +43,19 @@ class Seeker:
             if frame is None:
                 raise InputError(f"{self._camera.path}: has no frame at {time:.2f} s any more.")
             yield frame
+
+    def pictures(self, times: Iterable[float], scale: float) -> Iterator[np.ndarray]:
+        """RGB, at no more than full size."""
+        size = _scaled((self._camera.width, self._camera.height), scale)
+        for frame in self.at(times):
+            if scale >= 1:
+                yield frame.rgb()
+            elif isinstance(frame, VideoFrame):  # several times as fast as shrinking afterwards
+                whole = _scaled(frame.size, scale)
+                small = frame.converted("rgb24", whole, interpolation=Interpolation.AREA)
+                yield resized(frame.upright(small.to_ndarray()), *size)
+            else:
+                yield resized(frame.rgb(), *size)
 
     def _find(self, time: float) -> Decoded | None:
         ahead = time - self._held.time if self._held else -1

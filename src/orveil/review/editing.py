@@ -23,7 +23,7 @@ from orveil.work.results import Results
 
 _REACH = 10.0  # seconds each way, where no span is chosen
 _LONGEST = 300.0  # seconds of a span through which something is followed
-_TRACKED_GROWTH = 1.15
+TRACKED_GROWTH = 1.15
 _LIKE_A_HEAD = 1.8  # the most that one side of its box exceeds the other
 _BODY_GROWTH, _BODY_TOLERANCE = 1.35, 0.06
 _BODY_GAP, _BODY_LINGER = 10.0, 0.5  # seconds
@@ -34,13 +34,16 @@ _PAST_THE_SPAN = 1.1  # seconds, in which there is a keyframe
 class _Change:
     summary: str
     marks: list[Mark] = field(default_factory=list)
+    caution: str = ""
     revokes: list[int] = field(default_factory=list)
 
 
-def make(recording: Recording, wish: requests.Wish) -> store.Edit:
-    change = _change(wish, recording)
-    views = recording.standing.views
-    return store.add(recording.path, views, change.summary, change.marks, "page", change.revokes)
+def make(recording: Recording, wish: requests.Wish) -> tuple[store.Edit, bool]:
+    """The edit, and whether it did less than was asked, as its summary then says."""
+    change, views = _change(wish, recording), recording.standing.views
+    summary = f"{change.summary}. {change.caution}" if change.caution else change.summary
+    edit = store.add(recording.path, views, summary, change.marks, "page", change.revokes)
+    return edit, bool(change.caution)
 
 
 @singledispatch
@@ -87,15 +90,29 @@ def _draw(wish: requests.Draw, recording: Recording) -> _Change:
     view = recording.view(wish.camera)
     box, (time, start, end) = _in_frame(wish.box, view), _moment(wish, view)
     steps = following.drawn_box(view, box, time, start, end)
-    trail = _trail(view, [(at, boxes.grown(found, _TRACKED_GROWTH)) for at, found in steps])
-    ends = (frame_at(view, limit).time[0] for limit in (start, end))
-    lost = trail["start"] > next(ends) + 0.1 or trail["end"] < next(ends) - 0.1
-    # Within a chosen span, it stays where it was last seen.
-    trail |= {"start": start} if wish.start is not None else {}
-    trail |= {"end": end} if wish.end is not None else {}
-    caution = ". It was lost on the way: look at both ends" * bool(lost)
-    summary = f"Covered a box {_where(view, trail['start'], trail['end'])}{caution}"
-    return _Change(summary, [marks.Drawn(**trail, what=_what(box))])
+    trail = _trail(view, [(at, boxes.grown(found, TRACKED_GROWTH)) for at, found in steps])
+    if wish.start is None and wish.end is None:
+        first, last = (_stops_in_the_open(recording, wish.camera, *steps[n]) for n in (0, -1))
+        trail["lost"] = first, last
+        caution = "Where it stops nothing takes over, so that is in the queue" * (first or last)
+    else:
+        since, until = (frame_at(view, limit).time[0] for limit in (start, end))
+        lost = trail["start"] > since + 0.1 or trail["end"] < until - 0.1
+        caution = "It was lost on the way, and stays where it was last seen" * bool(lost)
+        trail |= {"start": start, "end": end}
+    summary = f"Covered a box {_where(view, trail['start'], trail['end'])}"
+    return _Change(summary, [marks.Drawn(**trail, what=_what(box))], caution)
+
+
+def _stops_in_the_open(recording: Recording, camera: int, time: float, box: np.ndarray) -> bool:
+    """In mid-recording and within the picture, with no other cover at its place."""
+    view, middle = recording.view(camera), boxes.centres(box)
+    covers = recording.covers(camera, int(view.chunk_at(time)))[1]
+    return bool(
+        0 < time < view.timeline.seconds
+        and boxes.holds(np.array([0, 0, view.camera.width, view.camera.height]), middle)
+        and not boxes.holds(covers.of_frames(frame_at(view, time).frame).box, middle).any()
+    )
 
 
 @_change.register
@@ -178,9 +195,9 @@ def _body(wish: requests.CoverBody, recording: Recording) -> _Change:
         raise InputError("That person was not seen in the chosen span. Draw a box or a zone.")
     seen = [other.camera.name for other, own in zip(views, made, strict=True) if own]
     unseen = [other.camera.name for other in views if other.camera.name not in seen]
-    caution = f". Not found in {', '.join(unseen)}: look there" * bool(unseen)
-    summary = f"Covered a whole body in {', '.join(seen)}{caution}"
-    return _Change(summary, [mark for own in made for mark in own])
+    caution = f"Not found in {', '.join(unseen)}: click the person there too" * bool(unseen)
+    summary = f"Covered a whole body in {', '.join(seen)}"
+    return _Change(summary, [mark for own in made for mark in own], caution)
 
 
 def _body_marks(view: Results, steps: list[Step], start: float, end: float) -> Iterator[Mark]:
@@ -209,12 +226,12 @@ def _clear(wish: requests.LeaveClear, recording: Recording) -> _Change:
         raise InputError("Watch the whole span in this camera first: identities can swap.")
     reach = start - _PAST_THE_SPAN, end + _PAST_THE_SPAN
     trail = _trail(view, following.head(recording, wish.camera, np.array(wish.point), time, *reach))
-    caution = ". The person was lost before the span's end" * bool(
+    caution = "The person was lost before the span's end" * bool(
         trail["start"] > start or trail["end"] < end - 1e-3
     )
     trail |= {"start": max(trail["start"], start), "end": min(trail["end"], end)}
-    summary = f"Left someone clear {_where(view, trail['start'], trail['end'])}{caution}"
-    return _Change(summary, [marks.Clear(**trail)])
+    summary = f"Left someone clear {_where(view, trail['start'], trail['end'])}"
+    return _Change(summary, [marks.Clear(**trail)], caution)
 
 
 @_change.register

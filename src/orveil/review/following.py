@@ -7,7 +7,6 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.errors import InputError
-from orveil.core.scaling import resized
 from orveil.core.tables import People, Shape, Tracks
 from orveil.corrections.trails import Step, chained
 from orveil.media.seeking import Seeker
@@ -27,14 +26,12 @@ def _both_ways(follow: Callable[[bool], Iterator[Step]]) -> list[Step]:
 def drawn_box(view: Results, box: np.ndarray, time: float, start: float, end: float) -> list[Step]:
     camera, scale = view.camera, by_looks.scale_for(box)
     seeker = Seeker(camera, view.timeline.seconds)
-    size = [max(1, round(side * scale)) for side in (camera.width, camera.height)]
 
     def read(times: list[float]) -> Iterator[Step]:
-        for at, frame in zip(times, seeker.at(times), strict=True):
-            yield at, resized(frame.rgb(), *size) if scale < 1 else frame.rgb()
+        return zip(times, seeker.pictures(times, scale), strict=True)
 
     def backward(times: list[float]) -> Iterator[Step]:
-        block = max(1, int(_IN_HAND / (3 * size[0] * size[1])))
+        block = max(1, int(_IN_HAND / (3 * camera.width * camera.height * scale**2)))
         for last in range(len(times), 0, -block):
             yield from reversed(list(read(times[max(last - block, 0) : last])))
 

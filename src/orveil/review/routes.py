@@ -80,8 +80,9 @@ def application(recordings: Sequence[Recording], models: Callable[[], Perception
     @app.post(one + "/edits")
     def edit(wish: Annotated[requests.Wish, Body()], recording: Recording = chosen) -> JSONResponse:
         with editing_lock:
-            made = editing.make(recording, wish)
-        return JSONResponse({"edit": describing.edits(recording.standing, [made])[0]})
+            made, partly = editing.make(recording, wish)
+        [described] = describing.edits(recording.standing, [made])
+        return JSONResponse({"edit": described, "partly": partly})
 
     @app.post(one + "/undo")
     def undo(recording: Recording = chosen) -> JSONResponse:

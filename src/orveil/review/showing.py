@@ -9,7 +9,6 @@ import cv2
 import numpy as np
 
 from orveil.core.records import Camera
-from orveil.core.scaling import resized
 from orveil.core.tables import Frames, Shape
 from orveil.media.seeking import Seeker
 from orveil.review.recording import Recording, frame_at, frames_within
@@ -37,12 +36,10 @@ def pictures(recording: Recording, camera: int, second: int, width: int) -> list
     view = recording.view(camera)
     frames = _of_second(view, second)
     seeker, lock = _seeker(view.camera, view.timeline.seconds, view.sha256)
-    size = width, max(1, round(width * view.camera.height / view.camera.width))
-    shown = []
+    times, shown = frames.time.tolist(), []
     with lock:
-        times = frames.time.tolist()
-        for number, time, frame in zip(frames.frame.tolist(), times, seeker.at(times), strict=True):
-            rgb = resized(frame.rgb(), *size) if width < view.camera.width else frame.rgb()
+        found = seeker.pictures(times, width / view.camera.width)
+        for number, time, rgb in zip(frames.frame.tolist(), times, found, strict=True):
             jpeg = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _QUALITY)[1]
             shown.append(
                 {"frame": number, "time": time, "jpeg": base64.b64encode(jpeg.data).decode()}

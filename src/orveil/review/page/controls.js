@@ -22,7 +22,9 @@ async function run(command, key) {
   }
 }
 
-function nameOf({ key, shiftKey, ctrlKey, metaKey, altKey }) {
+function nameOf({ key, code, shiftKey, ctrlKey, metaKey, altKey }) {
+  // A keyboard with other letters than Latin goes by the key's place.
+  if (/^\p{L}$/u.test(key) && !/\p{Script=Latin}/u.test(key) && code.startsWith("Key")) key = code.at(-1);
   const name = NAMES[key] ?? (key.length === 1 ? key.toUpperCase() : key);
   // Many keyboards need Shift or AltGr for signs and digits.
   if (/^[\d[\]?+=−,.]$/.test(name) && !metaKey && (altKey || !ctrlKey)) return name;

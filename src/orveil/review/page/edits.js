@@ -80,8 +80,8 @@ export function blackOut(everywhere) {
 export const cut = () => save({ do: "cut", camera: state.focus, ...spanOf(state.focus) });
 
 export async function coverBody(at) {
-  await save({ do: "body", ...at, ...spanAround(at) }, "Following the person…");
-  update({ tool: "box" });
+  const everywhere = await save({ do: "body", ...at, ...spanAround(at) }, "Following the person…");
+  if (everywhere) update({ tool: "box" });
 }
 
 export async function leaveClear(at) {

@@ -36,9 +36,11 @@ export function send(action, body, doing = "Saving…") {
   return sent;
 }
 
+/** Says whether all was done that was asked. */
 export async function save(request, doing) {
   const { id } = state.recording;
-  const { edit } = await send("edits", request, doing);
+  const { edit, partly } = await send("edits", request, doing);
   trail.push(id);
-  say(edit.summary);
+  say(edit.summary, partly ? "caution" : "done");
+  return !partly;
 }
