@@ -1,4 +1,4 @@
-"""How much orveil takes on. Each is far above real use, so past it the input is likely a mistake."""
+"""How much orveil takes on. Each is far above real use, so input past it is likely a mistake."""
 
 from pathlib import Path
 

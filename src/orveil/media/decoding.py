@@ -1,15 +1,17 @@
 """Reads one video track, frame by frame."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
+from av.stream import Stream
 
 from orveil.core import limits
 from orveil.core.errors import InputError
@@ -30,7 +32,9 @@ _DECODE_ORDER_ONLY = {"avi", "asf"}
 _RAW = {"h264", "hevc", "mjpeg", "m4v", "mpegvideo"}  # with no index to seek by
 _INDEXED, _LEAD_IN = {"mp4", "matroska"}, 10.0  # seconds
 _BOUNDED = {"max_pixels": str(limits.MOST_PIXELS)}
-LENGTH_SLACK = 0.5  # seconds that a whole file's stated length may be out
+_PACKET_START, _PACKET_SIZES = b"\x47", (188, 204)  # in a transport stream
+_TAIL = 0.5  # seconds
+LENGTH_SLACK = 0.2  # seconds that a whole file's stated length may be out
 
 
 @contextmanager
@@ -113,7 +117,7 @@ def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[
             first = pts, (frame.width, frame.height), round(frame.rotation / 90) % 4
             mirrored = _is_mirrored(frame)
         time = float((pts - first[0]) * track.tick)
-        yield VideoFrame(frame, track, pts, time, *first[1:], mirrored=mirrored)
+        yield VideoFrame(frame, track, pts, time, *first[1:], mirrored=mirrored, time_in_file=time)
 
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:
@@ -123,11 +127,17 @@ def _is_mirrored(frame: av.VideoFrame) -> bool:
     return a * d < b * c
 
 
+def all_of(container: InputContainer, stream: Stream) -> Iterator[Any]:
+    """Its frames, from where the container stands."""
+    with suppress(IndexError):  # PyAV's, after the last frame, if a stream began in mid-file
+        yield from container.decode(stream)
+
+
 def _decoded(
     container: InputContainer, stream: av.VideoStream, ticks: int
 ) -> Iterator[av.VideoFrame]:
     """The first frame, which sets the clock, and then those from a keyframe before `ticks`."""
-    for first in container.decode(stream):
+    for first in all_of(container, stream):
         yield first
         if ticks > 0 and first.pts is not None and container.format.name not in _RAW:
             break
@@ -136,7 +146,7 @@ def _decoded(
     # In a transport stream, pictures begin at the keyframe after a seek, which may be too late.
     for margin in (0, *(Track.of(stream).frame_ticks * 4**power for power in range(3, 7))):
         container.seek(max(first.pts + ticks - margin, 0), stream=stream)
-        later = container.decode(stream)
+        later = all_of(container, stream)
         if (frame := next(later, None)) and (frame.pts or 0) <= first.pts + ticks:
             yield from (one for one in chain([frame], later) if one.pts != first.pts)
             return
@@ -146,7 +156,7 @@ class _Clock:
     """Keeps timestamps as they are, unless they are missing, stand still or start over."""
 
     def __init__(self, step: int) -> None:
-        self._step, self._shift = step, 0
+        self._step, self._shift, self._earlier_shift = step, 0, 0
         self._last: int | None = None
 
     def next(self, stamp: int | None) -> int:
@@ -155,8 +165,11 @@ class _Clock:
         elif stamp is None:
             self._last += self._step
         else:
-            if stamp + self._shift < self._last - 4 * self._step:
-                self._shift = self._last + self._step - stamp
+            slack, ahead = 4 * self._step, stamp + self._shift - self._last
+            if ahead < -slack:
+                self._shift, self._earlier_shift = self._last + self._step - stamp, self._shift
+            elif abs(stamp + self._earlier_shift - self._last) <= slack < ahead:
+                self._shift = self._earlier_shift  # just a stray frame, as damage leaves them
             self._last = max(stamp + self._shift, self._last + 1)
         return self._last
 
@@ -178,12 +191,21 @@ def stated_length(path: Path, index: int) -> float | None:
     return None
 
 
+def ends_within_a_packet(path: Path) -> bool:
+    """A transport stream states no length, so little else shows that it was cut short."""
+    with opened(path) as container, path.open("rb") as file:
+        file.seek(max(path.stat().st_size - max(_PACKET_SIZES), 0))
+        tail = file.read()
+        whole = any(tail[-size:].startswith(_PACKET_START) for size in _PACKET_SIZES)
+        return container.format.name == "mpegts" and not whole
+
+
 def length(path: Path, index: int) -> float:
     """Seconds to the end of its last frame. For a file that is cut short, those that it states."""
     stated = stated_length(path, index)
     with opened(path) as container:
         about = stated or (container.duration or 0) / av.time_base
-    for start in (max(about - LENGTH_SLACK, 0), 0):
+    for start in (max(about - _TAIL, 0), 0):
         last = max(frames(path, index, start), key=lambda frame: frame.time)
         if last.time or not start:
             break

@@ -1,5 +1,6 @@
 """Encodes painted frames, with the source's timestamps and colours."""
 
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -8,6 +9,7 @@ import av
 import cv2
 import numpy as np
 from av.container import OutputContainer
+from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from orveil.core.cuts import Cuts
@@ -25,6 +27,7 @@ _WEIGHTS = {_BT709: (0.2126, 0.0722), _BT601: (0.299, 0.114), 9: (0.2627, 0.0593
 _FIXED_CAMERA = "mbtree=1:rc-lookahead=10:b-adapt=0:scenecut=0:weightp=0:weightb=0"
 # Without it, x264's rate control rounds as the CPU at hand does.
 _REPEATABLE = "cpu-independent=1"
+_PAUSE = 25  # frames
 
 
 def write(
@@ -95,6 +98,33 @@ def _fields_kept(first: VideoFrame, look: Look) -> fields.Order | None:
     return None if moved or look.codec is not Codec.H264 else fields.order_of(first.source)
 
 
+class _Pauses:
+    """Hides long pauses from the encoder, and puts them back into its packets.
+
+    It would reorder frames across a pause, and players garble a file with so long a reordering.
+    """
+
+    def __init__(self, frame_ticks: int) -> None:
+        self._frame_ticks, self._hidden, self._restored = frame_ticks, 0, 0
+        self._last: int | None = None
+        self._waiting: deque[tuple[int, int]] = deque()
+
+    def hide(self, frame: av.VideoFrame, pts: int) -> None:
+        if self._last is not None and pts - self._last > _PAUSE * self._frame_ticks:
+            self._hidden += pts - self._last - self._frame_ticks
+            self._waiting.append((pts - self._hidden, self._hidden))
+            frame.pict_type = PictureType.I
+        self._last, frame.pts = pts, pts - self._hidden
+
+    def restore(self, packet: av.Packet) -> None:
+        assert packet.pts is not None
+        if self._waiting and packet.pts >= self._waiting[0][0]:
+            _, self._restored = self._waiting.popleft()
+        packet.pts += self._restored
+        if packet.dts is not None:
+            packet.dts += self._restored
+
+
 class Encoder:
     """`at_once`: no frame is held back, and every second has one that stands alone."""
 
@@ -107,6 +137,7 @@ class Encoder:
         self._format = {1: "yuv444p", 2: "yuv420p"}[self._step]
         track, self._fields = first.track, None if at_once else _fields_kept(first, look)
         name, options = _chosen(look, size, self._format, at_once, bool(self._fields))
+        options["forced-idr"], self._pauses = "1", _Pauses(track.frame_ticks)
         stream = output.add_stream(name, track.rate, options, time_base=track.tick)
         assert isinstance(stream, av.VideoStream)
         self._stream, codec, frame = stream, stream.codec_context, first.source
@@ -145,7 +176,8 @@ class Encoder:
             planes.append(Plane(pixels_of(own), step, ink))
             planes[-1].pixels[:] = theirs
         paint(planes)
-        painted.pts, painted.time_base = pts, self._track.tick
+        painted.time_base = self._track.tick
+        self._pauses.hide(painted, pts)
         self._mux(fields.marked(painted, self._fields) if self._fields else painted)
 
     def _planes_of(self, frame: VideoFrame) -> list[np.ndarray]:
@@ -169,6 +201,7 @@ class Encoder:
 
     def _mux(self, frame: av.VideoFrame | None) -> None:
         for packet in self._stream.encode(frame):
+            self._pauses.restore(packet)
             packet.duration = self._track.frame_ticks  # without one, players drop the last frame
             self._output.mux(packet)
 

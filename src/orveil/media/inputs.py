@@ -128,13 +128,15 @@ def _video_cameras(stem: str, files: Sequence[Path], on_trust: bool) -> Iterator
     for file, own in zip(files, streams, strict=True):
         if len(own) != len(streams[0]):
             raise joining.not_one(files[0], file, "they differ in the number of video tracks")
+    zero = None  # a file's tracks share its clock
     for number, track in enumerate(zip(*streams, strict=True), 1):
         name = stem if len(streams[0]) == 1 else f"{stem}-track{number}"
         first = next(decoding.frames(files[0], track[0]))
-        width, height = first.upright_size
+        (width, height), zero = first.upright_size, first.stamp if zero is None else zero
         yield Camera(
             name=name, kind="video", path=files[0], output=f"{name}.mp4", width=width,
             height=height, stream=track[0], mirrored=first.mirrored,
+            offset=round(first.stamp - zero, 6),
             continued_in=joining.later_parts(list(zip(files, track, strict=True)), on_trust),
         )  # fmt: skip
 

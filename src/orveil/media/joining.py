@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
@@ -14,32 +16,35 @@ from orveil.media import decoding
 _CAMERA_WORD = re.compile(
     r"([ck]am([eé]ra)?|(?<![a-z])(ch|channel|view|angle|track|tile|stream|input|kinect))[-_ .#]*$"
 )
+_DATE = re.compile(r"(?<!\d)(20\d\d)" + r"\D?(\d\d)" * 5)
 _COUNTER_DIGITS = 4  # from which a number is a counter or a time, even after such a word
 _JITTER = 0.1  # seconds
 _RESTART = 2.0  # seconds: clocks that start over in each file do so this near to each other
 _MOST_RUN_ON = 3600.0  # seconds between two files' timestamps, beyond which they are unrelated
-_ROUNDING = 1.0  # seconds, of a creation time
+_ROUNDING = 1.0  # seconds, of a date
 _MOST_CHANGEOVER = 30.0  # seconds
+_ABOUT_AS_LONG = 0.9
 
-_APART = "Give each camera its own folder, or name the files one by one."
+_OVERLAP = "their recorded times overlap"
+_APART = "Name each camera's file, or give one camera's files a folder and numbered names."
 
 
 @dataclass(frozen=True)
 class _File:
-    """In seconds. `stamp`: its first frame's. `created`: since 1970."""
+    """In seconds. `stamp`: its first frame's. `dates`: in its name and its tags, since 1970."""
 
     path: Path
     stream: int
     size: tuple[int, int]
     stamp: float
     length: float
-    created: float | None
+    dates: tuple[float | None, float | None]
 
     @staticmethod
     def read(path: Path, stream: int) -> "_File":
         first = next(decoding.frames(path, stream))
-        length, created = decoding.length(path, stream), decoding.created(path)
-        return _File(path, stream, first.upright_size, first.stamp, length, created)
+        length, dates = decoding.length(path, stream), (_date_in(path.stem), decoding.created(path))
+        return _File(path, stream, first.upright_size, first.stamp, length, dates)
 
 
 def check_names(paths: Sequence[Path]) -> None:
@@ -54,18 +59,21 @@ def check_names(paths: Sequence[Path]) -> None:
 
 
 def later_parts(tracks: Sequence[tuple[Path, int]], on_trust: bool) -> tuple[Part, ...]:
-    """Of a track in each file. `on_trust`: the user listed them, so clocks that overlap are wrong."""
+    """Of a track in each file. `on_trust`: the user listed them, so no clock can part them."""
     if len(tracks) == 1:
         return ()
+    files = [_File.read(*track) for track in tracks]
+    if not on_trust and _made_together(files[0], files[-1]):
+        raise not_one(files[0].path, files[-1].path, _OVERLAP)
     parts, start = [], 0.0
-    for before, file in pairwise(_File.read(*track) for track in tracks):
+    for (before, file), lost in zip(pairwise(files), _losses(files), strict=True):
         if file.size != before.size:
             sizes = " and ".join("{}x{}".format(*one.size) for one in (before, file))
             raise not_one(before.path, file.path, f"their sizes are {sizes}")
-        lost = _lost(before, file)
         if lost is not None and lost < 0:
-            if not on_trust:
-                raise not_one(before.path, file.path, "their recorded times overlap")
+            # Some recorders repeat a few seconds, but another camera overlaps nearly all.
+            if not on_trust and -lost > min(before.length, file.length) / 2:
+                raise not_one(before.path, file.path, _OVERLAP)
             lost = None
         if lost and lost > limits.LONGEST_PAUSE:
             raise InputError(
@@ -77,22 +85,43 @@ def later_parts(tracks: Sequence[tuple[Path, int]], on_trust: bool) -> tuple[Par
     return tuple(parts)
 
 
-def _lost(before: _File, file: _File) -> float | None:
-    """Below zero if they overlap, and None if their clocks cannot tell."""
-    apart = file.stamp - before.stamp
-    if -_JITTER <= (lost := apart - before.length) <= _MOST_RUN_ON and apart > 0:
-        return max(round(lost, 6), 0)
-    if before.created and file.created:
-        lost = file.created - before.created - before.length
-        # Some cameras note the time when they close a file.
-        if_closed = file.created - before.created - file.length
-        if (
-            -_ROUNDING <= if_closed <= _MOST_CHANGEOVER
-            and not 0 <= lost + _ROUNDING <= _MOST_CHANGEOVER
-        ):
-            lost = if_closed
-        return 0 if abs(lost) <= _ROUNDING else round(lost, 6)
-    return lost if _RESTART < apart < before.length else None
+def _made_together(first: _File, last: _File) -> bool:
+    """One camera's files may all bear the recording's date too, but then the last is shorter."""
+    dated = first.dates == last.dates and any(first.dates) and abs(last.stamp - first.stamp) < 1
+    return dated and last.length > _ABOUT_AS_LONG * first.length
+
+
+def _losses(files: Sequence[_File]) -> Iterator[float | None]:
+    """At each join: below zero if the files overlap, and None if their clocks cannot tell."""
+    unspent = 0.0  # too little to tell from the rounding of dates, until it adds up
+    for before, file in pairwise(files):
+        apart = file.stamp - before.stamp
+        if apart > 0 and -_JITTER <= apart - before.length <= _MOST_RUN_ON:
+            yield max(round(apart - before.length, 6), 0)
+        elif (by_dates := _lost_by_dates(before, file)) is not None:
+            unspent += by_dates
+            lost, unspent = (0, unspent) if abs(unspent) < _ROUNDING else (round(unspent, 6), 0)
+            yield lost
+        else:
+            yield apart - before.length if _RESTART < apart < before.length else None
+
+
+def _lost_by_dates(before: _File, file: _File) -> float | None:
+    for earlier, later in zip(before.dates, file.dates, strict=True):
+        if earlier and later and earlier != later:
+            # Some cameras note the time when they close a file.
+            if_opened, if_closed = (later - earlier - one.length for one in (before, file))
+            likely = (t for t in (if_opened, if_closed) if -_ROUNDING < t <= _MOST_CHANGEOVER)
+            return next(likely, if_opened)
+    return None
+
+
+def _date_in(name: str) -> float | None:
+    """Such as 20240131_093000, or 2024-01-31 09.30.00."""
+    if found := _DATE.search(name):
+        with suppress(ValueError):
+            return datetime.fromisoformat("{}{}{}T{}{}{}Z".format(*found.groups())).timestamp()
+    return None
 
 
 def not_one(one: Path, other: Path, cause: str) -> InputError:

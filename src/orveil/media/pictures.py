@@ -95,7 +95,6 @@ class _Picture:
     path: Path
     time: float
     camera: Camera
-    damaged: bool = False
     part: int = 0
 
     def rgb(self) -> np.ndarray:

@@ -21,9 +21,6 @@ class Decoded(Protocol):
     def time(self) -> float: ...
 
     @property
-    def damaged(self) -> bool: ...
-
-    @property
     def part(self) -> int:
         """Which of a camera's consecutive files it is in."""
 

@@ -101,7 +101,7 @@ def _placed(camera: Camera, part: Part, layout: str) -> Iterator[_Block]:
 
 def _resampled(part: Part, layout: str) -> Iterator[av.AudioFrame]:
     with decoding.opened(part.path) as source:
-        frames = source.decode(audio=0) if source.streams.audio else ()
+        frames = decoding.all_of(source, source.streams.audio[0]) if source.streams.audio else ()
         for _, alike in groupby(frames, lambda f: (f.rate, f.format.name, f.layout.name)):
             resampler = av.AudioResampler("fltp", layout, _RATE)
             for frame in chain(alike, [None]):

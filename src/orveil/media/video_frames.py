@@ -48,7 +48,8 @@ class Track:
 class VideoFrame:
     """`pts` is in the track's ticks. `size` is the first frame's, before it is turned.
 
-    `mirrored`: flipped top to bottom before it is turned. `part`: which of a camera's files it is in.
+    `mirrored`: flipped top to bottom before it is turned. `part`: which of a camera's files it is
+    in. `time_in_file`: its `time` before any joining or span.
     """
 
     source: av.VideoFrame
@@ -61,11 +62,17 @@ class VideoFrame:
     mirrored: bool = False
     tile: Tile | None = None
     part: int = 0
+    time_in_file: float = 0.0
 
     @property
     def stamp(self) -> float:
         """Its timestamp, in seconds."""
         return float(self.pts * self.track.tick)
+
+    @property
+    def duration(self) -> float:
+        """In seconds, or zero if the file does not say."""
+        return float(self.source.duration * (self.source.time_base or 0))
 
     @property
     def damaged(self) -> bool:

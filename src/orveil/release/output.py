@@ -71,10 +71,10 @@ class OutputFolder:
         nearest = next(path for path in (self._path, *self._path.parents) if path.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"{nearest}: not a folder that can be written to. Choose another -o.")
-        for camera in cameras:
-            if any(p.is_relative_to(self._path) for p in (camera.path, camera.path.resolve())):
+        for source in (part.path for camera in cameras for part in camera.parts):
+            if any(p.is_relative_to(self._path) for p in (source, source.resolve())):
                 raise InputError(
-                    f"{camera.path}: this source is inside the output folder, which is for "
+                    f"{source}: this source is inside the output folder, which is for "
                     "covered files only. Choose another -o."
                 )
         ours = set(self._ours())
