@@ -35,6 +35,15 @@ FOREVER = Allowance(lambda: 0.0, 0.0, np.inf)
 NONE = np.empty((0, 4))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """With models this small, threads only wait for each other, the more so beside other tests."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def labels_of(*heads):
     points = unknown_points(len(heads))
     points[:, skeleton.HEAD_CENTRE] = [(*head, PRESENT) for head in heads]
@@ -289,10 +298,15 @@ def test_detector_can_be_the_student(name, tmp_path):
     torch.manual_seed(0)
     kind = kinds.kind_in(folder := getattr(tiny_models, name)(tmp_path / "start"))
     student = kinds.load(kind, folder, CPU, whole=False).train()
+    student.model.config.num_denoising = 10  # of 100
     rgb, labels = drawn((60, 20), size=(128, 128)), labels_of((60, 20))
-    loss = lambda _: student.loss(np.stack([rgb, rgb]), [labels, labels])  # noqa: E731
-    losses = fitting.fit(lesson_for(student, loss, tmp_path, plan=Plan(3e-3, 36, 1)), Progress())
-    assert losses[-1] < 0.95 * losses[0]
+
+    def loss(_):
+        torch.manual_seed(0)  # with the same noise on its boxes, a few steps show that it learns
+        return student.loss(np.stack([rgb, rgb]), [labels, labels])
+
+    losses = fitting.fit(lesson_for(student, loss, tmp_path, plan=Plan(3e-3, 24, 1)), Progress())
+    assert np.mean(losses[-5:]) < 0.95 * np.mean(losses[:5])
     student.eval().save(tmp_path / "student")
     seen = kinds.load(kind, tmp_path / "student", CPU).glance(rgb)
     np.testing.assert_allclose(seen.head_scores, student.glance(rgb).head_scores, atol=1e-4)

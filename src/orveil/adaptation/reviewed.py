@@ -9,7 +9,7 @@ import numpy as np
 
 from orveil.adaptation import pseudo_labels
 from orveil.core import boxes
-from orveil.core.examples import Labels, Marks, unknown_points
+from orveil.core.examples import Labels, Marks
 from orveil.core.progress import Progress
 from orveil.core.tables import Detections, Frames, Poses, Tracks
 from orveil.corrections.marks import Clear, Drawn, Mark, Removal
@@ -51,7 +51,7 @@ class Reviewed:
         return [
             mark
             for mark in self.marks
-            if isinstance(mark, Removal) or (isinstance(mark, Drawn) and mark.what != "other")
+            if isinstance(mark, Removal) or (isinstance(mark, Drawn) and mark.what == "head")
         ]
 
     @property
@@ -104,26 +104,26 @@ class Said:
     """The boxes, (n, 4), that were marked at one moment."""
 
     heads: np.ndarray
-    bodies: np.ndarray
     others: np.ndarray
     removed: np.ndarray
     clear: np.ndarray
 
     @staticmethod
     def at(marks: Sequence[Mark], time: float, scale: float = 1.0) -> "Said":
-        now, found = np.array([time]), {k: np.empty((0, 4)) for k in ("head", "body", "other")}
-        removed = clear = np.empty((0, 4))
+        heads = others = removed = clear = np.empty((0, 4))
         for mark in marks:
             if isinstance(mark, Drawn | Removal | Clear) and mark.meets(time, time):
-                box = mark.at(now) * scale
-                if isinstance(mark, Drawn):
-                    found[mark.what] = np.vstack([found[mark.what], box])
+                box = mark.at(np.array([time])) * scale
+                if isinstance(mark, Drawn) and mark.what == "head":
+                    heads = np.vstack([heads, box])
+                elif isinstance(mark, Drawn):
+                    others = np.vstack([others, box])
                 elif isinstance(mark, Clear):
                     clear = np.vstack([clear, box])
                 else:  # which may take back what was drawn before it
-                    found = {k: v[boxes.iou(v, box)[:, 0] < _HELD] for k, v in found.items()}
+                    heads, others = (b[boxes.iou(b, box)[:, 0] < _HELD] for b in (heads, others))
                     removed = np.vstack([removed, box])
-        return Said(found["head"], found["body"], found["other"], removed, clear)
+        return Said(heads, others, removed, clear)
 
     def amended(self, labels: Labels) -> tuple[Labels, np.ndarray]:
         """With the heads that were drawn, which are returned too. What was deleted is unknown."""
@@ -132,17 +132,11 @@ class Said:
         kept = (boxes.iou(sure, drawn) < SAME_HEAD).all(axis=1)
         rest = Marks(sure[kept], unknown[(boxes.iou(unknown, drawn) < SAME_HEAD).all(axis=1)])
         rest = rest.doubting(_within(rest.sure, self.removed) & ~_within(rest.sure, self.clear))
-        heads = Marks(
-            np.vstack([rest.sure, drawn]), np.vstack([rest.unknown, self.bodies, self.others])
-        )
+        heads = Marks(np.vstack([rest.sure, drawn]), np.vstack([rest.unknown, self.others]))
         # The body of a missed head was likely missed too, and is no background.
         around = [regions.body_under(drawn, _HEADS_LONG), boxes.grown(drawn, _HEADS_LONG)]
-        bodies = Marks(
-            np.vstack([labels.bodies.sure, self.bodies]),
-            np.vstack([labels.bodies.unknown, *around]),
-        )
-        points = np.concatenate([labels.points, unknown_points(len(self.bodies))])
-        return Labels(bodies, heads, points), drawn
+        bodies = Marks(labels.bodies.sure, np.vstack([labels.bodies.unknown, *around]))
+        return Labels(bodies, heads, labels.points), drawn
 
 
 def _tight(drawn: np.ndarray, seen: np.ndarray) -> np.ndarray:
