@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from orveil.core.errors import InputError
+from orveil.formats import text
 
-_MOST_BYTES = 100_000
+_MOST_KILOBYTES = 100
 # What a line that is not TOML may hold, and its cure.
 _CURES = (
     (r"[\u201c\u201d\u201e\u2018\u2019]", "Use straight quotes."),
@@ -25,16 +24,9 @@ _CURES = (
 
 
 def read(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file. Check the path.")
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path}: over {_MOST_BYTES // 1000} kB. Is it the right file?")
-    text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    if "\0" in text:
-        raise InputError(f"{path}: not plain text. Save it as TOML in UTF-8.")
-    lines = re.split("\r\n|\r|\n", text.rstrip("\x1a"))
+    lines = text.lines(path, "TOML", _MOST_KILOBYTES)
     try:
-        content = tomllib.loads("\n".join([*lines, ""]))
+        content = tomllib.loads("".join([*lines, "\n"]))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: {error}. {_cure(str(error), lines)}".strip()) from None
     for key, value in _texts("", content):

@@ -2,22 +2,20 @@
 
 import csv
 import difflib
-import io
 import logging
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import webencodings
-
 from orveil.core.errors import InputError
 from orveil.core.settings import Timing
+from orveil.formats import text
 from orveil.formats.numbers import is_number
 
 log = logging.getLogger("orveil")
 
-_MOST_BYTES = 10_000_000
+_MOST_KILOBYTES = 10_000
 _MISSPELT = 0.8  # how like a known heading another is, at least
 _SEPARATORS = ",;\t| "
 
@@ -39,7 +37,7 @@ def read(
     """
     names = {_key(name): c.split("|")[0] for c in (*required, *optional) for name in c.split("|")}
     needed = [column.split("|")[0] for column in required]
-    lines = _lines(path)
+    lines = text.lines(path, "CSV", _MOST_KILOBYTES)
     top, separator = _header(path, lines, names, needed)
     records = _records(path, lines, top, separator)
     headings = next(records)[1]
@@ -79,17 +77,6 @@ def suggestion(name: str, known: Collection[str]) -> str:
     if nearest := difflib.get_close_matches(name.casefold(), folded, 1, 0.5):
         return f"Did you mean {folded[nearest[0]]!r}?"
     return f"Use one of {', '.join(list(known)[:20])}."
-
-
-def _lines(path: Path) -> list[str]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file. Check the path.")
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path}: over {_MOST_BYTES // 10**6} MB. Is it the right file?")
-    text, _ = webencodings.decode(path.read_bytes(), "utf-8")
-    if "\0" in text:
-        raise InputError(f"{path}: not plain text. Save it as CSV in UTF-8.")
-    return list(io.StringIO(text.rstrip("\x1a"), newline=None))
 
 
 def _key(heading: str) -> str:
