@@ -12,6 +12,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from textwrap import shorten
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -82,7 +83,7 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 def _last_line(error: Exception) -> str:
-    return str(error).strip().rpartition("\n")[2][:300]
+    return shorten(str(error).strip().rpartition("\n")[2], 300)
 
 
 @dataclass(frozen=True)
