@@ -16,6 +16,8 @@ from orveil.pipeline import crossing
 from orveil.views import association
 from orveil.views.sampling import View
 
+SCORE = 0.9
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -37,7 +39,8 @@ def view(name: str, size: tuple[int, int], rows: np.ndarray, own: np.ndarray) ->
     """`rows`: (frame, id, x1, y1, x2, y2), in order. `own`: each frame's time, or NaN."""
     rows = rows[~np.isnan(own[rows[:, 0].astype(int)])]
     frame, keys, sure = rows[:, 0].astype(int), np.flatnonzero(~np.isnan(own)), np.ones(len(rows))
-    tracks = Tracks(frame, own[frame], rows[:, 2:], sure, rows[:, 1], sure * Origin.DETECTED, sure)
+    score, origin = sure * SCORE, sure * Origin.DETECTED
+    tracks = Tracks(frame, own[frame], rows[:, 2:], score, rows[:, 1], origin, accepted=sure)
     watched = Watched(tracks, Frames(keys, own[keys], np.ones(len(keys))))
     return View.of(name, size, watched, float(np.median(np.diff(own[keys]))))
 
@@ -118,11 +121,9 @@ def main() -> None:
             begun = time.process_time()
             found = learned(views)
             seconds, off = time.process_time() - begun, errors(found.views, owns)
-            print(
-                f"| {name} | {fault} | {np.median(off):.2f} s | {np.quantile(off, 0.95):.2f} s "
-                f"| {(off > 0.5).mean():.1%} | {seconds:.0f} s | {' '.join(found.ties[0].notices)} |",
-                flush=True,
-            )
+            cells = [name, fault, *(f"{n:.2f} s" for n in np.quantile(off, (0.5, 0.95)))]
+            cells += [f"{(off > 0.5).mean():.1%}", f"{seconds:.0f} s", *found.ties[0].notices]
+            print("", *cells, "", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

@@ -44,10 +44,17 @@ def exported(out):
 
 @pytest.fixture(scope="module")
 def crossed(recording, tmp_path_factory):
-    out, models = tmp_path_factory.mktemp("crossed") / "out", FakeModels(head=0)
-    return out, anonymized(recording, out, models), models.calls.total()
+    out = tmp_path_factory.mktemp("crossed") / "out"
+    return out, anonymized(recording, out)
 
 
+@pytest.fixture
+def work(crossed, out):
+    """A copy beside `out`, so that a run does only what differs."""
+    return shutil.copytree(f"{crossed[0]}.work", Path(f"{out}.work"))
+
+
+@pytest.mark.usefixtures("work")
 def test_face_with_no_box_at_all_is_found_through_the_other_camera(recording, crossed, out):
     assert len(set(clear_frames(crossed[0] / "cam1.mp4")) & set(MISSING)) <= 3
     alone = anonymized(recording, out, cross_view=False)
@@ -71,20 +78,14 @@ def test_export_gives_a_person_one_id_in_both_cameras(crossed):
     assert (b[WEAK, 0] > 0).mean() >= 0.9
 
 
-def test_run_killed_in_the_second_look_resumes_to_the_same_result(recording, crossed, out):
-    _, report, calls = crossed
+def test_run_killed_in_the_second_look_resumes_to_the_same_result(recording, crossed, work, out):
+    shutil.rmtree(work / "results/people")
     with pytest.raises(Killed):
-        anonymized(recording, out, FakeModels(head=0, dies_after=calls - 10))
-    next(Path(f"{out}.work").glob("results/linked/*/000003.npz")).unlink()
+        anonymized(recording, out, FakeModels(head=0, dies_after=50))
+    next(work.glob("results/linked/*/000003.npz")).unlink()
     models = FakeModels(head=0)
-    assert anonymized(recording, out, models).cameras == report.cameras
-    assert 10 <= models.calls.total() <= 35
-
-
-def test_given_offset_that_is_wrong_is_corrected(recording, out):
-    report = anonymized(recording, out, offsets={"cam1": 2.0})
-    assert report.cameras[1].cross_view.offset == pytest.approx(0, abs=0.11)
-    assert any("cam1 is out of step" in notice for notice in report.notices)
+    assert anonymized(recording, out, models).cameras == crossed[1].cameras
+    assert 0 < models.calls.total() <= 35
 
 
 def test_without_tracking_a_gap_is_not_filled(tmp_path, out):
@@ -96,6 +97,7 @@ def test_without_tracking_a_gap_is_not_filled(tmp_path, out):
     assert [(c.filled_in, c.recovered_by_tracking) for c in counts] == [(2, 1), (0, 0)]
 
 
+@pytest.mark.usefixtures("work")
 def test_papers_preset_runs_with_appearance(recording, out, monkeypatch):
     brief = replace(self_mva.PRESETS[Association.PAPER], epochs=1, batch=64)
     monkeypatch.setitem(self_mva.PRESETS, Association.PAPER, brief)

@@ -7,8 +7,10 @@ import numpy as np
 
 from orveil.core.instants import equal_pairs
 from orveil.core.tables import Detections
+from orveil.views.cells import Cells
 
 _ROUNDS = 6
+_CELLS = 24
 _LOG_LIMIT = 25.0
 
 
@@ -35,6 +37,10 @@ class Candidates:
     def instants(self) -> np.ndarray:
         """Those at which both cameras see someone."""
         return np.unique(self.instant)
+
+    @cached_property
+    def cells(self) -> tuple[Cells, Cells]:
+        return Cells.of(self.a.box, _CELLS), Cells.of(self.b.box, _CELLS)
 
     def only(self, instants: np.ndarray) -> "Candidates":
         return Candidates(*(side[np.isin(side.frame, instants)] for side in (self.a, self.b)))

@@ -83,16 +83,20 @@ def followed(reader: Reader, known: list[Relation], guess: float) -> list[list[R
 
 
 def _readings(reader: Reader, relations: list[Relation], runs: _Runs) -> Iterator[Reading]:
-    """Where no known relation gives any, another is learned from what comes next."""
+    """Where no known relation gives any, another is learned from what comes next.
+
+    That one then goes back to what is still `unread`.
+    """
     now, end = shared_span(reader.a, reader.b)
     # The survey has already tried all of a short recording.
     lesson_from, wait, failures = now if end - now > _LESSON else np.inf, _LESSON, 0
-    further = replace(reader, reach=max(reader.reach, _LONGEST_JUMP))
+    unread, further = now, replace(reader, reach=max(reader.reach, _LONGEST_JUMP))
     while now < min(reader.a.end, reader.b.end + runs.delay):
         if failures >= 2 * _RECENT * len(relations) and now >= lesson_from:
             lesson_from, wait = now + wait, min(2 * wait, _LONGEST_WAIT)
             if relation := _learned(reader, now, runs.delay):
                 relations, failures = [relation, *relations][:_MOST_RELATIONS], 0
+                now, unread = unread, now
         if not relations:
             now = lesson_from
             continue
@@ -103,7 +107,7 @@ def _readings(reader: Reader, relations: list[Relation], runs: _Runs) -> Iterato
             failures += 1
             relations.append(relations.pop(0))
         else:
-            failures, wait = 0, _LESSON
+            failures, wait, unread = 0, _LESSON, now
             yield reading
 
 

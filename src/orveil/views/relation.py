@@ -20,7 +20,6 @@ from orveil.views.mixture import FIRST, SECOND, Mixture
 
 _HALVES = (FIRST, SECOND)
 _UNIT = 100.0  # px
-_SEEN_CELLS = 24
 _SEEN_RANGE = (0.03, 0.9)  # anyone may be hidden, and anyone may turn up
 _NEGLIGIBLE = 2e-3
 _MATCHES_PER_COMPONENT = 60
@@ -127,7 +126,7 @@ def learned(pair: Candidates, weights: np.ndarray, recipe: Recipe, rounds: int) 
     stacks = [_Stacked(pair, space) for space, _ in recipe]
     rng = np.random.default_rng(0)
     pulls = [s.split(weights, most, rng) for s, (_, most) in zip(stacks, recipe, strict=True)]
-    cells = Cells.of(pair.a.box, _SEEN_CELLS), Cells.of(pair.b.box, _SEEN_CELLS)
+    cells = pair.cells
     within = cells[0].shares(pair.a.box), cells[1].shares(pair.b.box)
     for _ in range(rounds):
         used = weights >= _NEGLIGIBLE * weights.max()
