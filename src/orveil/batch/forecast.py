@@ -25,10 +25,10 @@ from orveil.media.video_frames import Track
 log = logging.getLogger("orveil")
 
 # The least and the most that were measured: see docs/batch.md.
-_VIDEO_BITS_A_PIXEL = np.array([0.04, 0.24])  # at CRF 18; six steps more halve it
-_JPEG_BITS_A_PIXEL = np.array([1.4, 3.4])
+_VIDEO_BITS_A_PIXEL = np.array([0.04, 0.18])  # at CRF 18; six steps more about halve it
+_JPEG_BITS_A_PIXEL = np.array([1.3, 3.4])
 _LOSSLESS_BITS_A_PIXEL = np.array([3.8, 9.2])
-_WORK_BYTES_A_SECOND = np.array([5e3, 20e3])
+_WORK_BYTES_A_SECOND = np.array([33e3, 41e3])
 _KEYFRAMES_A_SECOND = 5
 
 
