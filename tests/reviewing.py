@@ -21,10 +21,14 @@ def blind_from(start, end):
     return FakeModels(body=score, head=score, close=score)
 
 
+def app_of(work, models=FakeModels):
+    return Guard(routes.application(serving.recordings_in(work), models), TOKEN)
+
+
 class Reviewer:
     def __init__(self, work, models=FakeModels):
-        app = Guard(routes.application(serving.recordings_in(work), models), TOKEN)
-        self.client = TestClient(app, ADDRESS, headers={"Authorization": f"Bearer {TOKEN}"})
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        self.client = TestClient(app_of(work, models), ADDRESS, headers=headers)
         self.recording = 0
 
     def _answer(self, response):

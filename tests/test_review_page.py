@@ -3,12 +3,16 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pytest
+import uvicorn
 from fakes import (
     ROOM,
     SIZE,
@@ -23,6 +27,7 @@ from fakes import (
 )
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from reviewing import TOKEN, app_of
 
 from orveil.core.records import Ties
 from orveil.pipeline.covering import Plan
@@ -79,29 +84,37 @@ class Reviewer:
     """A server, and a person at its page."""
 
     def __init__(self, page):
-        self.page, self.server = page, None
+        self.page, self.running = page, ExitStack()
         self.origins, self.asked, self.errors = [], [], []
         page.set_default_timeout(PATIENCE)
         page.on("request", lambda request: self.asked.append(request.url))
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("console", lambda line: line.type == "error" and self.errors.append(line.text))
 
-    def open(self, work):
+    def start_command(self, work):
         words = [sys.executable, "-c", WITH_FAKES, "review", work, "--no-browser"]
-        self.server = subprocess.Popen(
-            words, cwd=Path(__file__).parent, stdout=subprocess.PIPE, text=True
-        )
-        address = next(line for line in self.server.stdout if line.startswith("http")).strip()
+        options = {"cwd": Path(__file__).parent, "stdout": subprocess.PIPE, "text": True}
+        server = self.running.enter_context(subprocess.Popen(words, **options))
+        self.running.callback(server.kill)
+        address = server.stdout.readline().strip()
         assert re.fullmatch(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{32}", address)
+        self._visit(address)
+
+    def open(self, work):
+        """The same application in this process, which saves seconds."""
+        listener = self.running.enter_context(socket.create_server(("127.0.0.1", 0)))
+        server = uvicorn.Server(uvicorn.Config(app_of(work), lifespan="off", log_config=None))
+        self.running.enter_context(ThreadPoolExecutor(1)).submit(server.run, [listener])
+        self.running.callback(setattr, server, "should_exit", True)
+        self._visit(f"http://127.0.0.1:{listener.getsockname()[1]}/?token={TOKEN}")
+
+    def _visit(self, address):
         self.origins.append(address.partition("?")[0])
         self.page.goto(address)
         self.settle()
 
     def kill(self):
-        if self.server:
-            self.server.kill()
-            self.server.communicate()
-            self.server = None
+        self.running.close()
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
@@ -185,7 +198,7 @@ def test_a_missed_head_is_drawn_rendered_verified_and_signed_off(reviewer, tmp_p
     out = analysed(tmp_path / "day", ["cam"], blind=True)
     missed = clear_frames(out / "cam.mp4")
     assert {20, 25, 30} <= set(missed)
-    reviewer.open(out.with_suffix(".work"))
+    reviewer.start_command(out.with_suffix(".work"))
 
     reviewer.drag(*SIGN)
     reviewer.page.get_by_label("Label of the zone").fill("the date")
@@ -243,7 +256,7 @@ def test_a_missed_head_is_drawn_rendered_verified_and_signed_off(reviewer, tmp_p
 
 def test_covers_are_changed_by_hand_and_the_edits_outlive_the_server(reviewer, tmp_path):
     work = analysed(tmp_path / "day", [MARKUP]).with_suffix(".work")
-    reviewer.open(work)
+    reviewer.start_command(work)
     expect(reviewer[".view .name"]).to_have_text(MARKUP)
     reviewer.pass_zones()
     reviewer.go(12)
@@ -402,6 +415,18 @@ def test_one_queue_leads_through_recordings_and_undo_leads_back(reviewer, tmp_pa
     reviewer.told("Undone: Accepted")
     expect(name).to_contain_text("monday")
     expect(rows.first).to_have_attribute("aria-current", "true")
+
+    # Along the timeline's lane: a drag selects a span, and a click goes to a doubt.
+    lane = reviewer["#timeline"].bounding_box()
+    left, right, y = lane["x"] + 92, lane["x"] + lane["width"], lane["y"] + 38
+    reviewer.page.mouse.move(left + (right - left) / 4.9, y)
+    reviewer.page.mouse.down()
+    reviewer.page.mouse.move(right, y)
+    reviewer.page.mouse.up()
+    expect(reviewer["#span"]).to_have_text("0:01.00 + 3.9 s")
+    reviewer.page.mouse.click((left + right) / 2, y)
+    expect(reviewer["#span"]).to_be_empty()
+    expect(reviewer["#play"]).to_contain_text("Pause")
 
     reviewer.press("?")
     expect(reviewer["#help"]).to_contain_text("Next doubt")

@@ -127,12 +127,13 @@ def test_recording_that_cannot_be_read_says_why_and_holds_up_no_other(works, tmp
 
 
 def test_drawn_box_raises_a_doubt_where_it_stops_and_no_cover_takes_over(tmp_path):
-    frames = [drawn((60 + 2 * n, 40)) if n < 20 else drawn((250, 40)) for n in range(30)]
-    run([write_video(tmp_path / "cam.mp4", frames, 5)], tmp_path / "out", blind_from(1, 9))
+    """It is followed back for ten seconds, to where the models cover the head, and lost at 14 s."""
+    frames = [drawn((60 + n // 2 if n < 70 else 250, 40)) for n in range(80)]
+    run([write_video(tmp_path / "cam.mp4", frames, 5)], tmp_path / "out", blind_from(5, 99))
     reviewer = Reviewer(tmp_path / "out.work")
-    assert "in the queue" in reviewer.do("draw", time=3, box=[78, 28, 102, 52]).summary
+    assert "in the queue" in reviewer.do("draw", time=12, box=[78, 28, 102, 52]).summary
     [raised] = [d for d in reviewer.queue()["doubts"] if d["kind"] == Kind.BODY_COVER_ENDS]
-    assert 3.8 <= raised["time"] <= 4.6
+    assert 13.8 <= raised["time"] <= 14.6
 
 
 def test_opening_reads_no_chunk_and_leaves_the_folder_free_for_commands(works, monkeypatch):

@@ -111,7 +111,7 @@ def _stops_in_the_open(recording: Recording, camera: int, time: float, box: np.n
     return bool(
         0 < time < view.timeline.seconds
         and boxes.holds(np.array([0, 0, view.camera.width, view.camera.height]), middle)
-        and not boxes.holds(covers.of_frames(frame_at(view, time).frame).box, middle).any()
+        and not boxes.holds(covers.box[covers.time == time], middle).any()
     )
 
 
