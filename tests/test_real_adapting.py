@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import islice
 
 import cv2
+import fakes
 import numpy as np
 import pytest
 from fakes import Killed, near, write_video
@@ -15,18 +16,31 @@ import orveil
 from orveil import InputError, demo
 from orveil.adaptation import decoders, lessons, run, schedules
 from orveil.adaptation.request import Request
+from orveil.core import boxes
 from orveil.core.progress import Progress
 from orveil.core.settings import Schedule, Timing
+from orveil.corrections import marks, store
 from orveil.media import decoding, inputs
 from orveil.site import stored
+from orveil.work.folder import WorkFolder
 
 SCALE, TOP = 0.2, 200
+FIRST_HEADS = np.subtract(HEADS["cam04"][0], (0, TOP)) * SCALE
 
 
-def adapt(frames, folder):
-    source = write_video(folder / "door.mp4", frames, fps=0.5) if frames else folder / "door.mp4"
-    given = {"output": folder / "site", "rounds": 1, "detector": "detr-r50"}
-    return run.adapt(Request.of(inputs.cameras([source], Timing()), given), Progress())
+def adapt(folder, **more):
+    given = {"output": folder / "site", "rounds": 1, "detector": "detr-r50", **more}
+    return run.adapt(Request.of(inputs.cameras([folder / "door.mp4"], Timing()), given), Progress())
+
+
+def corrected(source, output):
+    """A work folder whose models saw nobody, and where the first frame's heads were drawn."""
+    fakes.run([source], output, fakes.FakeModels(0, 0, 0), end="1")
+    work = WorkFolder(output.with_suffix(".work"))
+    paths = [[(0, *box)] for box in boxes.around(FIRST_HEADS, 30).tolist()]
+    drawn = [marks.Drawn(camera="door", start=0, end=0, path=path) for path in paths]
+    store.add(work.path, work.cameras(), "", drawn)
+    return work.path
 
 
 @pytest.fixture(scope="module")
@@ -42,12 +56,15 @@ def frames():
 def adapted(frames, tmp_path_factory):
     """Bounded by epochs and not by time, and killed once on the way."""
     folder, usual = tmp_path_factory.mktemp("adapted"), schedules.COURSES[Schedule.BUDGET]
+    source = write_video(folder / "door.mp4", frames[::2] + frames[::-2], fps=0.5)
+    corrections = [corrected(source, tmp_path_factory.mktemp("reviewed") / "out")]
     brief = replace(
         usual,
-        detector=replace(usual.detector, epochs=8, batch=2),
-        heads=replace(usual.heads, epochs=1, batch=1),
-        pose=replace(usual.pose, epochs=2, batch=4),
-        student=replace(usual.student, epochs=50, batch=4),
+        most_pictures=6,  # both clips, and few crowded pictures, which are slow to encode
+        detector=replace(usual.detector, epochs=5, batch=2),
+        heads=replace(usual.heads, epochs=0.25, batch=1),
+        pose=replace(usual.pose, epochs=0.5, batch=4),
+        student=replace(usual.student, epochs=30, batch=4),
     )
 
     def killed(*_):
@@ -59,10 +76,10 @@ def adapted(frames, tmp_path_factory):
         patch.setattr(lessons, "_LARGE_PICTURES", 2)
         with patch.context() as once, pytest.raises(Killed):
             once.setattr(decoders, "featured", killed)
-            adapt(frames[::2] + frames[::-2], folder)
+            adapt(folder, corrections=corrections)
         assert not (folder / "site").exists()
         patch.setattr(run.Rounds, "_loss", killed)  # what was finished is not done again
-        return folder, adapt(None, folder)
+        return folder, adapt(folder, corrections=corrections)
 
 
 def test_losses_fall(adapted):
@@ -79,6 +96,7 @@ def test_site_holds_no_picture_pickle_or_path_and_nothing_else_is_left(adapted):
     assert {path.suffix for path in files} == {".json", ".safetensors", ".html", ".onnx"}
     texts = "".join(path.read_text() for path in files if path.suffix in (".json", ".html"))
     assert ("<svg" in texts, "<image" in texts, str(folder) in texts) == (True, False, False)
+    assert "2 of 2 used, in 1 pictures, with 2 drawn heads" in texts
     assert b".py" not in (folder / "site" / stored.STUDENT_INT8).read_bytes()[:20_000]
     assert stored.read(folder / "site") == manifest
 
@@ -91,10 +109,7 @@ def test_site_covers_its_own_view_and_hands_another_back(adapted, frames, tmp_pa
     assert camera["bodies"]["detected"] >= 5  # of two people in three frames
     covered = frames_of(result.cameras["door"], {0, 2})
     for rgb in (covered[0], covered[2][:, ::-1]):
-        assert all(
-            hidden(near(rgb, MAGENTA), np.subtract(c, (0, TOP)) * SCALE, 4)
-            for c in HEADS["cam04"][0]
-        )
+        assert all(hidden(near(rgb, MAGENTA), centre, 4) for centre in FIRST_HEADS)
 
 
 def test_footage_with_nobody_gives_a_message_and_no_site(tmp_path):
@@ -102,5 +117,5 @@ def test_footage_with_nobody_gives_a_message_and_no_site(tmp_path):
         write_video(
             tmp_path / "door.mp4", [np.full((64, 64, 3), 90, np.uint8)] * 2, fps=Fraction(1, 10)
         )
-        adapt(None, tmp_path)
+        adapt(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["door.mp4"]
