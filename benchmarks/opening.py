@@ -10,7 +10,6 @@ Python's bytecode is cached.
 import argparse
 import json
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -24,7 +23,9 @@ import av
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
+from orveil.core.progress import Progress
 from orveil.corrections import marks, store
+from orveil.pipeline import doubting
 from orveil.work.folder import WorkFolder
 from orveil.work.results import Results
 from tests import fakes
@@ -84,14 +85,24 @@ def lengthen(work: Path) -> None:
         longer = {name: count * REPEATS for name, count in counts.items()}
         longer["seconds"] = view.timeline.seconds + (REPEATS - 1) * SECONDS
         view.save_timeline(view.timeline.model_copy(update=longer))
-    for path in work.glob("results/doubts/*/doubts.json"):
-        doubts = json.loads(path.read_text())
+
+
+def store_doubts(work: Path) -> None:
+    """As a render does. Those of an earlier version would be worked out anew on opening."""
+    for view in WorkFolder(work).finished_cameras():
+        doubting.doubts_of(view, Progress())
+
+
+def repeat_doubts(short: Path, long: Path) -> None:
+    for path in short.glob("results/doubts/*/doubts.json"):
         repeated = [
             doubt | {name: doubt[name] + n * SECONDS for name in ("start", "end", "time")}
-            for doubt in doubts
+            for doubt in json.loads(path.read_text())
             for n in range(REPEATS)
         ]
-        path.write_text(json.dumps(repeated))
+        target = long / path.relative_to(short)
+        target.parent.mkdir(exist_ok=True)
+        target.write_text(json.dumps(repeated))
 
 
 def _repeat_video(path: Path) -> None:
@@ -127,16 +138,17 @@ def _repeat_chunks(view: Results, stage: str) -> None:
 
 
 def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, float, str]:
-    """Seconds to open and from one doubt to the next, the server's CPU seconds, and the count."""
+    """Seconds to the address, to the page, and from one doubt to the next; and their count."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
     command = [sys.executable, "-m", "orveil", "review", str(work), "--no-browser"]
     kept, page = (work / store.NAME).read_bytes(), browser.new_page(bypass_csp=True)
-    cpu, start = _cpu_of_children(), time.perf_counter()
+    start = time.perf_counter()
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
     ) as server:
         try:
-            page.goto(server.stdout.readline().strip(), wait_until="commit")
+            address, starting = server.stdout.readline().strip(), time.perf_counter() - start
+            page.goto(address, wait_until="commit")
             page.wait_for_function(_ON_SCREEN, timeout=120_000)
             opening = time.perf_counter() - start
             doubts = page.inner_text("#open-count")
@@ -145,7 +157,7 @@ def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, f
             page.close()
             server.kill()
             (work / store.NAME).write_bytes(kept)
-    return opening, step, _cpu_of_children() - cpu, doubts
+    return starting, opening, step, doubts
 
 
 def _accept(page: Page) -> float:
@@ -156,10 +168,6 @@ def _accept(page: Page) -> float:
     return time.perf_counter() - start
 
 
-def _cpu_of_children() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scratch", type=Path)
@@ -167,15 +175,17 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     short, long = (given.scratch / name for name in ("10 seconds", "3 hours"))
-    if not short.exists():
-        shutil.rmtree(long, ignore_errors=True)
-        lengthen(analysed(long))
+    if not long.exists():
         analysed(short)
+        lengthen(analysed(long))
     works = {folder.name: folder / "out.work" for folder in (short, long)}
     for work in given.works:
         works[work.name] = given.scratch / work.name
         if not works[work.name].exists():
             past_the_first_screen(shutil.copytree(work, works[work.name]))
+    for work in set(works.values()) - {works[long.name]}:
+        store_doubts(work)
+    repeat_doubts(works[short.name], works[long.name])
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         bytecode = given.scratch / "bytecode"
@@ -184,7 +194,7 @@ def main() -> None:
     print(
         f"Medians of {given.runs} runs. Load: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores."
     )
-    print("| Recording | Doubts | Opens in | Accept to next doubt | Server's CPU |")
+    print("| Recording | Doubts | Address printed | On screen | Accept to next doubt |")
     print("|---|---|---|---|---|")
     for name, runs in zip(works, zip(*rounds, strict=True), strict=True):
         *seconds, doubts = zip(*runs, strict=True)

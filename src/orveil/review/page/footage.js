@@ -12,14 +12,14 @@ const arrived = () => arrivals.dispatchEvent(new Event("arrived"));
 // Five requests at most: a browser has six connections, and an edit must not wait for one.
 const pictures = new Shelf({
   address: ({ second, width }) => `pictures?second=${second}&width=${width}`,
-  atOnce: 3,
+  atOnce: 4,
   budget: 150e6,
   weigh: (frames) => frames.reduce((bytes, { jpeg }) => bytes + jpeg.length, 0),
   arrived,
 });
 const covers = new Shelf({
   address: ({ second }) => `covers?second=${second}`,
-  atOnce: 2,
+  atOnce: 1,
   budget: 600,
   weigh: () => 1,
   arrived,

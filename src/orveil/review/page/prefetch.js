@@ -28,8 +28,8 @@ function wish(camera, time, width) {
 
 function comingTimes() {
   const { time, loop, playing, speed } = state;
-  if (state.sample) return [time];
-  if (!playing) return [time, time + 1, time - 1];
+  if (state.sample) return [];
+  if (!playing) return [time + 1, time - 1];
   const ahead = Array.from({ length: 3 + Math.min(Math.floor(speed), 4) }, (_, n) => time + n);
   if (!loop) return ahead;
   const inside = ahead.filter((t) => t < loop.end);
@@ -54,6 +54,7 @@ function forNextDoubt() {
 
 export function wishes() {
   const cameras = [...views].map(([n, view]) => [n, widthFor(n, view.pixelsAcross(), state.doubt)]);
-  const near = comingTimes().flatMap((time) => cameras.flatMap(([n, width]) => wish(n, time, width)));
-  return [...near, ...forNextDoubt()];
+  const at = (time) => cameras.flatMap(([n, width]) => wish(n, time, width));
+  const now = at(state.time).map((one) => ({ ...one, urgent: true }));
+  return [...now, ...comingTimes().flatMap(at), ...forNextDoubt()];
 }

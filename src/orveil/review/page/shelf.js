@@ -7,7 +7,7 @@ const RETRY_MS = 4000;
 const laneOf = ({ recording, camera }) => `${recording}/${camera}`;
 const keyOf = (wish) => `${laneOf(wish)}/${wish.second}`;
 
-/** A wish is {recording, camera, second, width}. */
+/** A wish is {recording, camera, second, width, urgent}. */
 export class Shelf {
   #held = new Map(); // least recently wanted first
   #failed = new Map();
@@ -32,11 +32,14 @@ export class Shelf {
     const keys = new Set(wishes.map(keyOf));
     for (const [lane, flight] of this.#flying) if (!keys.has(flight.key)) this.#abort(lane);
     for (const key of this.#failed.keys()) if (!keys.has(key)) this.#failed.delete(key);
+    // Fetching ahead would take the server's time from what the reviewer is waiting for.
+    const waiting = wishes.some((wish) => wish.urgent && !this.frames(wish) && !this.#failed.has(keyOf(wish)));
     for (const wish of wishes) {
       const key = keyOf(wish);
       const held = this.#held.get(key);
       if (held && this.#held.delete(key)) this.#held.set(key, held);
       if (held?.width >= (wish.width ?? 0) || this.#failed.get(key)?.resting) continue;
+      if (waiting && !wish.urgent) continue;
       if (this.#flying.size < this.atOnce && !this.#flying.has(laneOf(wish))) this.#fetch(wish);
     }
     for (const key of this.#held.keys()) {
