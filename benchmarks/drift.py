@@ -121,9 +121,9 @@ def main() -> None:
             begun = time.process_time()
             found = learned(views)
             seconds, off = time.process_time() - begun, errors(found.views, owns)
-            cells = [name, fault, *(f"{n:.2f} s" for n in np.quantile(off, (0.5, 0.95)))]
-            cells += [f"{(off > 0.5).mean():.1%}", f"{seconds:.0f} s", *found.ties[0].notices]
-            print("", *cells, "", sep=" | ", flush=True)
+            cells = [fault, *(f"{n:.2f} s" for n in np.quantile(off, (0.5, 0.95)))]
+            cells += [f"{(off > 0.5).mean():.1%}", f"{seconds:.0f} s"]
+            print(f"| {name}", *cells, " ".join(found.ties[0].notices) + " |", sep=" | ")
 
 
 if __name__ == "__main__":
