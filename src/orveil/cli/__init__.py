@@ -15,6 +15,7 @@ def main() -> None:
         terminal.fail(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
+        # FFmpeg names a file as it was given it, with its protocol.
+        place = f"{error.filename}: ".removeprefix("file:") if error.filename else ""
         terminal.fail(f"{place}{error.strerror or error}. Mend that and run the command again.")
         sys.exit(1)
