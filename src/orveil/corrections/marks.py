@@ -15,6 +15,7 @@ from orveil.core.doubts import Kind
 from orveil.core.records import Box, Record
 
 Waypoint = tuple[float, float, float, float, float]  # time, x1, y1, x2, y2
+_LIKE_A_HEAD = 1.8  # the most that one side of its box exceeds the other
 
 
 class _Mark(Record):
@@ -48,15 +49,20 @@ class Trail(Span):
 
 
 class Drawn(Trail):
-    """A rectangle to cover. `what` is in it: heads and bodies are labels for `adapt`.
+    """A rectangle to cover. `what` is in it: a head is a label for `adapt`.
 
     `lost`: whether it starts, and whether it ends, only because the person was lost.
     """
 
     mark: Literal["drawn"] = "drawn"
-    what: Literal["head", "body", "other"] = "head"
+    what: Literal["head", "other"] = "head"
     lost: tuple[bool, bool] = (False, False)
     cautious = True
+
+
+def what_fits(size: np.ndarray) -> Literal["head", "other"]:
+    """What a drawn box of this width and height is taken to hold."""
+    return "head" if size.max() <= _LIKE_A_HEAD * size.min() else "other"
 
 
 class Removal(Trail):

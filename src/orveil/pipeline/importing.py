@@ -8,7 +8,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -19,7 +19,7 @@ from orveil.core.instants import equal_pairs
 from orveil.core.progress import Progress
 from orveil.core.tables import Covers, Frames, Tracks, rows_by
 from orveil.corrections import store
-from orveil.corrections.marks import Drawn, Mark, Removal
+from orveil.corrections.marks import Drawn, Mark, Removal, what_fits
 from orveil.formats import runs
 from orveil.formats.cvat import labels, reading, writing
 from orveil.pipeline import exported, recognizing
@@ -32,7 +32,6 @@ log = logging.getLogger("orveil")
 
 _UNMOVED = writing.GLIDING_ERROR + 0.6  # px, so that whole pixels are no change either
 _GLIDING_ERROR, _MARGIN = 0.2, 0.3  # px: a drawn cover holds its box, once rounded
-_LIKE_A_HEAD = 1.8  # the most that one side of its box exceeds the other
 _MOVED_COVER = 0.5  # IoU with where it was
 _NAMED_REMOVALS = 5
 
@@ -211,8 +210,7 @@ def _drawn(view: Results, found: _Differences) -> Iterator[Drawn]:
     for parts in (found.heads, found.others):
         for run in runs.of_covers(parts):
             size = np.median(boxes.sizes(run.box), axis=0)
-            is_head = parts is found.heads and size.max() <= _LIKE_A_HEAD * size.min()
-            what: Literal["head", "other"] = "head" if is_head else "other"
+            what = what_fits(size) if parts is found.heads else "other"
             grown = replace(run, box=run.box + _MARGIN * np.array([-1, -1, 1, 1]))
             yield Drawn(**_trail(view, grown), what=what)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from orveil.work.results import Results
 _REACH = 10.0  # seconds each way, where no span is chosen
 _LONGEST = 300.0  # seconds of a span through which something is followed
 TRACKED_GROWTH = 1.15
-_LIKE_A_HEAD = 1.8  # the most that one side of its box exceeds the other
 _BODY_GROWTH, _BODY_TOLERANCE = 1.35, 0.06
 _BODY_GAP, _BODY_LINGER = 10.0, 0.5  # seconds
 _PAST_THE_SPAN = 1.1  # seconds, in which there is a keyframe
@@ -81,10 +80,6 @@ def _in_frame(box: tuple[float, ...], view: Results) -> np.ndarray:
     return inside
 
 
-def _what(box: np.ndarray) -> Literal["head", "other"]:
-    return "head" if boxes.sizes(box).max() <= _LIKE_A_HEAD * boxes.sizes(box).min() else "other"
-
-
 @_change.register
 def _draw(wish: requests.Draw, recording: Recording) -> _Change:
     view = recording.view(wish.camera)
@@ -101,7 +96,7 @@ def _draw(wish: requests.Draw, recording: Recording) -> _Change:
         caution = "It was lost on the way, and stays where it was last seen" * bool(lost)
         trail |= {"start": start, "end": end}
     summary = f"Covered a box {_where(view, trail['start'], trail['end'])}"
-    return _Change(summary, [marks.Drawn(**trail, what=_what(box))], caution)
+    return _Change(summary, [marks.Drawn(**trail, what=marks.what_fits(boxes.sizes(box)))], caution)
 
 
 def _stops_in_the_open(recording: Recording, camera: int, time: float, box: np.ndarray) -> bool:
@@ -127,7 +122,9 @@ def _adjust(wish: requests.Adjust, recording: Recording) -> _Change:
         f"Moved or resized a cover {_where(view, steps[0][0], steps[-1][0])}",
         [
             marks.Removal(**_trail(view, steps)),
-            marks.Drawn(**_trail(view, moved), what=_what(np.array(wish.box))),
+            marks.Drawn(
+                **_trail(view, moved), what=marks.what_fits(boxes.sizes(np.array(wish.box)))
+            ),
         ],
     )
 
