@@ -30,6 +30,7 @@ from orveil.cover.paint import paint
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.media import pictures
+from orveil.pipeline.covering import head_tracks
 from orveil.views.association import ONE_CAMERA
 
 BLACK = (0, 0, 0)
@@ -216,6 +217,64 @@ def test_any_marks_are_inside_their_covers_and_no_frame_near_them_is_bare(found,
     assert set(range(1, at.frame[-1] + 3)) <= set(covers.frame)
     for frame, mark in zip(marks.frame, marks.box, strict=True):
         assert boxes.share_inside(mark[None], covers.box[covers.frame == frame]).max() > 0.999
+
+
+def painted_whole(covers, box):
+    """Whether no brightness and no colour is left of any pixel that the box touches."""
+    planes = [Plane(np.ones((180 // step, 320 // step), np.uint8), step, 0) for step in (1, 2)]
+    paint(planes, covers, Style.FILL)
+    left = planes[0].pixels | planes[1].pixels.repeat(2, axis=0).repeat(2, axis=1)
+    (x1, y1), (x2, y2) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+    return not left[y1:y2, x1:x2].any()
+
+
+head_boxes = st.tuples(st.floats(0, 320), st.floats(0, 180), lengths, lengths).map(
+    lambda head: boxes.clipped(boxes.around(np.array(head[:2]), np.array(head[2:])), 320, 180)
+)
+# From a stalled clock to a pause, and from every frame a keyframe to one in five.
+timelines = st.lists(
+    st.tuples(st.sampled_from([1e-5, 1 / 60, 0.04, 0.2, 1, 30]), st.integers(1, 5)),
+    min_size=8, max_size=8,
+)  # fmt: skip
+
+
+def frames_on(timeline, start):
+    steps, counts = np.transpose(timeline)
+    key = np.concatenate([np.arange(count) == count - 1 for count in counts])
+    return Frames(np.arange(len(key)), start + np.repeat(steps, counts.astype(int)).cumsum(), key)
+
+
+@given(
+    timelines,
+    st.floats(0, 36_000),
+    st.lists(st.none() | head_boxes, min_size=8, max_size=8),
+    st.sampled_from(Region),
+)
+def test_any_head_seen_at_any_time_is_painted_over_whole(timeline, start, seen, region):
+    frames = frames_on(timeline, start)
+    keys = frames[frames.key]
+    at, box = keys[np.array([b is not None for b in seen])], [b for b in seen if b is not None]
+    found = Detections(at.frame, at.time, np.reshape(box, (-1, 4)), np.full(len(at), 0.9))
+    heads = head_tracks(found, Detections.empty(), Poses.empty(), keys, 240)
+    covers = plan(Scene(320, 180, keys, Poses.empty(), heads[heads.accepted]), region, frames)
+    for frame, head in zip(found.frame, found.box, strict=True):
+        assert painted_whole(covers[covers.frame == frame], head)
+
+
+@given(timelines, st.lists(st.lists(head_boxes, min_size=8, max_size=8), min_size=1, max_size=3))
+def test_any_tracked_heads_are_painted_over_on_their_way_between_keyframes(timeline, paths):
+    frames = frames_on(timeline, 0)
+    keys, ones = frames[frames.key], np.ones(8)
+    tracks = [
+        Tracks(keys.frame, keys.time, np.array(path), ones, n * ones, Origin.DETECTED * ones, ones)
+        for n, path in enumerate(paths, 1)
+    ]
+    covers = plan(Scene(320, 180, keys, Poses.empty(), Tracks.join(tracks)), Region.HEAD, frames)
+    between = frames[keys.frame[0] :]
+    for track in tracks:
+        way = track.interpolated(track.box, between.time).clip(0)
+        for frame, head in zip(between.frame, way, strict=True):
+            assert painted_whole(covers[covers.frame == frame], head)
 
 
 @pytest.mark.parametrize("lost", [0, 0.96, 1.92, 2.96])

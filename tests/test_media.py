@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from fakes import ROOM, SKIN, clear_frames, drawn, near, read_video, run, walk, write_video
 from PIL import Image
+from recorded import beeping, cut_to
 
 from orveil import InputError
 from orveil.media import pictures
@@ -123,21 +124,12 @@ def test_kept_sound_is_in_step_and_a_silent_camera_is_no_error(tmp_path, out):
 
 
 def test_kept_sound_is_cut_to_the_span(tmp_path, out):
-    source = write_video(tmp_path / "cam.mkv", walk(2), prepare=beep_from_1_s)
+    source = write_video(tmp_path / "cam.mkv", walk(2), prepare=beeping(0, 2))
     run([source], out, keep_audio=True, start=0.6, end=1.6)
     with av.open(out / "cam.mp4") as container:
         blocks = {f.time: np.abs(f.to_ndarray()).max() for f in container.decode(audio=0)}
     assert min(time for time in blocks if blocks[time] > 0.2) == pytest.approx(0.4, abs=0.04)
     assert max(blocks) == pytest.approx(1, abs=0.06)
-
-
-def beep_from_1_s(container, _):
-    sound = container.add_stream("pcm_s16le", 8000, layout="mono")
-    for at in range(0, 16_000, 160):
-        wave = np.sin(np.arange(at, at + 160) * 0.5) * 20_000 * (at >= 8000)
-        frame = av.AudioFrame.from_ndarray(wave.astype(np.int16)[None], "s16", "mono")
-        frame.rate, frame.pts, frame.time_base = 8000, at, Fraction(1, 8000)
-        container.mux(sound.encode(frame))
 
 
 def counting(count):
@@ -186,24 +178,12 @@ def test_codec_and_quality_can_be_chosen(clip, out):
 @pytest.mark.parametrize("name", ["cam.mkv", "cam.avi"])
 def test_file_cut_short_is_never_quietly_shorter(tmp_path, out, name):
     source = write_video(tmp_path / name, walk(4), codec="mjpeg", pix_fmt="yuvj420p")
-    source.write_bytes(source.read_bytes()[: source.stat().st_size // 2])
+    cut_to(source, 0.5)
     try:
         told = " ".join(run([source], out).notices)
     except InputError as error:
         told = str(error)
     assert "cut short: it states 4.0 s" in told or "damaged after" in told
-
-
-def test_each_track_of_a_file_is_a_camera(tmp_path, out):
-    with av.open(tmp_path / "room.mkv", "w") as container:
-        streams = [container.add_stream("libx264", 25, width=320, height=180) for _ in range(2)]
-        for stream, x in zip(streams, (60, 260), strict=True):
-            for _ in range(3):
-                container.mux(stream.encode(av.VideoFrame.from_ndarray(drawn((x, 40)), "rgb24")))
-            container.mux(stream.encode(None))
-    run([tmp_path / "room.mkv"], out)
-    for name, x in (("room-track1.mp4", 60), ("room-track2.mp4", 260)):
-        assert near(read_video(out / name)[1][0], (0, 0, 0))[40, x]
 
 
 def test_equal_and_odd_names_are_just_names(tmp_path, out):

@@ -109,15 +109,18 @@ def frames_from(path: Path, index: int, start: float) -> Iterator[VideoFrame]:
 
 
 def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[VideoFrame]:
-    track, first = Track.of(stream), None
+    track, first, stamp = Track.of(stream), None, None
     clock, by_dts = _Clock(track.frame_ticks), stream.container.format.name in _DECODE_ORDER_ONLY
     for frame in decoded:
-        pts = clock.next(frame.dts if by_dts else frame.pts)
+        before, stamp = stamp, frame.dts if by_dts else frame.pts
+        pts, seam = clock.next(stamp), stamp is not None and before is not None and stamp < before
         if first is None:
             first = pts, (frame.width, frame.height), round(frame.rotation / 90) % 4
             mirrored = _is_mirrored(frame)
         time = float((pts - first[0]) * track.tick)
-        yield VideoFrame(frame, track, pts, time, *first[1:], mirrored=mirrored, time_in_file=time)
+        yield VideoFrame(
+            frame, track, pts, time, *first[1:], mirrored=mirrored, seam=seam, time_in_file=time
+        )
 
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:

@@ -82,8 +82,10 @@ def _joined(camera: Camera, read: _Reader, start: float) -> Iterator[VideoFrame]
                     f"{frame.time:.1f} s. Rewrite it with `ffmpeg -i FILE -c copy NEW.mp4`."
                 )
             pts = max(round((part.start + frame.time) / _JOINED_TICK), pts + 1)
-            track = replace(frame.track, tick=_JOINED_TICK)
-            yield replace(frame, track=track, pts=pts, time=float(pts * _JOINED_TICK), part=number)
+            yield replace(
+                frame, track=replace(frame.track, tick=_JOINED_TICK), pts=pts, part=number,
+                time=float(pts * _JOINED_TICK), seam=frame.seam or not frame.time,
+            )  # fmt: skip
 
 
 def footage_of(camera: Camera) -> Footage:

@@ -75,11 +75,9 @@ def _watched(
 ) -> Iterator[tuple[_Decoded, bool, bool, np.ndarray]]:
     size = _shrunk(width, height, _CELLS)
     watcher: _Watcher | None = None
-    part = 0
     for frame in frames:
         grey = frame.grey(*size).astype(np.float32)
-        joined, part = frame.part != part, frame.part  # time may be lost, and nothing need show it
-        key, jump = watcher.judge(grey, frame.time, joined) if watcher else (True, True)
+        key, jump = watcher.judge(grey, frame.time, frame.seam) if watcher else (True, True)
         watcher = watcher or _Watcher(grey)
         yield frame, key, jump, watcher.changed
 
@@ -91,7 +89,7 @@ class _Watcher:
         self._moved_at = np.full(first.shape, -np.inf)
         self.changed = np.zeros(first.shape, bool)
 
-    def judge(self, grey: np.ndarray, time: float, joined: bool) -> tuple[bool, bool]:
+    def judge(self, grey: np.ndarray, time: float, seam: bool) -> tuple[bool, bool]:
         brightness = max(float(np.percentile(grey[::4, ::4], 95)), 48)
         step = (cv2.absdiff(grey, self._previous) > _CLEAR_CHANGE * brightness).mean()
         change = cv2.absdiff(grey, self._key) / brightness
@@ -102,7 +100,7 @@ class _Watcher:
         expected = cv2.dilate((self._moved_at > time - LONGEST_GAP).astype(np.uint8), _REACH)
         surprise = (moved & (expected == 0)).sum() >= _SURPRISE_CELLS
 
-        jump = joined or step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
+        jump = seam or step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
         gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - elapsed
         key = jump or surprise or self._waited + _SLACK >= (FAST_GAP if step > _FAST_SHARE else gap)
         self._previous, self._time, self.changed = grey, time, moved

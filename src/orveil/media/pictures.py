@@ -96,6 +96,7 @@ class _Picture:
     time: float
     camera: Camera
     part: int = 0
+    seam: bool = False
 
     def rgb(self) -> np.ndarray:
         rgb = read(self.path)

@@ -24,6 +24,10 @@ class Decoded(Protocol):
     def part(self) -> int:
         """Which of a camera's consecutive files it is in."""
 
+    @property
+    def seam(self) -> bool:
+        """Whether a file or a clock starts with it: time may be lost, and nothing need show it."""
+
     def rgb(self) -> np.ndarray: ...
 
     def grey(self, width: int, height: int) -> np.ndarray: ...

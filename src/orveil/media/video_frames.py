@@ -48,8 +48,8 @@ class Track:
 class VideoFrame:
     """`pts` is in the track's ticks. `size` is the first frame's, before it is turned.
 
-    `mirrored`: flipped top to bottom before it is turned. `part`: which of a camera's files it is
-    in. `time_in_file`: its `time` before any joining or span.
+    `mirrored`: flipped top to bottom before it is turned. `part` and `seam`: as in `Decoded`.
+    `time_in_file`: its `time` before any joining or span.
     """
 
     source: av.VideoFrame
@@ -62,6 +62,7 @@ class VideoFrame:
     mirrored: bool = False
     tile: Tile | None = None
     part: int = 0
+    seam: bool = False
     time_in_file: float = 0.0
 
     @property
