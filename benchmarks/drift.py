@@ -77,6 +77,16 @@ def _to_and_fro(rows: np.ndarray, frames: int, turns: int) -> np.ndarray:
     return np.concatenate([(back if turn % 2 else rows) + turn * ahead for turn in range(turns)])
 
 
+def _roughened(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As from a poor detector: a second missed here and there, loose sides, and half bodies."""
+    second, person = (rows[:, 0] // 5).astype(int), rows[:, 1].astype(int)
+    rows = rows[(rng.random((second.max() + 1, person.max() + 1)) > 0.2)[second, person]]
+    rows[:, 2:] += rng.normal(0, 0.1, (len(rows), 4)) * (rows[:, 4:5] - rows[:, 2:3])
+    half = rng.random(len(rows)) < 0.15
+    rows[half, 5] = (rows[half, 3] + rows[half, 5]) / 2
+    return rows
+
+
 @dataclass(frozen=True)
 class _Set:
     folders: tuple[str, ...]
@@ -85,16 +95,17 @@ class _Set:
     step: float
     cameras: int
     turns: int = 1
+    rough: bool = False
 
 
 _TERRACE = ("terrace/early", "terrace/crowded"), (360, 288), 5, 0.2
+_SHORT = [Fault(), Fault(0, {40: 3}), Fault(0.01, {40: 3})]
+_LONG = [Fault(), Fault(0.001), Fault(0.001, {950: 1, 1850: 4, 2750: 20})]
 _SETS = {
-    "terrace": (_Set(*_TERRACE, 4), [Fault(), Fault(0, {40: 3}), Fault(0.01, {40: 3})]),
-    "terrace-2": (_Set(*_TERRACE, 2), [Fault(), Fault(0, {40: 3}), Fault(0.01, {40: 3})]),
-    "terrace-hour": (
-        _Set(*_TERRACE, 2, turns=40),
-        [Fault(), Fault(0.001), Fault(0.001, {900: 1, 1800: 4, 2700: 20})],
-    ),
+    "terrace": (_Set(*_TERRACE, 4), _SHORT),
+    "terrace-rough": (_Set(*_TERRACE, 4, rough=True), _SHORT),
+    "hour": (_Set(*_TERRACE, 2, turns=40), _LONG),
+    "hour-rough": (_Set(*_TERRACE, 2, turns=40, rough=True), _LONG),
     "wildtrack": (
         _Set(("wildtrack",), (1920, 1080), 1, 0.5, 3),
         [Fault(), Fault(0, {100: 3}), Fault(0.005, {100: 3})],
@@ -114,6 +125,8 @@ def main() -> None:
         cameras = _labels([args.data / f for f in made.folders], made.stride)[: made.cameras]
         frames = int(max(rows[-1, 0] for rows in cameras)) + 1
         cameras = [_to_and_fro(rows, frames, made.turns) for rows in cameras]
+        rng = np.random.default_rng(0)
+        cameras = [_roughened(rows, rng) if made.rough else rows for rows in cameras]
         true = np.arange(frames * made.turns) * made.step
         for fault in faults:
             owns = [*[true] * (made.cameras - 1), fault.recorded(true)]

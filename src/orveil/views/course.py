@@ -5,12 +5,13 @@ from itertools import chain, pairwise
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.special import stdtrit
 
 from orveil.views.jumps import Jump, placed
 from orveil.views.readings import Reader, Reading
 
 _LEAST_DRIFT = 1.5  # steps. Less is within the error of a relation, and does no harm
-_BEYOND_CHANCE = 5.0  # standard errors
+_CERTAINTY = 0.999  # that a drift is not chance
 _SMOOTHED = 9  # readings, most of which must be off a straight course for it to bend
 _SHORTEST_LEG = 60.0  # seconds between bends
 _MOST_BENDS = 60
@@ -40,9 +41,9 @@ def course(reader: Reader, runs: list[list[Reading]]) -> Course:
     least = _LEAST_DRIFT * reader.step
 
     knots = ends = np.array([runs[0][0].start, runs[-1][-1].end])
-    values, errors, doubt = _fitted(knots, times, delays, after)
+    values, errors, chance = _fitted(knots, times, delays, after)
     short = np.ptp(knots) < _SHORTEST_LEG
-    if short or abs(values[1] - values[0]) < max(least, _BEYOND_CHANCE * doubt):
+    if short or abs(values[1] - values[0]) < max(least, chance):
         knots = knots[:1]
         values, errors, _ = _fitted(knots, times, delays, after)
     for _ in range(_MOST_BENDS if len(times) > _SMOOTHED else 0):
@@ -67,12 +68,15 @@ def _joined(runs: list[list[Reading]], after: list[int]) -> list[list[Reading]]:
 def _fitted(
     knots: np.ndarray, times: np.ndarray, delays: np.ndarray, after: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, float]:
-    """The delays at the knots and then the jumps, each reading's error, and that of the drift."""
+    """The delays at the knots and then the jumps, each reading's error, and a drift by chance."""
     legs = [np.interp(times, knots, one) for one in np.eye(len(knots))]
     design = np.column_stack([*legs, after])
     inverse = np.linalg.pinv(design)
     errors = delays - design @ (values := inverse @ delays)
-    return values, errors, float(errors.std() * np.linalg.norm(inverse[len(legs) - 1] - inverse[0]))
+    if (freedom := len(times) - len(values)) < 1:
+        return values, errors, np.inf
+    spread = np.linalg.norm(errors) * np.linalg.norm(inverse[len(legs) - 1] - inverse[0])
+    return values, errors, float(stdtrit(freedom, _CERTAINTY) * spread / freedom**0.5)
 
 
 def _bends(knots: np.ndarray, times: np.ndarray, off: np.ndarray) -> list[float]:

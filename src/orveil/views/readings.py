@@ -16,8 +16,9 @@ _AT_ONCE = 250  # boxes, which bounds the memory in a crowd
 _STRIDE = 5  # instants over which motion is judged
 _STANDING, _WALKING = 0.75, 0.25  # IoU of a box with itself a stride away
 ENOUGH_MOTION = 50.0  # boxes of walking people: one person for ten seconds
-_PATIENCE = 5  # times that much motion, in places that the relation does not know
-_LEAST_CONTRAST = 0.2  # IoU, by which the best delay must beat the usual one
+_SECOND_CHANCE = 2  # times that much motion, if no delay stands out: boxes may be rough
+_PATIENCE = 5  # times that much, in places that the relation does not know
+_LEAST_CONTRAST = 0.2  # IoU, by which the best delay must beat the usual one. Less with more motion
 
 
 @dataclass(frozen=True)
@@ -68,13 +69,11 @@ class Reader:
             curve += piece.agreement.sum(axis=0)
             motion, all_motion = motion + piece.motion.sum(), all_motion + piece.all_motion
             moment, until = moment + piece.motion @ piece.times, piece.times[-1] + self.step
-            if motion >= ENOUGH_MOTION or all_motion >= _PATIENCE * ENOUGH_MOTION:
+            if motion >= (1 if _peak(curve, motion) else _SECOND_CHANCE) * ENOUGH_MOTION:
                 break
-        best = int(curve.argmax())
-        # Who paces up and down agrees with several delays, so a far one must beat the last one.
-        rival = max(np.median(curve), curve[steps] if abs(best - steps) > _STRIDE else 0)
-        contrast = (curve[best] - rival) / max(motion, ENOUGH_MOTION)
-        if contrast < _LEAST_CONTRAST or best in (0, 2 * steps):
+            if all_motion >= _PATIENCE * ENOUGH_MOTION:
+                break
+        if not (best := _peak(curve, motion)):
             return Reading(start, until, start, np.nan, relation)
         before, top, after = curve[best - 1 : best + 2]
         summit = best - steps + (after - before) / (2 * (2 * top - before - after))
@@ -116,6 +115,15 @@ class Reader:
         wider = times[0] + np.arange(-beside, len(times) + beside) * self.step
         rows = view.during(wider[0], wider[-1]).at(view.own(wider))
         return Detections(rows.frame - beside, rows.time, rows.box, rows.score)[rows.accepted]
+
+
+def _peak(curve: np.ndarray, motion: float) -> int | None:
+    """The place of the delay that stands out, which is at neither end. The last one is midway."""
+    best, last = int(curve.argmax()), len(curve) // 2
+    # Who paces up and down agrees with several delays, so a far one must beat the last one.
+    rival = max(np.median(curve), curve[last] if abs(best - last) > _STRIDE else 0)
+    chance = _LEAST_CONTRAST * np.sqrt(ENOUGH_MOTION * max(motion, ENOUGH_MOTION))
+    return best if curve[best] - rival >= chance and 0 < best < len(curve) - 1 else None
 
 
 def _movers(seen: Detections, instants: int) -> tuple[Detections, np.ndarray]:
