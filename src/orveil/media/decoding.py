@@ -31,7 +31,6 @@ _NOT_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "concat", "hls", "dash", "imag
 _DECODE_ORDER_ONLY = {"avi", "asf"}
 _RAW = {"h264", "hevc", "mjpeg", "m4v", "mpegvideo"}  # with no index to seek by
 _INDEXED, _LEAD_IN = {"mp4", "matroska"}, 10.0  # seconds
-_BOUNDED = {"max_pixels": str(limits.MOST_PIXELS)}
 _PACKET_START, _PACKET_SIZES = b"\x47", (188, 204)  # in a transport stream
 _TAIL = 0.5  # seconds
 LENGTH_SLACK = 0.2  # seconds that a whole file's stated length may be out
@@ -43,7 +42,7 @@ def opened(path: Path, hardware: HWAccel | None = None) -> Iterator[InputContain
     try:
         container = av.open(
             f"file:{path}",
-            options={"protocol_whitelist": "file", **_BOUNDED},
+            options={"protocol_whitelist": "file"},
             metadata_errors="ignore",
             hwaccel=hardware,
         )
@@ -84,7 +83,7 @@ def frames(path: Path, index: int, start: float = 0.0) -> Iterator[VideoFrame]:
     """
     with opened(path, nvidia.decoder()) as container:
         stream, time = video_stream(container, index), None
-        stream.codec_context.options = dict(_BOUNDED)
+        stream.codec_context.options = {"max_pixels": str(limits.MOST_PIXELS)}
         ticks = round(start / Track.of(stream).tick)
         try:
             for frame in timed(_decoded(container, stream, ticks), stream):
@@ -109,7 +108,8 @@ def frames_from(path: Path, index: int, start: float) -> Iterator[VideoFrame]:
 
 
 def timed(decoded: Iterable[av.VideoFrame], stream: av.VideoStream) -> Iterator[VideoFrame]:
-    track, first, stamp = Track.of(stream), None, None
+    track, first = Track.of(stream), None
+    stamp: int | None = None
     clock, by_dts = _Clock(track.frame_ticks), stream.container.format.name in _DECODE_ORDER_ONLY
     for frame in decoded:
         before, stamp = stamp, frame.dts if by_dts else frame.pts
