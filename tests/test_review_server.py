@@ -74,6 +74,7 @@ def test_own_page_is_answered_and_nothing_is_cached(works):
         "/api/recordings/-1",
         "/api/recordings/0/cameras/1/pictures?second=0",
         "/api/recordings/0/cameras/-1/covers?second=0",
+        "/api/recordings/0/cameras/0/glimpse?time=nan",
         "/api/recordings/0/cameras/0/pictures?second=0&width=99999",
     ],
 )
@@ -238,3 +239,4 @@ def test_second_begins_with_the_frame_that_is_still_showing(tmp_path):
         frames = reviewer.get("/cameras/0/pictures", second=second)["frames"]
         jpegs = [Image.open(io.BytesIO(base64.b64decode(frame["jpeg"]))) for frame in frames]
         assert [frame["frame"] for frame in frames] == list(map(number_in, jpegs)) == numbers
+    assert reviewer.get("/cameras/0/glimpse", time=2.5)["frames"] == frames[1:2]

@@ -1,5 +1,6 @@
 """Recordings, doubts and edits as the page is told of them."""
 
+import hashlib
 from collections.abc import Sequence
 from heapq import merge
 from itertools import islice
@@ -42,8 +43,11 @@ def queue(recordings: Sequence[Recording]) -> Json:
     }
 
 
-def whole(place: int, recording: Recording) -> Json:
-    standing = recording.standing
+def whole(place: int, recording: Recording, known: str = "") -> Json:
+    """Doubts can be megabytes. `known`: the `doubts_key` of those that the page has, or "later"."""
+    standing, doubts = recording.standing, recording.doubts
+    key = hashlib.sha256("\n".join(doubts).encode()).hexdigest()
+    wanted = known not in (key, "later")
     manifest, views, made = standing.work.manifest, standing.views, standing.corrections.edits
     verdict, sample = standing.history.verdict, standing.sample
     checked = "none" if not verdict else "failed" if verdict.faults else "passed"
@@ -63,7 +67,9 @@ def whole(place: int, recording: Recording) -> Json:
             }
             for view in views
         ],
-        "doubts": [_doubt(place, *pair) for pair in recording.doubts.items()],
+        "doubts": [_doubt(place, *pair) for pair in doubts.items()] if wanted else None,
+        "doubts_key": key,
+        "closed": [number for number, one in enumerate(doubts.values()) if not one.open],
         "edits": edits(standing, standing.edits),
         "undo": made[-1].summary if made and made[-1].origin != "zones file" else None,
         "status": {

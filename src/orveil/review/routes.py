@@ -25,6 +25,8 @@ from orveil.work import folder
 _PAGE = Path(__file__).with_name("page")
 _REPORT_POLICY = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'"}
 _Second = Annotated[int, Query(gt=-(10**7), lt=10**7)]
+_Time = Annotated[float, Query(gt=-(10**7), lt=10**7)]
+_Width = Annotated[int, Query(ge=64, le=3840)]
 
 mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and modules then fail
 
@@ -61,17 +63,20 @@ def application(recordings: Sequence[Recording], models: Callable[[], Perception
         return JSONResponse(jobs.status)
 
     @app.get(one)
-    def whole(number: int, recording: Recording = chosen) -> JSONResponse:
-        return JSONResponse(describing.whole(number, recording))
+    def whole(number: int, known: str = "", recording: Recording = chosen) -> JSONResponse:
+        return JSONResponse(describing.whole(number, recording, known))
 
     @app.get(one + "/cameras/{camera}/pictures")
     def pictures(
-        camera: int,
-        second: _Second,
-        width: Annotated[int, Query(ge=64, le=3840)] = 960,
-        recording: Recording = chosen,
+        camera: int, second: _Second, width: _Width = 960, recording: Recording = chosen
     ) -> JSONResponse:
         return JSONResponse({"frames": showing.pictures(recording, camera, second, width)})
+
+    @app.get(one + "/cameras/{camera}/glimpse")
+    def glimpse(
+        camera: int, time: _Time, width: _Width = 960, recording: Recording = chosen
+    ) -> JSONResponse:
+        return JSONResponse({"frames": showing.glimpse(recording, camera, time, width)})
 
     @app.get(one + "/cameras/{camera}/covers")
     def covers(camera: int, second: _Second, recording: Recording = chosen) -> JSONResponse:

@@ -34,7 +34,18 @@ def _of_second(view: Results, second: int) -> Frames:
 
 def pictures(recording: Recording, camera: int, second: int, width: int) -> list[dict[str, Any]]:
     view = recording.view(camera)
-    frames = _of_second(view, second)
+    shown = _encoded(view, _of_second(view, second), width)
+    recording.served[view.camera.name].add(second)
+    return shown
+
+
+def glimpse(recording: Recording, camera: int, time: float, width: int) -> list[dict[str, Any]]:
+    """The one frame that is showing then, which comes much sooner than its whole second."""
+    view = recording.view(camera)
+    return _encoded(view, frame_at(view, time), width)
+
+
+def _encoded(view: Results, frames: Frames, width: int) -> list[dict[str, Any]]:
     seeker, lock = _seeker(view.camera, view.timeline.seconds, view.sha256)
     times, shown = frames.time.tolist(), []
     with lock:
@@ -44,7 +55,6 @@ def pictures(recording: Recording, camera: int, second: int, width: int) -> list
             shown.append(
                 {"frame": number, "time": time, "jpeg": base64.b64encode(jpeg.data).decode()}
             )
-    recording.served[view.camera.name].add(second)
     return shown
 
 

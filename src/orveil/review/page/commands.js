@@ -20,7 +20,7 @@ const ALWAYS = [...WATCHING, "sample"];
 const onlyPictures = () => state.recording?.stills && "That is for video. These are unrelated pictures.";
 const noSpan = () => onlyPictures() || (!state.span && edits.NO_SPAN);
 const noDoubt = () => !state.doubt && "Go to a doubt first.";
-const unseen = () => noDoubt() || (!state.seen && "Wait until this doubt is on screen.");
+const unseen = () => noDoubt() || ((!state.seen || state.closing) && "Wait until this doubt is on screen.");
 const emptyQueue = () => !state.queue.doubts.length && "No doubt is open.";
 const jobRuns = () => state.job.running && "Wait for the job that is running.";
 const sampleUnseen = () =>

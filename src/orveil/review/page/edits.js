@@ -100,14 +100,13 @@ export async function leaveClear(at) {
 /** `how`: "accept" or "dismiss". */
 export async function closeDoubt(how) {
   const { doubt, queue } = state;
-  update({ seen: false }); // so that a second press cannot close the next one unseen
+  update({ closing: true });
   try {
     if (doubt.open) await save({ do: how, doubt: doubt.id });
-  } catch (error) {
-    update({ seen: true });
-    throw error;
+    if (isSame(doubt, state.doubt)) await goPast(doubt, queue.doubts);
+  } finally {
+    update({ closing: false });
   }
-  if (isSame(doubt, state.doubt)) await goPast(doubt, queue.doubts);
 }
 
 export async function undo() {

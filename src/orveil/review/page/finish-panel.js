@@ -36,8 +36,8 @@ const list = (id) => onChange((texts) => byId(id).replaceChildren(...texts.map((
 const [listFaults, listNotices] = [list("faults"), list("notices")];
 
 export function showFinish() {
-  const { status, sample, doubts, notices } = state.recording;
-  const open = doubts.filter((doubt) => doubt.open).length;
+  const { id, status, sample, notices } = state.recording;
+  const { open } = state.queue.recordings[id];
   const lacking = [
     open && "close the doubts",
     status.render !== "current" && "render",

@@ -29,7 +29,9 @@ export async function startJob(name) {
 }
 
 export async function nextSample() {
+  const before = state.sample;
   const sample = await get(`${pathOf()}/sample`);
+  if (state.sample !== before) return; // the reviewer has stopped meanwhile
   update({ sample, focus: sample.camera, magnified: false, cover: null, message: null });
   seek(shared(sample.camera, sample.time), { playing: false, loop: null, span: null });
 }
@@ -37,8 +39,8 @@ export async function nextSample() {
 export async function judgeSample(missed) {
   const { camera, frame } = state.sample;
   await save({ do: "sample", camera, frame, missed });
-  if (state.sample) update({ sample: { ...state.sample, judged: true } });
   if (!state.sample) return;
+  update({ sample: { ...state.sample, judged: true } });
   if (!missed) return nextSample();
   update({ sample: null, doubt: null, tool: "box" });
   say("Counted as a miss. Now drag a box over the face.");

@@ -9,12 +9,20 @@ const DECODED_AHEAD = 3;
 export const arrivals = new EventTarget();
 const arrived = () => arrivals.dispatchEvent(new Event("arrived"));
 
-// Five requests at most: a browser has six connections, and an edit must not wait for one.
+// Few requests at once: a browser has six connections, and an edit must not wait for one.
 const pictures = new Shelf({
   address: ({ second, width }) => `pictures?second=${second}&width=${width}`,
   atOnce: 4,
   budget: 150e6,
   weigh: (frames) => frames.reduce((bytes, { jpeg }) => bytes + jpeg.length, 0),
+  arrived,
+});
+// After a jump. Here a wish's `second` is an exact time.
+const glimpses = new Shelf({
+  address: ({ second, width }) => `glimpse?time=${second}&width=${width}`,
+  atOnce: 4,
+  budget: 16,
+  weigh: () => 1,
   arrived,
 });
 const covers = new Shelf({
@@ -29,8 +37,13 @@ const needed = new Set();
 
 const placeOf = (camera, time) => ({ recording: state.recording.id, camera, second: secondOf(time) });
 
-export function want(wishes) {
-  pictures.want(wishes);
+const glimpseOf = ({ camera, time, width }) => ({ ...placeOf(camera, time), second: time, width });
+
+/** `jumped`: the playhead rests, so the frames at it are worth fetching before their seconds. */
+export function want(wishes, jumped) {
+  const lacking = wishes.filter((wish) => jumped && wish.urgent && !pictures.frames(wish)).map(glimpseOf);
+  glimpses.want(lacking);
+  pictures.want(lacking.some((wish) => glimpses.awaits(wish)) ? [] : wishes);
   covers.want(wishes.map(({ width, ...place }) => place));
 }
 
@@ -52,6 +65,12 @@ export function pictureAt(camera, time) {
   if (!running(camera, time)) return null;
   const frames = pictures.frames(placeOf(camera, capped(camera, time)));
   return frames && (frames.findLast((frame) => frame.time <= time + INSTANT) ?? frames[0] ?? null);
+}
+
+/** The same, or else a glimpse, from which there is no telling when the next frame comes. */
+export function bestPictureAt(camera, time) {
+  const picture = pictureAt(camera, time);
+  return picture === undefined ? glimpses.frames(glimpseOf({ camera, time }))?.[0] : picture;
 }
 
 /** A time before which no new frame starts. Where the footage has arrived, the next frame's. */
@@ -82,12 +101,12 @@ function decoded(picture) {
 
 /** All that a view draws, or {note} if there is nothing to draw, or undefined until it is here. */
 export function shotAt(camera, time) {
-  const picture = pictureAt(camera, time);
+  const picture = bestPictureAt(camera, time);
   if (picture === null) return { note: "No picture at this time" };
   const place = placeOf(camera, capped(camera, time));
   const bitmap = picture && decoded(picture);
   const planned = covers.frames(place);
-  const note = (!picture && pictures.failure(place)) || (!planned && covers.failure(place));
+  const note = (!pictures.frames(place) && pictures.failure(place)) || (!planned && covers.failure(place));
   if (note) return { note };
   if (!bitmap || !planned) return undefined;
   const plan = planned.find(({ frame }) => frame === picture.frame);

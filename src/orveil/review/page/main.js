@@ -9,9 +9,9 @@ import { pollJob } from "./finishing.js";
 import { forgetCovers } from "./footage.js";
 import { equip } from "./gestures.js";
 import { writeHelp } from "./help.js";
-import { startPlayer } from "./player.js";
+import { isLoading, startPlayer } from "./player.js";
 import { goToFirstHere } from "./queue.js";
-import { openRecording, refresh } from "./recordings.js";
+import { doubtsAreLeftOut, openRecording, refresh } from "./recordings.js";
 import { startStage } from "./stage.js";
 import { complain, mode, state, subscribe, update } from "./state.js";
 import { showStatus } from "./status.js";
@@ -22,7 +22,7 @@ const [BEAT_MS, IDLE_BEATS] = [300, 8];
 async function open() {
   const queue = await get("/api/queue");
   update({ queue });
-  await openRecording(queue.doubts[0]?.recording ?? queue.recordings.find(({ fault }) => !fault)?.id ?? 0);
+  await openRecording(queue.doubts[0]?.recording ?? queue.recordings.find(({ fault }) => !fault)?.id ?? 0, true);
   if (mode() === "review") await goToFirstHere();
 }
 
@@ -45,6 +45,7 @@ async function beat(n) {
     if (!state.recording && n % IDLE_BEATS === 0) await open();
     if (state.recording && (state.job.running || n % IDLE_BEATS === 0)) await pollJob();
     if (state.recording && state.queue.pending && n % 3 === 0) await takeInNewDoubts();
+    if (state.recording && doubtsAreLeftOut() && !isLoading()) await refresh();
   } catch (error) {
     if (!(error instanceof Gone)) complain(error);
   }

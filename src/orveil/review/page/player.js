@@ -18,6 +18,8 @@ let due = false;
 let shownTime = null;
 let lastAdvance = 0;
 
+export const isLoading = () => shownTime === null;
+
 function wake() {
   if (!due) requestAnimationFrame(tick);
   due = true;
@@ -90,7 +92,7 @@ function tick(now) {
   if (!state.recording) return;
   if (state.playing && shownTime === state.time) advance(now);
   walkToFrame();
-  footage.want(wishes());
+  footage.want(wishes(), cue.frame === null && (!state.playing || cue.holdMs > 0));
   const shots = [...views.keys()].map((n) => [n, shotOf(n)]);
   const ready = shots.every(([, shot]) => shot);
   if (ready) show(shots);

@@ -55,6 +55,6 @@ function forNextDoubt() {
 export function wishes() {
   const cameras = [...views].map(([n, view]) => [n, widthFor(n, view.pixelsAcross(), state.doubt)]);
   const at = (time) => cameras.flatMap(([n, width]) => wish(n, time, width));
-  const now = at(state.time).map((one) => ({ ...one, urgent: true }));
+  const now = at(state.time).map((one) => ({ ...one, urgent: true, time: own(one.camera, state.time) }));
   return [...now, ...comingTimes().flatMap(at), ...forNextDoubt()];
 }

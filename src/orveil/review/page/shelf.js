@@ -1,4 +1,4 @@
-// A bounded store of seconds of footage, which fetches what is wanted and drops what is not.
+// A bounded store of seconds of footage, which fetches what is wanted and drops the rest.
 
 import { Gone, get, pathOf } from "./api.js";
 
@@ -27,13 +27,16 @@ export class Shelf {
     return this.#failed.get(keyOf(wish))?.message;
   }
 
-  /** Most urgent first. */
+  awaits(wish) {
+    return !this.frames(wish) && !this.#failed.has(keyOf(wish));
+  }
+
+  /** Most urgent first. What is on its way is not given up: the server would work on, and fall behind. */
   want(wishes) {
     const keys = new Set(wishes.map(keyOf));
-    for (const [lane, flight] of this.#flying) if (!keys.has(flight.key)) this.#abort(lane);
     for (const key of this.#failed.keys()) if (!keys.has(key)) this.#failed.delete(key);
     // Fetching ahead would take the server's time from what the reviewer is waiting for.
-    const waiting = wishes.some((wish) => wish.urgent && !this.frames(wish) && !this.#failed.has(keyOf(wish)));
+    const waiting = wishes.some((wish) => wish.urgent && this.awaits(wish));
     for (const wish of wishes) {
       const key = keyOf(wish);
       const held = this.#held.get(key);
@@ -49,14 +52,10 @@ export class Shelf {
   }
 
   clear() {
-    for (const lane of this.#flying.keys()) this.#abort(lane);
+    for (const control of this.#flying.values()) control.abort();
+    this.#flying.clear();
     this.#held.clear();
     this.#weight = 0;
-  }
-
-  #abort(lane) {
-    this.#flying.get(lane).control.abort();
-    this.#flying.delete(lane);
   }
 
   #drop(key) {
@@ -66,7 +65,7 @@ export class Shelf {
 
   async #fetch(wish) {
     const [key, control] = [keyOf(wish), new AbortController()];
-    this.#flying.set(laneOf(wish), { key, control });
+    this.#flying.set(laneOf(wish), control);
     const path = `${pathOf(wish.recording)}/cameras/${wish.camera}/${this.address(wish)}`;
     const { frames, error } = await get(path, control.signal).catch((error) => ({ error }));
     if (control.signal.aborted) return;

@@ -11,6 +11,7 @@ export const state = {
 
   doubt: null,
   seen: false, // whether the doubt has been on screen yet
+  closing: false, // until the next doubt is in hand
   sample: null, // {camera, frame, time} while frames are being checked
 
   // All on the shared clock.

@@ -1,7 +1,7 @@
 // Moving the playhead, and choosing the span.
 
 import { extent, own, runOf, shared, sharedSpan, within } from "./clock.js";
-import { pictureAt } from "./footage.js";
+import { bestPictureAt } from "./footage.js";
 import { clamp } from "./geometry.js";
 import { state, update } from "./state.js";
 
@@ -18,7 +18,7 @@ export function seek(wanted, changes = {}) {
   update({ time, loop: state.loop && within(state.loop, time) ? state.loop : null, ...changes });
 }
 
-const pictureInFocus = () => pictureAt(state.focus, own(state.focus, state.time));
+const pictureInFocus = () => bestPictureAt(state.focus, own(state.focus, state.time));
 
 export function step(frames) {
   const [{ start, end }, picture] = [runOf(state.focus), pictureInFocus()];
