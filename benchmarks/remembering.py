@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.coarse import Coarse
+from benchmarks.coarse import coarse_heads
 from orveil.core import boxes
 from orveil.core.files import written_whole
 from orveil.core.parallel import WORKERS
@@ -19,29 +19,26 @@ from orveil.models.networks import Networks
 
 
 class RememberingModels(GeneralModels):
+    """`coarse`: with the search of `coarse_heads`."""
+
     def __init__(self, folder: Path, coarse: bool) -> None:
         super().__init__(detector="detr-r50", callers=WORKERS)
-        self._coarse, note = coarse, " coarse" * coarse
-        self.models = {
-            role: model.model_copy(update={"sha256": model.sha256 + note})
-            for role, model in self.models.items()
-        }
+        self._coarse = coarse
         self._folder = folder / _name(*(model.sha256.encode() for model in self.models.values()))
         self._folder.mkdir(parents=True, exist_ok=True)
 
     @cached_property
     def networks(self) -> Any:
-        whole = Networks(self.located, self.engine)
-        return Remembered(Coarse(whole, self) if self._coarse else whole, self._folder)
+        return Remembered(Networks(self.located, self.engine), self._folder, self._coarse)
 
 
 class Remembered:
-    """Answers by the picture's bytes. A search in a part of it is served from that of the whole."""
+    """Answers by the picture's bytes. A coarse search of a part is served from the whole's."""
 
     pose = appearance = None
 
-    def __init__(self, networks: Networks | Coarse, folder: Path) -> None:
-        self._networks, self._folder = networks, folder
+    def __init__(self, networks: Networks, folder: Path, coarse: bool) -> None:
+        self._networks, self._folder, self._coarse = networks, folder, coarse
 
     def detector(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._once(f"{_name(rgb.tobytes())}.bodies", lambda: self._networks.detector(rgb))
@@ -49,8 +46,10 @@ class Remembered:
     def heads(
         self, rgb: np.ndarray, smallest: float, where: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        name = f"{_name(rgb.tobytes())}.{smallest:g}.heads"
-        found, scores = self._once(name, lambda: self._networks.heads(rgb, smallest))
+        if not self._coarse:
+            return self._networks.heads(rgb, smallest, where)
+        name = f"{_name(rgb.tobytes())}.heads"
+        found, scores = self._once(name, lambda: coarse_heads(self._networks, rgb))
         wanted = np.s_[:] if where is None else boxes.iou(found, where).any(axis=1)
         return found[wanted], scores[wanted]
 

@@ -14,18 +14,21 @@ _SURE_AFTER = 5  # sightings: a shorter track is often false
 _AT_EDGE = 1.0  # of a head's size: from there it may have left the picture
 
 
-def beyond_ends(seen: Evidence, heads: Tracks, backward: bool) -> Detections:
-    """At the keyframes `now`. `score` falls from 1 with the time since the track was seen."""
-    parts, way = [], -1 if backward else 1
-    for run in _unbroken(heads, seen.keyframes):
-        run = run[::way]
-        since = way * (seen.now.time - run.time[-1])
-        near = (since > 0) & (since < _FOLLOWED)
-        if near.any() and _in_mid_room(run.box[-1], seen):
-            box = run.box[-1] + np.tile(_pace(run), 2) * since[near, None]
-            trust = min((run.origin != Origin.FILLED).sum() / _SURE_AFTER, 1)
-            parts.append(placed(seen.now[near], box, trust * (1 - since[near] / _FOLLOWED)))
-    return Detections.join(parts)
+def beyond_ends(seen: Evidence, heads: Tracks) -> tuple[Detections, np.ndarray]:
+    """Places at the keyframes `now`, whose `score` fades from 1; and each one's track's score."""
+    parts, trusts = [], [np.empty(0)]
+    for whole in _unbroken(heads, seen.keyframes):
+        sighted = whole.score[whole.origin != Origin.FILLED]
+        trust = sighted.sum() / max(len(sighted), _SURE_AFTER)
+        for way in (1, -1):
+            run = whole[::way]
+            since = way * (seen.now.time - run.time[-1])
+            near = (since > 0) & (since < _FOLLOWED)
+            if near.any() and _in_mid_room(run.box[-1], seen):
+                box = run.box[-1] + np.tile(_pace(run), 2) * since[near, None]
+                parts.append(placed(seen.now[near], box, 1 - since[near] / _FOLLOWED))
+                trusts.append(np.full(near.sum(), trust))
+    return Detections.join(parts), np.concatenate(trusts)
 
 
 def _unbroken(tracks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
@@ -46,4 +49,4 @@ def _pace(run: Tracks) -> np.ndarray:
     apart = np.abs(run.time - run.time[-1])
     first = np.argmax(apart <= _PACE_FROM)
     start, end = boxes.centres(run.box[[first, -1]])
-    return (end - start) / max(apart[first], _PACE_FROM / 2)
+    return np.asarray((end - start) / max(apart[first], _PACE_FROM / 2))

@@ -21,7 +21,7 @@ class Evidence:
 
     `keyframes`, `poses` and the tracked `heads` reach some seconds further each way. `sightings`:
     all that looked like a head, however faintly. `motion`: the tiles that changed since the
-    keyframe before. `covers`: those that the region `head` gives.
+    keyframe before, or None if that is not known. `covers`: those that the region `head` gives.
     """
 
     width: int
@@ -31,7 +31,7 @@ class Evidence:
     poses: Poses
     heads: Tracks
     sightings: Detections
-    motion: Detections
+    motion: Detections | None
     covers: Covers
 
     def current(self, rows: _Rows) -> _Rows:
@@ -47,15 +47,16 @@ class Evidence:
         np.logical_or.at(hidden, i, (off_centre**2).sum(axis=-1) <= 1)
         return np.asarray(1 - hidden.mean(axis=1))
 
+    @property
+    def bodies(self) -> Poses:
+        return self.poses[self.poses.accepted]
+
 
 def placed(rows: Table, box: np.ndarray, score: np.ndarray | float) -> Detections:
     return Detections(rows.frame, rows.time, box, np.broadcast_to(score, len(rows)))
 
 
 def held_by(places: Detections, others: Detections) -> np.ndarray:
-    """For each place, the best score among the `others` of its frame that hold its centre, or 0."""
+    """For each place, whether one of the `others` in its frame holds its centre."""
     i, j = equal_pairs(places.frame, others.frame)
-    best = np.zeros(len(places))
-    holds = boxes.holds(others.box[j], boxes.centres(places.box[i]))
-    np.maximum.at(best, i, others.score[j] * holds)
-    return best
+    return np.bincount(i, boxes.holds(others.box[j], boxes.centres(places.box[i])), len(places)) > 0

@@ -1,36 +1,63 @@
-"""Motion that nobody who is known accounts for."""
+"""Motion that no accepted body accounts for. It is what tells a missed person from a tripod."""
 
 import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.tables import Detections
-from orveil.doubts.evidence import Evidence
+from orveil.core.instants import equal_pairs
+from orveil.core.tables import Detections, Frames
+from orveil.doubts.evidence import Evidence, placed
 
-_SLACK = 1.3  # by which a body's box is grown, for limbs and shadows
+_SLACK, _WIDE_SLACK = 1.1, 1.3  # by which a body's box is grown; the wide one takes in shadows
+_AROUND = 1.5  # by which a place is grown, since only a head's edges change
 _BODY_UNDER_HEAD = (-1.5, -1.0, 1.5, 7.5)  # in heads, from its centre
-_LEAST_TILES, _CLEAR_TILES = 3, 12
+_LEAST_TILES, _CLEAR_TILES = 3, 8
 _LIGHT_CHANGE = 0.4  # of the picture: more than this is a lamp or a cut
+_SAME_PLACE, _STILL_FOR = 0.5, 1.0  # IoU, seconds
 
 
-def unexplained(seen: Evidence) -> Detections:
-    """Patches of moved tiles. `score` rises to 1 with their size."""
-    bodies, heads = seen.poses[seen.poses.accepted], seen.heads
-    size = boxes.sizes(heads.box).max(axis=1, keepdims=True)
-    under = np.tile(boxes.centres(heads.box), 2) + size * _BODY_UNDER_HEAD
-    known = np.vstack([boxes.grown(bodies.box, _SLACK), under])
-    place = np.searchsorted(seen.keyframes.frame, np.append(bodies.frame, heads.frame))
-    parts = []
-    for frame, tiles in seen.motion.groups("frame"):
-        if boxes.areas(tiles.box).sum() > _LIGHT_CHANGE * seen.width * seen.height:
-            continue
-        # A tile changes where someone was at the keyframe before, as well as where they are.
-        now = np.searchsorted(seen.keyframes.frame, frame)
-        people = known[(place == now) | (place == now - 1)]
-        left = tiles.box[~boxes.holds(people, boxes.centres(tiles.box)[:, None]).any(axis=1)]
-        if len(left) >= _LEAST_TILES:
-            parts.append(Detections.at(frame, tiles.time[0], *_patches(left)))
-    return Detections.join(parts)
+class Motion:
+    def __init__(self, seen: Evidence) -> None:
+        self._seen, self._stray = seen, None
+        if (tiles := seen.motion) is not None:
+            place = np.searchsorted(seen.keyframes.frame, tiles.frame)
+            share = np.bincount(place, boxes.areas(tiles.box)) / (seen.width * seen.height)
+            bodies = placed(seen.bodies, boxes.grown(seen.bodies.box, _SLACK), 1.0)
+            self._stray = _outside(tiles[share[place] <= _LIGHT_CHANGE], bodies, seen.keyframes)
+
+    def stirs(self, places: Detections) -> np.ndarray:
+        """With no record of motion, all do but those which stay where they are."""
+        if self._stray is None:
+            apart = np.abs(places.time[:, None] - places.time) >= _STILL_FOR
+            return ~(apart & (boxes.iou(places.box, places.box) >= _SAME_PLACE)).any(axis=1)
+        i, j = equal_pairs(places.frame, self._stray.frame)
+        touches = boxes.paired_iou(boxes.grown(places.box[i], _AROUND), self._stray.box[j])
+        return np.bincount(i, touches, len(places)) > 0
+
+    def unexplained(self) -> Detections:
+        """Patches that no head accounts for either. `score` rises to 1 with their size."""
+        if self._stray is None:
+            return Detections.empty()
+        bodies, heads = self._seen.bodies, self._seen.heads
+        size = boxes.sizes(heads.box).max(axis=1, keepdims=True)
+        under = np.tile(boxes.centres(heads.box), 2) + size * _BODY_UNDER_HEAD
+        left = self._stray
+        for rows, box in ((bodies, boxes.grown(bodies.box, _WIDE_SLACK)), (heads, under)):
+            left = _outside(left, placed(rows, box, 1.0), self._seen.keyframes)
+        return Detections.join(
+            Detections.at(frame, tiles.time[0], *_patches(tiles.box))
+            for frame, tiles in left.groups("frame")
+        )
+
+
+def _outside(tiles: Detections, people: Detections, keyframes: Frames) -> Detections:
+    """A tile changes where someone was at the keyframe before, as well as where they are."""
+    own, theirs = (np.searchsorted(keyframes.frame, rows.frame) for rows in (tiles, people))
+    inside = np.zeros(len(tiles), bool)
+    for back in (0, 1):
+        i, j = equal_pairs(own - back, theirs)
+        inside[i[boxes.holds(people.box[j], boxes.centres(tiles.box[i]))]] = True
+    return tiles[~inside]
 
 
 def _patches(tiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,21 +1,103 @@
 """The signs that a face may be uncovered. Each is a place at a keyframe, scored by that chance."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from orveil.core import boxes
 from orveil.core.doubts import Kind
-from orveil.core.tables import Detections, Origin
+from orveil.core.tables import COVERED_HEAD, Detections, Origin, Poses, Tracks, rows_by
+from orveil.cover import regions
+from orveil.cover.scene import TRUSTED_HEAD
+from orveil.doubts.breaks import beyond_ends
 from orveil.doubts.evidence import Evidence, held_by, placed
+from orveil.doubts.motion import Motion
+
+# Rounded from how often each lay on a missed face, in footage that weakened models had covered.
+_CHANCES = {
+    Kind.SEEN_ELSEWHERE: 0.3,
+    Kind.TRACK_BREAKS: 0.6,
+    Kind.BODY_ALONE: 0.6,
+    Kind.FAINT_HEAD: 0.3,
+    Kind.MOTION: 0.3,
+}
+SLIGHT = 0.02  # the chance of whatever is still, or has a cover
+_SURE_TRACK = 0.8  # a mean score, which furniture does not keep up
+_UNSTIRRED = 0.35  # what is left of a sure track's break where nothing moves
+_LONG_UNSEEN = 0.7  # seconds from the nearest sighting
+_OF_THE_TOP = 0.5  # a head's size, in that of the cover for the top of a body
+_SHOWN = 0.5  # of a face
+
+Signs = dict[Kind, Detections]
 
 
-def signs(seen: Evidence) -> dict[Kind, Detections]:
-    faint = seen.sightings
-    filled = seen.heads[seen.heads.origin == Origin.FILLED]
-    headless = seen.poses[seen.poses.accepted & (seen.poses.head_score < 0.3)]
-    bodies = placed(seen.poses, seen.poses.box, 1.0)
-    lone = seen.heads[held_by(seen.heads, bodies) == 0]
-    return {
-        Kind.FAINT_HEAD: placed(faint, faint.box, np.minimum(faint.score, 0.4) * seen.bare(faint)),
-        Kind.CARRIED: placed(filled, filled.box, 0.05),
-        Kind.BODY_ALONE: placed(headless, headless.head, 0.05),
-        Kind.HEAD_ALONE: placed(lone, lone.box, 0.05),
+def signs(seen: Evidence) -> dict[str, Signs]:
+    """By sort. "open": no cover is there. "carried" and "covered": one is. "still": either."""
+    motion, poses, heads = Motion(seen), seen.current(seen.poses), seen.current(seen.heads)
+    rejected = poses[~poses.accepted]
+    foretold = rejected.origin == Origin.PREDICTED
+    weak = _bare(seen, _heads_of(rejected[~foretold]))
+    faint = _bare(seen, _scaled(seen.sightings, 1 / seen.sightings.score.clip(COVERED_HEAD)))
+    lone = _whole(heads[~held_by(heads, seen.bodies)])
+    walks, nods, roams = map(motion.stirs, (weak, faint, lone))
+    uncovered = {
+        Kind.SEEN_ELSEWHERE: _bare(seen, _heads_of(rejected[foretold])),
+        Kind.TRACK_BREAKS: _bare(seen, _breaks(seen, motion)),
+        Kind.BODY_ALONE: weak[walks],
+        Kind.FAINT_HEAD: faint[nods],
+        Kind.MOTION: motion.unexplained(),
     }
+    headless = _heads_of(poses[poses.accepted & (poses.head_score < TRUSTED_HEAD)])
+    slight = {
+        "carried": {Kind.CARRIED: _whole(seen.current(_long_carried(seen.heads)))},
+        "covered": {Kind.HEAD_ALONE: lone[roams], Kind.BODY_ALONE: headless},
+        "still": {
+            Kind.HEAD_ALONE: lone[~roams],
+            Kind.BODY_ALONE: weak[~walks],
+            Kind.FAINT_HEAD: faint[~nods],
+        },
+    }
+    return {"open": {kind: _scaled(rows, _CHANCES[kind]) for kind, rows in uncovered.items()}} | {
+        sort: {kind: _scaled(rows, SLIGHT) for kind, rows in own.items()}
+        for sort, own in slight.items()
+    }
+
+
+def _scaled(places: Detections, by: np.ndarray | float) -> Detections:
+    return replace(places, score=places.score * by)
+
+
+def _whole(rows: Tracks) -> Detections:
+    return placed(rows, rows.box, 1.0)
+
+
+def _bare(seen: Evidence, places: Detections) -> Detections:
+    bare = seen.bare(places)
+    return _scaled(places, bare)[bare >= _SHOWN]
+
+
+def _heads_of(bodies: Poses) -> Detections:
+    """Where the close look put them, or else where an upright person's is."""
+    upright = np.reshape(list(map(regions.top_of_body, bodies.box)), (-1, 4))
+    pointed = regions.head_is_placed(bodies.points)[:, None]
+    return placed(bodies, np.where(pointed, bodies.head, boxes.grown(upright, _OF_THE_TOP)), 1.0)
+
+
+def _breaks(seen: Evidence, motion: Motion) -> Detections:
+    """Any track's where something stirs, and a sure one's anyway: a patient does not move."""
+    bodies = Tracks.of(seen.bodies.columns() | {"box": _heads_of(seen.bodies).box})
+    parts = []
+    for tracks in (bodies, seen.heads):
+        places, trust = beyond_ends(seen, tracks)
+        stirs = motion.stirs(places) & (seen.motion is not None)
+        parts.append(_scaled(places, np.where(stirs, trust, _UNSTIRRED * (trust >= _SURE_TRACK))))
+    both = Detections.join(parts)
+    return both[both.score > 0]
+
+
+def _long_carried(heads: Tracks) -> Tracks:
+    unseen = np.zeros(len(heads))
+    for _, rows in rows_by(heads.track):
+        sighted = heads.time[rows][heads.origin[rows] != Origin.FILLED]
+        unseen[rows] = np.abs(heads.time[rows, None] - sighted).min(axis=1, initial=np.inf)
+    return heads[unseen >= _LONG_UNSEEN]

@@ -1,5 +1,7 @@
 """Joins signs through time into doubts, one for each place and moment."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,84 +10,154 @@ from orveil.core import boxes
 from orveil.core.doubts import Doubt, Kind
 from orveil.core.tables import Detections, Frames, rows_by
 
-_LONGEST = 3.0  # seconds
-_PAUSE = 0.3  # seconds without a sign, after which a doubt ends
-_REACH = 1.6  # by which boxes are grown before they are compared
-_SAME_PLACE = 0.15  # IoU
-_LEAST_WORTH = 0.1
+_REACH = 1.8  # by which boxes are grown before they are compared
+_SAME_PLACE = 0.3  # of the smaller box, inside the other
+_UNMOVED = 0.4  # IoU
+_OTHERS = 0.5  # how much the other places of a moment count, since one look takes in all
 
 
-class _Step(NamedTuple):
-    """One place at one keyframe, which answers for the frames from `start` to `end`."""
+class Rules(NamedTuple):
+    """In seconds. A doubt ends after `pause` with no sign, or after `longest` if it has moved.
+
+    It is raised if its signs' chances, summed over their time, come to `least`.
+    """
+
+    pause: float
+    longest: float
+    least: float
+
+
+class _Place(NamedTuple):
+    """At one keyframe, which answers for the frames from `start` to `end`, or for `seconds`.
+
+    `beside`: the sum of the other places' chances.
+    """
 
     time: float
     start: float
     end: float
+    seconds: float
     box: np.ndarray
+    chances: dict[Kind, float]
     chance: float
-    kind: Kind
+    beside: float
+
+
+class _Run:
+    """Keeps only sums, since a thing that stays in its place may go on for hours."""
+
+    def __init__(self, first: _Place) -> None:
+        self.first = self.last = self.best = first
+        self.box, self.seconds, self.own, self.beside = first.box, 0.0, 0.0, 0.0
+        self.kinds: defaultdict[Kind, float] = defaultdict(float)
+
+    def take(self, place: _Place) -> None:
+        self.last, self.best = place, max(self.best, place, key=lambda one: one.chance)
+        self.box = boxes.bounds(np.reshape([self.box, place.box], (-1, 2)))
+        self.seconds += place.seconds
+        self.own += place.chance * place.seconds
+        self.beside += place.beside * place.seconds
+        for kind, chance in place.chances.items():
+            self.kinds[kind] += chance
+
+    def has_moved_to(self, box: np.ndarray) -> bool:
+        start, now = boxes.grown(np.array([self.first.box, box]), _REACH)
+        return bool(boxes.iou(start[None], now[None]) < _UNMOVED)
+
+    def doubt(self) -> Doubt:
+        faces = (self.own + _OTHERS * self.beside) / self.seconds
+        return Doubt(
+            kind=max(self.kinds, key=lambda kind: self.kinds[kind]),
+            start=self.first.start,
+            end=self.last.end,
+            time=self.best.time,
+            box=self.box.astype(float).round(1).tolist(),
+            weight=round(0.9 * faces / (1 + faces), 4),
+        )
 
 
 class Spans:
     """Takes a camera's keyframes in order, and holds only the doubts that may still go on."""
 
-    def __init__(self) -> None:
-        self._open: list[list[_Step]] = []
+    def __init__(self, rules: Rules) -> None:
+        self._rules = rules
+        self._open: list[_Run] = []
         self._done: list[Doubt] = []
 
-    def add(self, signs: dict[Kind, Detections], frames: Frames, wanted: Frames) -> None:
-        kinds = [kind for kind, rows in signs.items() for _ in range(len(rows))]
+    def add(self, signs: dict[Kind, Detections], frames: Frames, now: Frames) -> None:
+        """The `signs` of the keyframes `now`. `frames`: all from some seconds before to after."""
+        kinds = np.repeat(np.array(list(signs), object), [len(rows) for rows in signs.values()])
         rows = Detections.join(signs.values())
         at = dict(rows_by(rows.frame))
-        keys = frames[frames.key]
-        middles = (keys.time[1:] + keys.time[:-1]) / 2
-        edges = np.searchsorted(frames.time, middles, side="right")
-        starts = frames.time[np.append(0, edges).clip(max=len(frames) - 1)]
-        ends = frames.time[np.append(edges, len(frames)) - 1]
-        for place in np.searchsorted(keys.frame, wanted.frame):
-            time = keys.time[place]
-            own = at.get(keys.frame[place], np.empty(0, int))
-            span = min(starts[place], time), max(ends[place], time)
-            own = own[rows.score[own] > 0.02]
-            own = own[
-                boxes.suppress(boxes.grown(rows.box[own], _REACH), rows.score[own], _SAME_PLACE)
-            ]
-            self._go_on(
-                time, [_Step(time, *span, rows.box[n], rows.score[n], kinds[n]) for n in own]
-            )
+        for frame, *when in _shares(frames, now):
+            own = at.get(frame, np.empty(0, int))
+            found = list(_places(rows[own], kinds[own]))
+            total = sum(chance for _, _, chance in found)
+            self._go_on(when[1], [_Place(*when, *one, total - one[2]) for one in found])
 
-    def _go_on(self, time: float, steps: list[_Step]) -> None:
-        waiting, self._open = self._open, []
-        for step in steps:
-            last = np.reshape([run[-1].box for run in waiting], (-1, 4))
-            overlap = boxes.iou(boxes.grown(step.box[None], _REACH), boxes.grown(last, _REACH))[0]
-            run = waiting.pop(overlap.argmax()) if overlap.max(initial=0) >= _SAME_PLACE else []
-            if run and step.end - run[0].start > _LONGEST:
-                self._close(run)
-                run = []
-            self._open.append([*run, step])
-        for run in waiting:
-            if time - run[-1].time > _PAUSE:
+    def _go_on(self, start: float, places: list[_Place]) -> None:
+        waiting = []
+        for run in self._open:
+            if start - run.last.end > self._rules.pause:
                 self._close(run)
             else:
-                self._open.append(run)
+                waiting.append(run)
+        self._open = []
+        for place in places:
+            run = _continued(waiting, place)
+            too_long = place.end - run.first.start > self._rules.longest
+            if too_long and run.has_moved_to(place.box):
+                self._close(run)
+                run = _Run(place)
+            run.take(place)
+            self._open.append(run)
+        self._open += waiting
 
-    def _close(self, run: list[_Step]) -> None:
-        if sum(step.chance for step in run) * 0.2 < _LEAST_WORTH:
-            return
-        best = max(run, key=lambda step: step.chance)
-        box = boxes.bounds(np.reshape([step.box for step in run], (-1, 2)))
-        self._done.append(
-            Doubt(
-                kind=best.kind,
-                start=run[0].start,
-                end=run[-1].end,
-                time=best.time,
-                box=box.round(1).tolist(),
-                weight=round(float(np.mean([s.chance for s in run])), 4),
-            )
-        )
+    def _close(self, run: _Run) -> None:
+        if run.own >= self._rules.least:
+            self._done.append(run.doubt())
 
     def finish(self) -> list[Doubt]:
         self._go_on(np.inf, [])
         return self._done
+
+
+def _shares(frames: Frames, now: Frames) -> Iterator[tuple[int, float, float, float, float]]:
+    """Each keyframe and its time; the first and last frame nearest to it; and how long that is."""
+    keys = frames.time[frames.key]
+    middles = (keys[1:] + keys[:-1]) / 2
+    edges = np.searchsorted(frames.time, middles, side="right")
+    starts = np.minimum(frames.time[np.append(0, edges).clip(max=len(frames) - 1)], keys)
+    ends = frames.time[np.append(edges, len(frames)) - 1]
+    # A picture that stands alone has no other chance, so it counts as a long look.
+    seconds = np.gradient(keys).clip(0.01, 1) if len(keys) > 1 else np.ones(1)
+    own = np.searchsorted(frames.frame[frames.key], now.frame)
+    return zip(now.frame, now.time, starts[own], ends[own], seconds[own], strict=True)
+
+
+def _alike(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    a, b = boxes.grown(a, _REACH), boxes.grown(b, _REACH)
+    return np.maximum(boxes.share_inside(a, b), boxes.share_inside(b, a).T) >= _SAME_PLACE
+
+
+def _places(
+    signs: Detections, kinds: np.ndarray
+) -> Iterator[tuple[np.ndarray, dict[Kind, float], float]]:
+    """Of one keyframe, the likeliest first. Signs of different kinds bear each other out."""
+    alike, left = _alike(signs.box, signs.box), np.ones(len(signs), bool)
+    for best in np.argsort(-signs.score, kind="stable"):
+        if left[best]:
+            same = left & alike[best]
+            same[best] = True
+            left &= ~same
+            chances = {k: float(signs.score[same & (kinds == k)].max()) for k in kinds[same]}
+            yield signs.box[best], chances, 1 - np.prod(1 - np.array([*chances.values()])).item()
+
+
+def _continued(waiting: list[_Run], place: _Place) -> _Run:
+    """Takes the nearest run at that place out of `waiting`, or starts one."""
+    last = np.reshape([run.last.box for run in waiting], (-1, 4))
+    if not (alike := _alike(place.box[None], last)[0]).any():
+        return _Run(place)
+    apart = np.linalg.norm(boxes.centres(last) - boxes.centres(place.box), axis=1)
+    return waiting.pop(int(np.where(alike, apart, np.inf).argmin()))

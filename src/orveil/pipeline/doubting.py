@@ -16,14 +16,13 @@ from orveil.cover import witnesses
 from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.doubts.evidence import Evidence
-from orveil.doubts.signs import signs
-from orveil.doubts.spans import Spans
+from orveil.doubts.raising import Raising
 from orveil.doubts.stages import Stages, stages_off
 from orveil.pipeline.covering import scene_around
 from orveil.work.folder import result_key
 from orveil.work.results import Results
 
-_REVISION = 1  # raise it when the same results would give other doubts
+_REVISION = 2  # raise it when the same results would give other doubts
 _COVER_REACH = 1.2  # seconds: a cover depends on nothing further away
 _LIST = TypeAdapter(list[Doubt])
 
@@ -55,7 +54,7 @@ class Collector:
     """Takes every chunk of a camera, in order."""
 
     def __init__(self, view: Results) -> None:
-        self._view, self._spans = view, Spans()
+        self._view, self._raising = view, Raising()
         self._has_motion, self._has_covers = True, False
 
     def add(self, chunk: int, scene: Scene) -> None:
@@ -64,9 +63,11 @@ class Collector:
         if not len(now):
             return
         motion = view["frames"].read_if_there(chunk, "motion", Detections)
-        seen = _evidence(scene, now, _sightings(view, chunk, scene), motion or Detections.empty())
-        self._spans.add(signs(seen), view["frames"].read(view.around(chunk), "frames", Frames), now)
         self._has_motion &= motion is not None
+        if view.camera.kind == "picture":
+            motion = None
+        seen = _evidence(scene, now, _sightings(view, chunk, scene), motion)
+        self._raising.add(seen, view["frames"].read(view.around(chunk), "frames", Frames))
         self._has_covers |= len(seen.covers) > 0
 
     def finish(self) -> list[Doubt]:
@@ -75,7 +76,7 @@ class Collector:
             view.camera, timeline.seconds, timeline.notices, view.ties, "forward" in view,
             self._has_motion, self._has_covers,
         )  # fmt: skip
-        doubts = [*self._spans.finish(), *stages_off(stages)]
+        doubts = [*self._raising.finish(), *stages_off(stages)]
         doubts.sort(key=lambda doubt: (-doubt.weight, doubt.start))
         path = _path(view)
         with suppress(OSError):  # a folder that cannot be written to costs only time
@@ -92,7 +93,9 @@ def _sightings(view: Results, chunk: int, scene: Scene) -> Detections:
     return both[np.argsort(both.frame, kind="stable")]
 
 
-def _evidence(scene: Scene, now: Frames, sightings: Detections, motion: Detections) -> Evidence:
+def _evidence(
+    scene: Scene, now: Frames, sightings: Detections, motion: Detections | None
+) -> Evidence:
     near = now.time[0] - _COVER_REACH, now.time[-1] + _COVER_REACH
     nearby = replace(scene, poses=scene.poses.between(*near), heads=scene.heads.between(*near))
     covers = plan(nearby, Region.HEAD, now)
