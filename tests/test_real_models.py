@@ -104,7 +104,12 @@ def test_hard_pictures_are_covered(two_people, orveil_command, tmp_path):
     dim = (two_people * (0.15, 0.25, 0.15) + noise).clip(0, 255).astype(np.uint8)
     close = cv2.resize(two_people[y - 30 : y + 30, x - 30 : x + 30], (600, 600))
     small = cv2.resize(two_people, None, fx=0.22, fy=0.22, interpolation=cv2.INTER_AREA)
+    face = two_people[y - 26 : y + 26, x - 26 : x + 26]
+    monitor = two_people.copy()
+    monitor[300:420, 20:140], monitor[308:412, 28:132] = 15, cv2.resize(face, (104, 104))
     cases = {
+        "on-a-monitor": (monitor, (80, 360), 24),
+        "no-body": (np.pad(face, ((150, 150), (150, 150), (0, 0)), "mean"), (176, 176), 12),
         "upside-down": (two_people[::-1, ::-1], two_people.shape[1::-1] - WOMAN, 12),
         "dim-and-green": (dim, WOMAN, 12),
         "fills-the-frame": (close, (300, 300), 130),
@@ -120,6 +125,15 @@ def test_hard_pictures_are_covered(two_people, orveil_command, tmp_path):
     fills = {name: near(pictures.read(tmp_path / f"out/{name}.png"), MAGENTA) for name in cases}
     assert [name for name, case in cases.items() if not hidden(fills[name], *case[1:])] == []
     assert json.loads((tmp_path / "out/report.json").read_text())["analysis"]["full_precision"]
+
+
+def test_she_stays_covered_while_the_lights_are_switched(two_people, tmp_path):
+    gains = [1, (0.03, 0.5, 0.08), 0.06, 2.8]  # usual, green, nearly dark and glaring
+    frames = [(two_people * gain).clip(0, 255).astype(np.uint8) for gain in gains]
+    source = write_video(tmp_path / "door.mp4", frames, fps=0.25)  # too far apart for a track
+    result = orveil.anonymize(source, tmp_path / "out", color="#ff00ff")
+    shown = read_video(result.cameras["door"])[1]
+    assert [hidden(near(rgb, MAGENTA), WOMAN, 12) for rgb in shown] == [True] * 4
 
 
 def test_python_call_covers_the_eyes_alone_where_a_face_is_clear(two_people, tmp_path):
