@@ -199,6 +199,7 @@ def test_case_list_lets_no_real_name_out(batch):
         film(Path("Meier", name), 1)
     pictures(Path("Okafor/Okafor cam"), "Okafor")
     film(Path("Tanaka.mp4")).write_bytes(b"no video")
+    Path("Silva.mp4").symlink_to("Silva.mp4")
     Path("list.csv").write_text(
         "patient,pseudonym,file,camera,start,end,offset\n"
         "Meier,P1,Meier/Meier top.mp4,Meier top,0.4,1.4,0.2\n"

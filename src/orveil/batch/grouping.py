@@ -71,7 +71,7 @@ def of_list(path: Path, apart: Collection[Path], reserved: Collection[str]) -> G
             if entry.offset is not None:
                 offsets |= {len(sources) + place: entry.offset for place in range(len(own))}
             sources += own
-        origin = f"{listed.case} ({path.name}, line {listed.line})".lstrip()
+        origin = f"{listed.case}, {path.name}, line {listed.line}".removeprefix(", ")
         span = listed.start or 0, listed.end
         grouping.cases.append(Case(listed.pseudonym, origin, tuple(sources), *span, offsets, fault))
     return grouping

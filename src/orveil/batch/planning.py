@@ -76,7 +76,7 @@ def _task(request: Request, case: Case) -> Task:
             f"Choose another -o, or delete {work} to replace it."
         )
     for path in case.paths:
-        if path.resolve().is_relative_to(request.output):
+        if path.exists() and path.resolve().is_relative_to(request.output):
             raise InputError(f"{path}: this source is inside the output folder. Choose another -o.")
     return Task(case, request.output / case.name, work, wanted, request.redo_signed)
 
