@@ -10,7 +10,7 @@ from orveil.doubts.evidence import Evidence, placed
 
 _FOLLOWED = 1.5  # seconds, by which the guess has faded to nothing
 _PACE_FROM = 0.8  # seconds of a track that give its speed
-_SURE_AFTER = 5  # sightings: a shorter track is often false
+_SURE_AFTER = 5, 1.0  # sightings, or seconds: a shorter track is often false
 _AT_EDGE = 1.0  # of a head's size: from there it may have left the picture
 
 
@@ -18,8 +18,7 @@ def beyond_ends(seen: Evidence, heads: Tracks) -> tuple[Detections, np.ndarray]:
     """Places at the keyframes `now`, whose `score` fades from 1; and each one's track's score."""
     parts, trusts = [], [np.empty(0)]
     for whole in _unbroken(heads, seen.keyframes):
-        sighted = whole.score[whole.origin != Origin.FILLED]
-        trust = sighted.sum() / max(len(sighted), _SURE_AFTER)
+        trust = _trust(whole[whole.origin != Origin.FILLED])
         for way in (1, -1):
             run = whole[::way]
             since = way * (seen.now.time - run.time[-1])
@@ -38,6 +37,13 @@ def _unbroken(tracks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
             yield rows[own]
 
 
+def _trust(sighted: Tracks) -> float:
+    if not len(sighted):
+        return 0.0
+    length = np.divide((len(sighted), np.ptp(sighted.time)), _SURE_AFTER).max()
+    return float(sighted.score.mean() * min(length, 1))
+
+
 def _in_mid_room(head: np.ndarray, seen: Evidence) -> bool:
     margin = _AT_EDGE * boxes.sizes(head)
     room = np.concatenate([margin * (1, 0), (seen.width, seen.height) - margin])
@@ -47,6 +53,6 @@ def _in_mid_room(head: np.ndarray, seen: Evidence) -> bool:
 def _pace(run: Tracks) -> np.ndarray:
     """Pixels a second, toward its last row."""
     apart = np.abs(run.time - run.time[-1])
-    first = np.argmax(apart <= _PACE_FROM)
+    first = int(np.argmax(apart <= _PACE_FROM))
     start, end = boxes.centres(run.box[[first, -1]])
     return np.asarray((end - start) / max(apart[first], _PACE_FROM / 2))

@@ -19,7 +19,7 @@ _CHANCES = {
     Kind.TRACK_BREAKS: 0.6,
     Kind.BODY_ALONE: 0.6,
     Kind.FAINT_HEAD: 0.3,
-    Kind.MOTION: 0.3,
+    Kind.MOTION: 0.15,
 }
 SLIGHT = 0.02  # the chance of whatever is still, or has a cover
 _SURE_TRACK = 0.8  # a mean score, which furniture does not keep up

@@ -89,11 +89,12 @@ class Spans:
         kinds = np.repeat(np.array(list(signs), object), [len(rows) for rows in signs.values()])
         rows = Detections.join(signs.values())
         at = dict(rows_by(rows.frame))
-        for frame, *when in _shares(frames, now):
+        for frame, time, start, end, seconds in _shares(frames, now):
             own = at.get(frame, np.empty(0, int))
             found = list(_places(rows[own], kinds[own]))
             total = sum(chance for _, _, chance in found)
-            self._go_on(when[1], [_Place(*when, *one, total - one[2]) for one in found])
+            places = [_Place(time, start, end, seconds, *one, total - one[2]) for one in found]
+            self._go_on(start, places)
 
     def _go_on(self, start: float, places: list[_Place]) -> None:
         waiting = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from orveil.core.doubts import Doubt, Kind
 from orveil.core.records import Camera, Ties
 
-_WEIGHT = 0.01  # after every doubt that points at a place
+_WEIGHT = 0.001  # after every doubt that points at a place
 _SECONDS = re.compile(r"(\d+\.\d) s\b")
 
 

@@ -66,7 +66,7 @@ class View:
     def in_step(self, times: np.ndarray) -> np.ndarray:
         """Whether its own time is known at these instants of the shared clock."""
         own, spans = self.clock.own(times)[:, None], np.reshape(self.unsure, (-1, 2))
-        return ~((spans[:, 0] <= own) & (own < spans[:, 1])).any(axis=1)
+        return np.asarray(~((spans[:, 0] <= own) & (own < spans[:, 1])).any(axis=1))
 
     def delayed(self, seconds: float) -> "View":
         return replace(self, offset=self.offset + seconds)
