@@ -3,6 +3,7 @@
 import io
 import tracemalloc
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -211,8 +212,8 @@ def test_stream_that_begins_in_mid_file_is_no_error():
     class Container:
         """As PyAV behaves, when the memory behind its list of streams is not zero."""
 
-        def decode(self, _):
-            yield "last frame"
+        def demux(self, _):
+            yield SimpleNamespace(decode=lambda: ["last frame"])
             raise IndexError
 
     assert list(decoding.all_of(Container(), None)) == ["last frame"]

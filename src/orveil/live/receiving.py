@@ -110,7 +110,7 @@ class Receiver:
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[av.VideoFrame]:
         skipping, asked = False, time.monotonic()
-        for packet in container.demux(stream):
+        for packet in decoding.packets_of(container, stream):
             self._waited = time.monotonic() - asked
             if self._stop.is_set():
                 return

@@ -130,10 +130,15 @@ def _is_mirrored(frame: av.VideoFrame) -> bool:
     return a * d < b * c
 
 
+def packets_of(container: InputContainer, stream: Stream) -> Iterator[Any]:
+    """From where the container stands."""
+    with suppress(IndexError):  # PyAV's, after the last packet, if a stream began in mid-file
+        yield from container.demux(stream)
+
+
 def all_of(container: InputContainer, stream: Stream) -> Iterator[Any]:
-    """Its frames, from where the container stands."""
-    with suppress(IndexError):  # PyAV's, after the last frame, if a stream began in mid-file
-        yield from container.decode(stream)
+    for packet in packets_of(container, stream):
+        yield from packet.decode()
 
 
 def _decoded(
