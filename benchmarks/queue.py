@@ -22,7 +22,11 @@ from orveil.work import folder
 
 SHARES = (0.05, 0.1, 0.2, 0.5)  # of camera time
 # Each way is made stronger, step by step, until it misses enough. The queue has no say in that.
-STEPS = {"unsure": (40, 80, 150, 300), "patchy": (0.1, 0.2, 0.3, 0.4), "blurred": (12, 24)}
+STEPS = {
+    "unsure": range(80, 301, 10),
+    "patchy": [twentieths / 20 for twentieths in range(4, 20)],
+    "blurred": (24, 32, 48, 64, 96),
+}
 _ENOUGH_MISSED = 100
 _SHORTEST_SPAN = 0.5  # seconds, for the oracle
 _SLACK = 1e-6

@@ -13,10 +13,13 @@ from PIL import Image
 from reviewing import blind_from
 
 from benchmarks import queue
+from orveil.core import skeleton
 from orveil.core.doubts import Doubt, Kind
 from orveil.core.progress import Progress
 from orveil.core.records import Camera, Ties
-from orveil.core.tables import Detections, Frames
+from orveil.core.tables import Covers, Detections, Frames, Poses, Tracks
+from orveil.doubts.evidence import Evidence
+from orveil.doubts.signs import signs
 from orveil.doubts.spans import Rules, Spans
 from orveil.doubts.stages import Stages, stages_off
 from orveil.pipeline.doubting import doubts_of
@@ -129,6 +132,18 @@ def test_uncovered_body_that_moves_goes_before_one_that_is_still(walker, sleeper
     )
     assert moving[0].kind == still[0].kind == Kind.BODY_ALONE
     assert (moving[0].weight > 10 * still[0].weight, len(still)) == (True, 1)
+
+
+@pytest.mark.parametrize(("pace", "sort"), [(60, "open"), (0, "still")])
+def test_weak_body_with_no_motion_of_its_own_is_furniture_only_if_it_stays(pace, sort):
+    keys = Frames(np.arange(15), np.arange(15) / 5, np.ones(15))
+    box = np.array([40, 30, 70, 140]) + pace * keys.time[:, None] * (1, 0, 1, 0)
+    zeros = {name: np.zeros(15) for name in ("track", "origin", "accepted", "head_score")}
+    points = np.zeros((15, len(skeleton.NAMES), 3))
+    weak = Poses(keys.frame, keys.time, box, np.full(15, 0.3), points=points, head=box, **zeros)
+    nothing = Detections.empty()
+    seen = Evidence(320, 180, keys, keys, weak, Tracks.empty(), nothing, nothing, Covers.empty())
+    assert [name for name, own in signs(seen).items() if any(map(len, own.values()))] == [sort]
 
 
 @pytest.mark.parametrize(("gap", "expected"), [(1.5, [Kind.CARRIED]), (0.6, [])])

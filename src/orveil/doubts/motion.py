@@ -11,7 +11,7 @@ from orveil.doubts.evidence import Evidence, placed
 _SLACK, _WIDE_SLACK = 1.1, 1.3  # by which a body's box is grown; the wide one takes in shadows
 _AROUND = 1.5  # by which a place is grown, since only a head's edges change
 _BODY_UNDER_HEAD = (-1.5, -1.0, 1.5, 7.5)  # in heads, from its centre
-_LEAST_TILES, _CLEAR_TILES = 3, 8
+_LEAST_TILES, _CLEAR_TILES = 3, 24
 _LIGHT_CHANGE = 0.4  # of the picture: more than this is a lamp or a cut
 _SAME_PLACE, _STILL_FOR = 0.5, 1.0  # IoU, seconds
 
@@ -28,8 +28,7 @@ class Motion:
     def stirs(self, places: Detections) -> np.ndarray:
         """With no record of motion, all do but those which stay where they are."""
         if self._stray is None:
-            apart = np.abs(places.time[:, None] - places.time) >= _STILL_FOR
-            return ~(apart & (boxes.iou(places.box, places.box) >= _SAME_PLACE)).any(axis=1)
+            return ~stay(places, places)
         i, j = equal_pairs(places.frame, self._stray.frame)
         touches = boxes.paired_iou(boxes.grown(places.box[i], _AROUND), self._stray.box[j])
         return np.bincount(i, touches, len(places)) > 0
@@ -48,6 +47,12 @@ class Motion:
             Detections.at(frame, tiles.time[0], *_patches(tiles.box))
             for frame, tiles in left.groups("frame")
         )
+
+
+def stay(places: Detections, others: Detections) -> np.ndarray:
+    """For each place, whether one of the `others` is there at a clearly different time."""
+    apart = np.abs(places.time[:, None] - others.time) >= _STILL_FOR
+    return np.asarray((apart & (boxes.iou(places.box, others.box) >= _SAME_PLACE)).any(axis=1))
 
 
 def _outside(tiles: Detections, people: Detections, keyframes: Frames) -> Detections:

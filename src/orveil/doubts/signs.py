@@ -11,19 +11,20 @@ from orveil.cover import regions
 from orveil.cover.scene import TRUSTED_HEAD
 from orveil.doubts.breaks import beyond_ends
 from orveil.doubts.evidence import Evidence, held_by, placed
-from orveil.doubts.motion import Motion
+from orveil.doubts.motion import Motion, stay
 
 # Rounded from how often each lay on a missed face, in footage that weakened models had covered.
 _CHANCES = {
-    Kind.SEEN_ELSEWHERE: 0.3,
+    Kind.SEEN_ELSEWHERE: 0.6,
     Kind.TRACK_BREAKS: 0.6,
     Kind.BODY_ALONE: 0.6,
     Kind.FAINT_HEAD: 0.3,
-    Kind.MOTION: 0.15,
+    Kind.MOTION: 0.45,
 }
 SLIGHT = 0.02  # the chance of whatever is still, or has a cover
 _SURE_TRACK = 0.8  # a mean score, which furniture does not keep up
 _UNSTIRRED = 0.35  # what is left of a sure track's break where nothing moves
+_PASSING = 0.2  # what is left of a weak body where nothing moves, if it does not stay
 _LONG_UNSEEN = 0.7  # seconds from the nearest sighting
 _OF_THE_TOP = 0.5  # a head's size, in that of the cover for the top of a body
 _SHOWN = 0.5  # of a face
@@ -40,10 +41,12 @@ def signs(seen: Evidence) -> dict[str, Signs]:
     faint = _bare(seen, _scaled(seen.sightings, 1 / seen.sightings.score.clip(COVERED_HEAD)))
     lone = _whole(heads[~held_by(heads, seen.bodies)])
     walks, nods, roams = map(motion.stirs, (weak, faint, lone))
+    # Behind someone else, a person's own motion does not show. Furniture keeps its place.
+    passes = ~walks & ~stay(weak, _heads_of(seen.poses[~seen.poses.accepted]))
     uncovered = {
         Kind.SEEN_ELSEWHERE: _bare(seen, _heads_of(rejected[foretold])),
         Kind.TRACK_BREAKS: _bare(seen, _breaks(seen, motion)),
-        Kind.BODY_ALONE: weak[walks],
+        Kind.BODY_ALONE: _scaled(weak, np.where(walks, 1, _PASSING))[walks | passes],
         Kind.FAINT_HEAD: faint[nods],
         Kind.MOTION: motion.unexplained(),
     }
@@ -53,7 +56,7 @@ def signs(seen: Evidence) -> dict[str, Signs]:
         "covered": {Kind.HEAD_ALONE: lone[roams], Kind.BODY_ALONE: headless},
         "still": {
             Kind.HEAD_ALONE: lone[~roams],
-            Kind.BODY_ALONE: weak[~walks],
+            Kind.BODY_ALONE: weak[~walks & ~passes],
             Kind.FAINT_HEAD: faint[~nods],
         },
     }
