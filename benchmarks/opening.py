@@ -11,6 +11,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -138,7 +139,7 @@ def _repeat_chunks(view: Results, stage: str) -> None:
 
 
 def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, float, str]:
-    """Seconds to the address, to the page, and from one doubt to the next; and their count."""
+    """Seconds to the address, from there to the page, and from one doubt to the next; and their count."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
     command = [sys.executable, "-m", "orveil", "review", str(work), "--no-browser"]
     kept, page = (work / store.NAME).read_bytes(), browser.new_page(bypass_csp=True)
@@ -150,12 +151,12 @@ def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, f
             address, starting = server.stdout.readline().strip(), time.perf_counter() - start
             page.goto(address, wait_until="commit")
             page.wait_for_function(_ON_SCREEN, timeout=120_000)
-            opening = time.perf_counter() - start
+            opening = time.perf_counter() - start - starting
             doubts = page.inner_text("#open-count")
             step = median(_accept(page) for _ in range(ACCEPTED))
         finally:
             page.close()
-            server.kill()
+            server.send_signal(signal.SIGINT)
             (work / store.NAME).write_bytes(kept)
     return starting, opening, step, doubts
 
@@ -194,7 +195,7 @@ def main() -> None:
     print(
         f"Medians of {given.runs} runs. Load: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores."
     )
-    print("| Recording | Doubts | Address printed | On screen | Accept to next doubt |")
+    print("| Recording | Doubts | To the address | From there to the screen | Accept to next doubt |")
     print("|---|---|---|---|---|")
     for name, runs in zip(works, zip(*rounds, strict=True), strict=True):
         *seconds, doubts = zip(*runs, strict=True)
