@@ -218,6 +218,17 @@ def test_doubts_that_are_worked_out_later_equal_those_of_the_render(blinded, tmp
     assert every(work) == every(f"{blinded}.work")
 
 
+def test_likeliest_place_of_a_moment_leads_and_others_beside_it_count_too():
+    def weights(*chances):
+        spans, frames = Spans(Rules(pause=1, longest=2, least=0)), Frames([0], [0.0], [True])
+        box = np.array([5, 5, 20, 20]) + 100 * np.arange(len(chances))[:, None]
+        spans.add({Kind.MOTION: Detections.at(0, 0.0, box, np.array(chances))}, frames, frames)
+        return [doubt.weight for doubt in sorted(spans.finish(), key=lambda doubt: doubt.box)]
+
+    faint, likely = weights(0.1, 0.6)
+    assert faint < weights(0.6)[0] < likely
+
+
 def test_sign_that_stays_for_long_takes_no_more_memory():
     spans, sizes = Spans(Rules(pause=1, longest=2, least=0.1)), []
     for first in range(0, 1000, 100):

@@ -13,6 +13,7 @@ from orveil.core.tables import Detections, Frames, rows_by
 _REACH = 1.8  # by which boxes are grown before they are compared
 _SAME_PLACE = 0.3  # of the smaller box, inside the other
 _UNMOVED = 0.4  # IoU
+_OTHERS = 0.5  # one look takes in a moment's other places too, but its likeliest must lead
 
 
 class Rules(NamedTuple):
@@ -64,7 +65,7 @@ class _Run:
         return bool(boxes.iou(start[None], now[None]) < _UNMOVED)
 
     def doubt(self) -> Doubt:
-        faces = (self.own + self.beside) / self.seconds  # one look takes in the other places too
+        faces = (self.own + _OTHERS * self.beside) / self.seconds
         return Doubt(
             kind=max(self.kinds, key=lambda kind: self.kinds[kind]),
             start=self.first.start,

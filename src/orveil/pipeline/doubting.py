@@ -22,7 +22,7 @@ from orveil.pipeline.covering import scene_around
 from orveil.work.folder import result_key
 from orveil.work.results import Results
 
-_REVISION = 3  # raise it when the same results would give other doubts
+_REVISION = 4  # raise it when the same results would give other doubts
 _COVER_REACH = 1.2  # seconds: a cover depends on nothing further away
 _LIST = TypeAdapter(list[Doubt])
 
