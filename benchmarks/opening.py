@@ -139,7 +139,7 @@ def _repeat_chunks(view: Results, stage: str) -> None:
 
 
 def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, float, str]:
-    """Seconds to the address, from there to the page, and from one doubt to the next; and their count."""
+    """Seconds to the address, then to the page, and from doubt to doubt; and their count."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
     command = [sys.executable, "-m", "orveil", "review", str(work), "--no-browser"]
     kept, page = (work / store.NAME).read_bytes(), browser.new_page(bypass_csp=True)
@@ -195,7 +195,7 @@ def main() -> None:
     print(
         f"Medians of {given.runs} runs. Load: {os.getloadavg()[1]:.1f} on {os.cpu_count()} cores."
     )
-    print("| Recording | Doubts | To the address | From there to the screen | Accept to next doubt |")
+    print("| Recording | Doubts | To the address | Then on screen | Accept to next doubt |")
     print("|---|---|---|---|---|")
     for name, runs in zip(works, zip(*rounds, strict=True), strict=True):
         *seconds, doubts = zip(*runs, strict=True)
