@@ -128,8 +128,6 @@ def judged_heads(
     whole, close = (rows[np.isin(rows.frame, run.frame)] for rows in (whole, close))
     heads = covering.head_tracks(whole, close, poses[np.isin(poses.frame, run.frame)], run, side)
     sure = heads.accepted & (judging.evidence(heads) >= _SURE_HEAD)
-    for row in np.flatnonzero(sure & (heads.origin == Origin.FILLED)):
-        seen = heads.time[(heads.track == heads.track[row]) & (heads.origin != Origin.FILLED)]
-        sure[row] = np.abs(seen - heads.time[row]).min() <= _LONGEST_CARRY
+    sure &= heads.unseen() <= _LONGEST_CARRY
     lone = np.bincount(heads.track)[heads.track] < 3
     return replace(heads, accepted=sure & ~lone)

@@ -183,6 +183,21 @@ class Tracks(Detections):
     origin: np.ndarray
     accepted: np.ndarray
 
+    def runs(self, keyframes: Frames) -> Iterator[Self]:
+        """A track's rows on consecutive keyframes. A row with no track is a run of its own."""
+        for track, rows in self.groups("track"):
+            apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) != 1
+            for own in np.split(np.arange(len(rows)), np.flatnonzero(apart | (track == 0)) + 1):
+                yield rows[own]
+
+    def unseen(self, most: float = np.inf) -> np.ndarray:
+        """The seconds from each row to the nearest of its track that was not filled in."""
+        seconds, filled = np.zeros(len(self)), self.origin == Origin.FILLED
+        for row in np.flatnonzero(filled):
+            sighted = self.time[~filled & (self.track == self.track[row])]
+            seconds[row] = np.abs(sighted - self.time[row]).min(initial=most)
+        return seconds
+
 
 @dataclass(frozen=True)
 class Described(Tracks):

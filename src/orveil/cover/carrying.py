@@ -1,11 +1,9 @@
 """Carries a region from its keyframes to every frame, steady and grown by its uncertainty."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.tables import Covers, Frames, Origin, Tracks
+from orveil.core.tables import Covers, Frames, Tracks
 
 _LINGER = 0.3  # seconds that a cover comes before its track and stays after it
 _GROWTH = 0.7  # of a cover's size, for each second without a sighting
@@ -17,7 +15,7 @@ _SWERVE = 0.2  # of the way between two keyframes: how far a path may bend
 def carried(marks: Tracks, keyframes: Frames, frames: Frames, shape: int, doubtful: bool) -> Covers:
     """Covers on `frames` that contain each mark's box at its keyframe."""
     parts = []
-    for run in _runs(marks, keyframes):
+    for run in marks.runs(keyframes):
         start, end = _reach(run, keyframes)
         within = frames[(frames.time > start) & (frames.time < end)]
         if count := len(within):
@@ -26,14 +24,6 @@ def carried(marks: Tracks, keyframes: Frames, frames: Frames, shape: int, doubtf
                 Covers(within.frame, within.time, box, *np.tile([[shape], [doubtful]], count))
             )
     return Covers.join(parts)
-
-
-def _runs(marks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
-    """A track's marks on consecutive keyframes. A mark with no track is a run of its own."""
-    for track, rows in marks.groups("track"):
-        apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) != 1
-        for indices in np.split(np.arange(len(rows)), np.flatnonzero(apart | (track == 0)) + 1):
-            yield rows[indices]
 
 
 def _reach(run: Tracks, keyframes: Frames) -> tuple[float, float]:
@@ -57,8 +47,7 @@ def _path(run: Tracks, times: np.ndarray) -> np.ndarray:
 
 def _steady_sizes(run: Tracks) -> np.ndarray:
     size = boxes.sizes(run.box)
-    seen = run.time[run.origin != Origin.FILLED]
-    unseen = np.abs(run.time[:, None] - seen).min(axis=1, initial=_MOST_UNSEEN)
+    unseen = run.unseen(_MOST_UNSEEN)
     steps = np.pad(np.abs(np.diff(boxes.centres(run.box), axis=0)), ((1, 1), (0, 0)))
     size = size * (1 + _GROWTH * unseen[:, None]) + _SWERVE * np.maximum(steps[1:], steps[:-1])
     # The mean of the neighbourhood's peaks is smooth, and never less than the size itself.

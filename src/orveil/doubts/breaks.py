@@ -1,11 +1,9 @@
 """Where a head may be just before its track starts, and just after it ends."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.tables import Detections, Frames, Origin, Tracks
+from orveil.core.tables import Detections, Origin, Tracks
 from orveil.doubts.evidence import Evidence, placed
 
 _FOLLOWED = 1.5  # seconds, by which the guess has faded to nothing
@@ -17,7 +15,7 @@ _AT_EDGE = 1.0  # of a head's size: from there it may have left the picture
 def beyond_ends(seen: Evidence, heads: Tracks) -> tuple[Detections, np.ndarray]:
     """Places at the keyframes `now`, whose `score` fades from 1; and each one's track's score."""
     parts, trusts = [], [np.empty(0)]
-    for whole in _unbroken(heads, seen.keyframes):
+    for whole in heads[heads.track > 0].runs(seen.keyframes):
         trust = _trust(whole[whole.origin != Origin.FILLED])
         for way in (1, -1):
             run = whole[::way]
@@ -28,13 +26,6 @@ def beyond_ends(seen: Evidence, heads: Tracks) -> tuple[Detections, np.ndarray]:
                 parts.append(placed(seen.now[near], box, 1 - since[near] / _FOLLOWED))
                 trusts.append(np.full(near.sum(), trust))
     return Detections.join(parts), np.concatenate(trusts)
-
-
-def _unbroken(tracks: Tracks, keyframes: Frames) -> Iterator[Tracks]:
-    for _, rows in tracks[tracks.track > 0].groups("track"):
-        apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) > 1
-        for own in np.split(np.arange(len(rows)), np.flatnonzero(apart) + 1):
-            yield rows[own]
 
 
 def _trust(sighted: Tracks) -> float:

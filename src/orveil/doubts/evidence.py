@@ -1,6 +1,7 @@
 """What doubts are drawn from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -47,7 +48,7 @@ class Evidence:
         np.logical_or.at(hidden, i, (off_centre**2).sum(axis=-1) <= 1)
         return np.asarray(1 - hidden.mean(axis=1))
 
-    @property
+    @cached_property
     def bodies(self) -> Poses:
         return self.poses[self.poses.accepted]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.doubts import Kind
-from orveil.core.tables import COVERED_HEAD, Detections, Origin, Poses, Tracks, rows_by
+from orveil.core.tables import COVERED_HEAD, Detections, Origin, Poses, Tracks
 from orveil.cover import regions
 from orveil.cover.scene import TRUSTED_HEAD
 from orveil.doubts.breaks import beyond_ends
@@ -35,24 +35,25 @@ Signs = dict[Kind, Detections]
 def signs(seen: Evidence) -> dict[str, Signs]:
     """By sort. "open": no cover is there. "carried" and "covered": one is. "still": either."""
     motion, poses, heads = Motion(seen), seen.current(seen.poses), seen.current(seen.heads)
-    rejected = poses[~poses.accepted]
-    foretold = rejected.origin == Origin.PREDICTED
-    weak = _bare(seen, _heads_of(rejected[~foretold]))
+    rejected = seen.poses[~seen.poses.accepted]
+    guesses, foretold = _heads_of(rejected), rejected.origin == Origin.PREDICTED
+    weak = _bare(seen, seen.current(guesses[~foretold]))
     faint = _bare(seen, _scaled(seen.sightings, 1 / seen.sightings.score.clip(COVERED_HEAD)))
     lone = _whole(heads[~held_by(heads, seen.bodies)])
     walks, nods, roams = map(motion.stirs, (weak, faint, lone))
     # Behind someone else, a person's own motion does not show. Furniture keeps its place.
-    passes = ~walks & ~stay(weak, _heads_of(seen.poses[~seen.poses.accepted]))
+    passes = ~walks & ~stay(weak, guesses)
     uncovered = {
-        Kind.SEEN_ELSEWHERE: _bare(seen, _heads_of(rejected[foretold])),
+        Kind.SEEN_ELSEWHERE: _bare(seen, seen.current(guesses[foretold])),
         Kind.TRACK_BREAKS: _bare(seen, _breaks(seen, motion)),
         Kind.BODY_ALONE: _scaled(weak, np.where(walks, 1, _PASSING))[walks | passes],
         Kind.FAINT_HEAD: faint[nods],
         Kind.MOTION: motion.unexplained(),
     }
     headless = _heads_of(poses[poses.accepted & (poses.head_score < TRUSTED_HEAD)])
+    carried = seen.heads[seen.heads.unseen() >= _LONG_UNSEEN]
     slight = {
-        "carried": {Kind.CARRIED: _whole(seen.current(_long_carried(seen.heads)))},
+        "carried": {Kind.CARRIED: _whole(seen.current(carried))},
         "covered": {Kind.HEAD_ALONE: lone[roams], Kind.BODY_ALONE: headless},
         "still": {
             Kind.HEAD_ALONE: lone[~roams],
@@ -96,11 +97,3 @@ def _breaks(seen: Evidence, motion: Motion) -> Detections:
         parts.append(_scaled(places, np.where(stirs, trust, _UNSTIRRED * (trust >= _SURE_TRACK))))
     both = Detections.join(parts)
     return both[both.score > 0]
-
-
-def _long_carried(heads: Tracks) -> Tracks:
-    unseen = np.zeros(len(heads))
-    for _, rows in rows_by(heads.track):
-        sighted = heads.time[rows][heads.origin[rows] != Origin.FILLED]
-        unseen[rows] = np.abs(heads.time[rows, None] - sighted).min(axis=1, initial=np.inf)
-    return heads[unseen >= _LONG_UNSEEN]
