@@ -20,12 +20,13 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs"))
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=list(STAGES))
+    parser.add_argument("--detector", default="orveil-net")
     args = parser.parse_args()
 
     folder, runs = args.data / "terrace/crowded", args.runs / "terrace"
     print("| Stages | F3 | Precision | Recall | Holistic recall |\n|---|---|---|---|---|")
     for stage in args.stages:
-        options = "--work", runs / "work", *STAGES[stage]
+        options = "--work", runs / "work", "--detector", args.detector, *STAGES[stage]
         tools.orveil(sorted(folder.glob("*.mp4")), runs / "ablation", *options)
         shutil.rmtree(runs / stage, ignore_errors=True)
         tools.said("export", runs / "work", "-o", runs / stage)

@@ -25,6 +25,8 @@ from orveil.models import catalogue
 from orveil.models.general import GeneralModels, bodies_among
 from orveil.models.lighting import relit
 from orveil.pipeline.predictions import figures_in
+from orveil.site import stored
+from orveil.site.models import SiteModels
 
 
 def videos(data: Path, part: str) -> list[Path]:
@@ -52,9 +54,15 @@ def site(args: argparse.Namespace) -> None:
 
 
 def detector(args: argparse.Namespace) -> None:
-    models = GeneralModels(str(args.runs / "site/detector"))
+    folder = args.runs / "site"
+    models = SiteModels(folder, stored.read(folder), GeneralModels()).large
+
+    def detect(_: str, frame: Frame) -> Detections:
+        found = models.bodies(frame)
+        return models.detect([frame]).poses if found is None else found
+
     print("| Detector | F3 | Precision | Recall |\n|---|---|---|---|")
-    print(f"| the site's | {alone(lambda _, frame: models.bodies(frame), args.data)} |")
+    print(f"| the site's | {alone(detect, args.data)} |")
 
 
 def faces(args: argparse.Namespace) -> None:
@@ -74,7 +82,7 @@ def rounds(args: argparse.Namespace) -> None:
     """As `adapt` does them. Then each baseline gets the same pictures and as many steps."""
     cameras = inputs.cameras(videos(args.data, "early"), Timing())
     request = Request.of(cameras, {"output": args.runs / "rounds", "minutes": args.minutes})
-    models, tuned = GeneralModels(), catalogue.TUNED
+    models, tuned = GeneralModels("detr-r50"), catalogue.TUNED  # as the baselines need
 
     def report(name: str, number: object, detector: Tunable, scale: catalogue.Model) -> None:
         def detect(key: str, frame: Frame) -> Detections:

@@ -4,18 +4,33 @@ import argparse
 import json
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import footage, scoring, tools
 
-SETS = ("terrace", "terrace-dimmed", "or-stills", "masked-faces", "or-empty")
+SETS = (
+    "terrace",
+    "terrace-dimmed",
+    "scenes",
+    "limbs",
+    "masked-faces",
+    "or-stills",
+    "or-looped",
+    "or-empty",
+)
 
 # The labels have no eye points. In an upright face's box, the eyes lie in this band.
 EYE_BAND = (0.3, 0.5)
 
 
 def _load(name: str, data: Path, runs: Path) -> tuple[list[Path], scoring.Labels]:
-    if name == "or-empty":
-        sources = sorted((data / "or-stills/empty").iterdir())
+    if name in ("or-empty", "limbs"):
+        sources = sorted(
+            (data / ("limbs/images" if name == "limbs" else "or-stills/empty")).iterdir()
+        )
         return sources, {source.stem: {"0": []} for source in sources}
+    if name == "or-looped":
+        return _looped(*_load("or-stills", data, runs), runs)
     folder = data / ("terrace/crowded" if name.startswith("terrace") else name)
     sources = sorted(folder.glob("*.mp4")) or sorted((folder / "images").iterdir())
     if name == "terrace-dimmed":
@@ -23,6 +38,26 @@ def _load(name: str, data: Path, runs: Path) -> tuple[list[Path], scoring.Labels
             footage.dimmed(source, runs / "sources" / source.name)
         sources = [runs / "sources" / source.name for source in sources]
     return sources, json.loads((folder / "faces.json").read_text())
+
+
+def _looped(
+    pictures: list[Path], faces: scoring.Labels, runs: Path
+) -> tuple[list[Path], scoring.Labels]:
+    videos, labels = [runs / "sources" / f"{picture.stem}.mp4" for picture in pictures], {}
+    for picture, video in zip(pictures, videos, strict=True):
+        own = np.reshape(faces[picture.stem]["0"], (-1, 4))
+        shifts = enumerate(footage.looped(picture, video))
+        labels[picture.stem] = {str(n): (own + np.tile(shift, 2)).tolist() for n, shift in shifts}
+    return videos, labels
+
+
+def _spill(name: str, data: Path, output: Path) -> str:
+    if name == "limbs":
+        points = json.loads((data / "limbs/limbs.json").read_text())
+        return f"{scoring.limbs(points, output):.1%} of limbs"
+    if name == "or-looped":
+        return f"flicker at most {max(map(scoring.flicker, output.glob('*.mp4'))):.3f}"
+    return ""
 
 
 def main() -> None:
@@ -34,20 +69,27 @@ def main() -> None:
     parser.add_argument("--regions", nargs="+", default=["head", "face", "eyes"])
     args = parser.parse_args()
 
-    print("| Set | Tool | Hidden | Masked |\n|---|---|---|---|")
+    print("| Set | Tool | Hidden | Masked | Spill |\n|---|---|---|---|---|")
     for name in args.sets:
         runs = args.runs / name
         sources, labels = _load(name, args.data, runs)
+
+        def row(tool: str, output: Path, name: str = name, labels: scoring.Labels = labels) -> None:
+            score, spill = scoring.score(labels, output), _spill(name, args.data, output)
+            print(f"| {name} | {tool} | {score} | {spill} |", flush=True)
+
+        # The looped pictures are of different moments, so their cameras must not be joined.
+        apart = ["--no-cross-view"] * (name == "or-looped")
         for region in args.regions:
             output = runs / region
-            tools.orveil(sources, output, "--region", region, "--work", runs / "work")
-            print(f"| {name} | orveil, {region} | {scoring.score(labels, output)} |", flush=True)
+            tools.orveil(sources, output, "--region", region, "--work", runs / "work", *apart)
+            row(f"orveil, {region}", output)
             if region == "eyes":
                 band = scoring.score(labels, output, EYE_BAND)
-                print(f"| {name} | the same, eye band only | {band} |", flush=True)
+                print(f"| {name} | the same, eye band only | {band} | |", flush=True)
         if args.deface:
             tools.deface(args.deface, sources, runs / "deface")
-            print(f"| {name} | deface | {scoring.score(labels, runs / 'deface')} |", flush=True)
+            row("deface", runs / "deface")
 
 
 if __name__ == "__main__":

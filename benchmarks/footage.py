@@ -9,6 +9,8 @@ import av
 import cv2
 import numpy as np
 
+_SWAY, _NOISE = 0.004, 4  # of the width; levels
+
 
 def dimmed(source: Path, target: Path) -> None:
     """As in laparoscopy: green at a quarter, red and blue at 0.6 of that, and sensor noise."""
@@ -87,3 +89,25 @@ def _copy(
                 writing.mux(stream.encode(av.VideoFrame.from_ndarray(rgb, "rgb24")))
         writing.mux(stream.encode(None))
     partial.rename(target)
+
+
+def looped(picture: Path, target: Path, seconds: float = 4.0, rate: int = 25) -> np.ndarray:
+    """A picture as a fixed camera films it, with noise and slight sway. Returns the shifts."""
+    rgb = cv2.imread(str(picture), cv2.IMREAD_COLOR_RGB)
+    rgb = rgb[: len(rgb) // 2 * 2, : rgb.shape[1] // 2 * 2]
+    times, rng = np.arange(round(seconds * rate)) / rate, np.random.default_rng(0)
+    shifts = _SWAY * rgb.shape[1] * np.column_stack([np.sin(2.1 * times), np.sin(1.3 * times + 1)])
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with av.open(partial := target.with_suffix(".partial"), "w", format="mp4") as writing:
+            stream = writing.add_stream("libx264", rate, {"crf": "20", "preset": "veryfast"})
+            stream.height, stream.width = rgb.shape[:2]
+            for shift in shifts:
+                matrix, size = np.column_stack([np.eye(2), shift]), rgb.shape[1::-1]
+                moved = cv2.warpAffine(rgb, matrix, size, borderMode=cv2.BORDER_REPLICATE)
+                noisy = moved + _NOISE * rng.standard_normal((*rgb.shape[:2], 1), np.float32)
+                frame = av.VideoFrame.from_ndarray(noisy.clip(0, 255).astype(np.uint8), "rgb24")
+                writing.mux(stream.encode(frame))
+            writing.mux(stream.encode(None))
+        partial.rename(target)
+    return shifts

@@ -23,7 +23,7 @@ from orveil.work import folder
 SHARES = (0.05, 0.1, 0.2, 0.5)  # of camera time
 # Each way is made stronger, step by step, until it misses enough. The queue has no say in that.
 STEPS = {
-    "unsure": range(80, 301, 10),
+    "unsure": (2, 3, 4, 5, 6, 8, 10, 14, 20, 30),
     "patchy": [twentieths / 20 for twentieths in range(4, 20)],
     "blurred": (24, 32, 48, 64, 96),
 }
@@ -117,8 +117,8 @@ def main() -> None:
     firsts = " | ".join(f"First {share:.0%} (best possible)" for share in SHARES)
     print(f"| Weakening | Missed | Doubts a camera-minute | {firsts} |")
     print(f"{'|---' * (3 + len(SHARES))}|")
+    real = RememberingModels(args.runs / "answers")
     for way in args.ways:
-        real = RememberingModels(args.runs / "answers", coarse=way != "none")
         if way == "none":
             print(_row(way, reviewed(args.footage, real, args.runs / way)), flush=True)
             continue

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import av
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -42,12 +43,41 @@ def score(labels: Labels, folder: Path, part: tuple[float, float] = (0, 1)) -> S
         left = {int(number): faces for number, faces in faces_by_frame.items()}
         for number, rgb in enumerate(_frames(files[stem])):
             if number in left:
-                fill = (rgb[..., 0] >= 170) & (rgb[..., 1] <= 90) & (rgb[..., 2] >= 170)
+                fill = _fill(rgb)
                 masked.append(fill.mean())
                 shares += [_share(fill, face, part) for face in left.pop(number)]
         if left:
             raise ValueError(f"{files[stem]} lacks frame {min(left)}")
     return Score(np.array(shares), float(np.mean(masked)))
+
+
+def limbs(points: dict[str, list[list[int]]], folder: Path) -> float:
+    """The share of these points, by each picture's stem, that is under the fill."""
+    files, covered = {path.stem: path for path in folder.iterdir()}, []
+    for stem, own in points.items():
+        fill = _fill(next(_frames(files[stem])))
+        covered += [fill[min(y, len(fill) - 1), min(x, fill.shape[1] - 1)] for x, y in own]
+    return float(np.mean(covered))
+
+
+def flicker(video: Path) -> float:
+    """How often in a second a pixel that is ever covered goes between covered and clear.
+
+    A change within 2 px of a cover's rim does not count.
+    """
+    with av.open(video) as container:
+        rate = float(container.streams.video[0].average_rate)
+    changes, count, ever, before = 0, 0, False, None
+    for fill in map(_fill, _frames(video)):
+        near = cv2.dilate(fill.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        if before:
+            changes += np.count_nonzero((before[0] & ~near) | (fill & ~before[1]))
+        count, ever, before = count + 1, ever | fill, (fill, near)
+    return changes / max(np.count_nonzero(ever), 1) * rate / count
+
+
+def _fill(rgb: np.ndarray) -> np.ndarray:
+    return (rgb[..., 0] >= 170) & (rgb[..., 1] <= 90) & (rgb[..., 2] >= 170)
 
 
 def _frames(path: Path) -> Iterator[np.ndarray]:

@@ -15,14 +15,15 @@ from functools import reduce, wraps
 STAGES = {
     "Hashing": ["core.files:sha256"],
     "Decoding": ["media.decoding:frames"],
-    "Choosing keyframes": ["media.keyframes:judged"],
+    "Choosing keyframes": ["media.keyframes:_watched"],
     "Converting to RGB": ["media.video_frames:VideoFrame.rgb"],
     "Loading networks": ["models.runtime.engine:Engine.load"],
-    "Detector": ["models.general:GeneralModels.bodies"],
+    "The network": ["models.general:GeneralModels.detect"],
+    "Another detector": ["models.general:GeneralModels.bodies"],
     "Knowing the view": ["site.models:SiteModels.knows"],
     "Student": ["site.models:SiteModels.glance"],
-    "Close looks": ["models.general:GeneralModels.look"],
-    "Searching for heads": [
+    "Second looks": ["models.general:GeneralModels.look"],
+    "Searching for small heads": [
         "models.general:GeneralModels.heads",
         "pipeline.seeing:moment",
         "search.following:searched",

@@ -1,12 +1,13 @@
 """Ways to make the real models miss faces. None knows where a labelled face is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.frame import Frame, Perception
+from orveil.core.frame import Findings, Frame, Perception
 from orveil.core.tables import LOW_SCORE, Detections, Poses, Tracks
 
 _SPELL = 3.0  # seconds: longer than a track lives unseen
@@ -61,24 +62,36 @@ class Weakened:
 
     def __init__(self, real: Perception, way: Way) -> None:
         self._real, self._way = real, way
-        self.notices, self.appearance = real.notices, real.appearance
+        self.notices, self.appearance, self.posed = real.notices, real.appearance, real.posed
         self.models = {
             role: model.model_copy(update={"sha256": f"{model.sha256} {way}"})
             for role, model in real.models.items()
         }
 
-    def bodies(self, frame: Frame) -> Detections:
-        return self._left(frame, self._real.bodies(self._way.shown(frame)))
+    def detect(self, frames: Iterable[Frame]) -> Findings:
+        parts = []
+        for frame in frames:
+            found = self._real.detect([self._way.shown(frame)])
+            poses = self._left(frame, self._posed(frame, found.poses))
+            parts.append(Findings(poses, self._left(frame, found.heads), found.faces))
+        return Findings.join(parts)
 
-    def heads(self, frame: Frame, smallest: float, where: np.ndarray | None = None) -> Detections:
-        return self._left(frame, self._real.heads(self._way.shown(frame), smallest, where))
+    def bodies(self, frame: Frame) -> Detections | None:
+        found = self._real.bodies(self._way.shown(frame))
+        return None if found is None else self._left(frame, found)
+
+    def heads(self, frame: Frame, *search: object) -> Detections:
+        return self._left(frame, self._real.heads(self._way.shown(frame), *search))
 
     def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         poses, heads = self._real.look(self._way.shown(frame), bodies)
+        return self._posed(frame, poses), self._left(frame, heads)
+
+    def _posed(self, frame: Frame, poses: Poses) -> Poses:
         points = poses.points.copy()
         points[..., 2] = self._way.scores(frame, points[..., :2], points[..., 2])
         own = self._way.scores(frame, boxes.centres(poses.head), poses.head_score)
-        return replace(poses, points=points, head_score=own), self._left(frame, heads)
+        return replace(poses, points=points, head_score=own)
 
     def _left(self, frame: Frame, found: Detections) -> Detections:
         scores = self._way.scores(frame, boxes.centres(found.box), found.score)

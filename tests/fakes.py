@@ -1,6 +1,7 @@
 """Drawn footage, and a stand-in for the networks that finds what was drawn."""
 
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 from threading import Lock
 
@@ -9,10 +10,11 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes, skeleton
+from orveil.core.frame import Findings
 from orveil.core.progress import Progress
 from orveil.core.records import ModelRecord
 from orveil.core.settings import Layout, Timing, chosen
-from orveil.core.tables import APPEARANCE, Detections, Poses
+from orveil.core.tables import APPEARANCE, Detections, Faces, Poses, Tracks
 from orveil.media import inputs
 from orveil.pipeline import runs
 
@@ -84,10 +86,18 @@ class Killed(BaseException):
 
 
 class FakeModels:
-    """Each score is a function of the time. Below 0.1 the thing is not found."""
+    """Each score is a function of the time. Below 0.1 the thing is not found.
 
-    def __init__(self, body=0.9, head=0.9, close=0.9, face=0.9, dies_after=None, **versions):
+    `head`: in the first pass. `small`: in the finer search. `close`: in a second look at a body.
+    `shows`: the chance that a body's head shows.
+    """
+
+    def __init__(
+        self, body=0.9, head=0.9, close=0.9, face=0.9, dies_after=None, small=0, shows=0.9,
+        **versions,
+    ):  # fmt: skip
         scores = {"body": body, "head": head, "close": close, "face": face}
+        scores |= {"small": small, "shows": shows}
         self._score = {k: v if callable(v) else (lambda _, v=v: v) for k, v in scores.items()}
         self._dies_after, self._counting = dies_after, Lock()
         self.calls, self.scans, self.notices = Counter(), [], []
@@ -99,41 +109,72 @@ class FakeModels:
             for role in ("bodies", "features", "heads", "keypoints")
         }  # fmt: skip
 
-    def _found(self, what, frame, box):
+    def _count(self, what):
         with self._counting:
             if self.calls.total() == self._dies_after:
                 raise Killed
             self.calls[what] += 1
+
+    def _found(self, what, frame, box):
         score = np.full(len(box), self._score[what](frame.time))
         return Detections.at(frame.number, frame.time, box, score)[score >= 0.1]
 
-    def bodies(self, frame):
-        trunks = _blobs(near(frame.rgb, GOWN))
-        return self._found("body", frame, trunks - (0, 2 * RADIUS, 0, 0))
+    def detect(self, frames):
+        return Findings.join(map(self._detected, frames))
 
-    def heads(self, frame, smallest, where=None):
-        found = self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
+    def _detected(self, frame):
+        self._count("body")
+        trunks = _blobs(near(frame.rgb, GOWN))
+        bodies = self._found("body", frame, trunks - (0, 2 * RADIUS, 0, 0))
+        untracked = Tracks(*bodies.columns().values(), *np.zeros((3, len(bodies))))
+        heads = self._found("head", frame, _blobs(near(frame.rgb, SKIN)))
+        clear = replace(heads, score=np.full(len(heads), self._score["face"](frame.time)))
+        points = self._points(frame, boxes.centres(heads.box), 1)
+        face = replace(clear, box=heads.box + np.array([2, 4, -2, 0]))
+        faces = Faces(**face.columns(), points=points, head=heads.box)
+        return Findings(self._poses(frame, untracked, "head"), heads, faces)
+
+    def bodies(self, frame):
+        return None
+
+    def heads(self, frame, smallest, where=None, only_finer=False):
+        self._count("head")
+        kind = "small" if only_finer else "head"
+        found = self._found(kind, frame, _blobs(near(frame.rgb, SKIN)))
         self.scans += [frame.time] * (where is None)
         return found if where is None else found[boxes.iou(found.box, where).any(axis=1)]
 
     def look(self, frame, bodies):
         if not len(bodies):
             return Poses.empty(), Detections.empty()
+        self._count("close")
+        poses = self._poses(frame, bodies, "close")
+        return poses, self._found("close", frame, poses.head)
+
+    def posed(self, frame, poses):
+        return poses
+
+    def _poses(self, frame, bodies, what):
         centre = np.column_stack([boxes.centres(bodies.box)[:, 0], bodies.box[:, 1] + RADIUS])
-        close, face = (self._score[name](frame.time) for name in ("close", "face"))
-        if close and len(seen := boxes.centres(_blobs(near(frame.rgb, SKIN)))):
+        score = self._score[what](frame.time)
+        if score and len(seen := boxes.centres(_blobs(near(frame.rgb, SKIN)))):
             centre = seen[np.linalg.norm(centre[:, None] - seen, axis=-1).argmin(axis=1)]
-        head = boxes.around(centre, 2 * RADIUS + 1)
-        points = np.zeros((len(bodies), len(skeleton.NAMES), 3))
+        head, points = boxes.around(centre, 2 * RADIUS + 1), self._points(frame, centre, score > 0)
+        scores = np.full(len(bodies), score)
+        return Poses(**bodies.columns(), points=points, head=head, head_score=scores)
+
+    def _points(self, frame, centre, head_seen):
+        face = self._score["face"](frame.time) * head_seen
+        points = np.zeros((len(centre), len(skeleton.NAMES), 3))
         points[..., :2] = centre[:, None]
         points[:, skeleton.EYES] += [(3, 0, face), (-3, 0, face)]
         points[:, skeleton.CHIN] += (0, RADIUS, face)
-        points[:, skeleton.HEAD_CENTRE, 2] = close
+        points[:, skeleton.HEAD_CENTRE, 2] = (
+            self._score["shows"](frame.time) * near(frame.rgb, SKIN).any()
+        )
         points[:, skeleton.SHOULDERS] += [(13, 14, 0.9), (-13, 14, 0.9)]
         points[:, skeleton.HIPS] += [(9, 50, 0.9), (-9, 50, 0.9)]
-        scores = np.full(len(bodies), close)
-        poses = Poses(**bodies.columns(), points=points, head=head, head_score=scores)
-        return poses, self._found("close", frame, head)
+        return points
 
     def appearance(self, frame, bodies):
         self.calls["appearance"] += 1

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
@@ -20,8 +21,8 @@ from orveil.core.tables import Described, Detections, Poses, Tracks
 from orveil.media import decoding
 from orveil.models import catalogue, general, hub, networks, selection
 from orveil.models.adapters.sam3 import Sam3
+from orveil.models.builtin.found import HEAD, PERSON, Found
 from orveil.models.general import GeneralModels
-from orveil.models.keypoints import Sighting
 from orveil.work import folder
 
 FRAME = Frame(0, 0.0, drawn((160, 40)))
@@ -34,11 +35,26 @@ def as_tracks(box):
 
 
 def close_look(rgb, bodies):
-    poses, _ = FakeModels().look(Frame(0, 0, rgb), as_tracks(bodies))
-    return [
-        Sighting(points, head, 0.9, head[None], np.array([0.9]))
-        for points, head in zip(poses.points, poses.head, strict=True)
-    ]
+    return FakeModels().look(Frame(0, 0, rgb), as_tracks(bodies))[0]
+
+
+class OnlyInCrops:
+    """Stands in for the built-in network."""
+
+    def __init__(self, _):
+        pass
+
+    def __call__(self, pictures):
+        return [Found.join([]) for _ in pictures]
+
+    def heads(self, *_):
+        return Found.join([])
+
+    def around(self, rgb, bodies):
+        poses = close_look(rgb, bodies)
+        person = replace(Found.of(PERSON, poses.box, poses.score, poses.points), head=poses.head)
+        head = Found.of(HEAD, poses.head, poses.head_score)
+        return [Found.join([person[[row]], head[[row]]]) for row in range(len(bodies))]
 
 
 @pytest.fixture
@@ -50,15 +66,14 @@ def prepared(tmp_path, monkeypatch):
     for name in hub.FILES:
         (features / name).touch()
     monkeypatch.setenv("ORVEIL_CACHE", str(tmp_path / "cache"))
-    nothing, load = (np.empty((0, 4)), np.empty(0)), networks.Networks._load
+    load = networks.Networks._load
 
-    def only_detectors(self, role, int8=False):
-        return load(self, role, int8) if role == "bodies" else None
+    def only_detectors(self, kind, role, int8=False):
+        return load(self, kind, role, int8) if role == "bodies" else None
 
     monkeypatch.setattr(general, "relit", lambda rgb: rgb)  # the stand-ins go by colour
     monkeypatch.setattr(networks.Networks, "_load", only_detectors)
-    monkeypatch.setattr(networks, "HeadFinder", lambda *_: lambda *_: nothing)
-    monkeypatch.setattr(networks, "BodyReader", lambda *_: close_look)
+    monkeypatch.setattr(networks, "BuiltInDetector", OnlyInCrops)
     return tmp_path / "models"
 
 
@@ -75,7 +90,7 @@ def still(tmp_path):
 def pose_model(path, moved=(), peak=0.9):
     """Agrees with `close_look`, but for the points `moved`: (which, pixels from the head)."""
     places = np.zeros((skeleton.WHOLE_BODY, 2))
-    places[: skeleton.COCO] = close_look(FRAME.rgb, BODY.box)[0].points[: skeleton.COCO, :2]
+    places[: skeleton.COCO] = close_look(FRAME.rgb, BODY.box).points[0, : skeleton.COCO, :2]
     places[: skeleton.COCO] -= (160.5, 40.5)
     places[skeleton.WHOLE_CHIN] = 0, RADIUS
     for which, place in moved:
@@ -145,7 +160,7 @@ def test_rtmws_scores_are_read_on_their_own_scale(prepared, tmp_path):
     def eye_score(name, **stated):
         path = pose_model(tmp_path / name, peak=3)
         path.with_suffix(".orveil.json").write_text(json.dumps(stated))
-        poses, _ = GeneralModels(pose=str(path), finds_bodies=False).look(FRAME, BODY)
+        poses = GeneralModels(pose=str(path)).posed(FRAME, close_look(FRAME.rgb, BODY.box))
         return poses.points[0, skeleton.EYES[0], 2]
 
     assert eye_score("rtmpose-l.onnx") == 1
@@ -153,10 +168,9 @@ def test_rtmws_scores_are_read_on_their_own_scale(prepared, tmp_path):
     assert eye_score("end2end.onnx", thresholds=[1, 3]) == pytest.approx(0.6, abs=0.01)
 
 
-def test_real_head_model_searches_each_crop_beside_another_pose_model(tmp_path):
-    own = GeneralModels(finds_bodies=False)
-    other = GeneralModels(pose=str(tiny_models.vitpose(tmp_path)), finds_bodies=False)
-    (expected, _), (poses, _) = own.look(FRAME, BODY), other.look(FRAME, BODY)
+def test_another_pose_model_moves_the_points_and_leaves_the_head(prepared, tmp_path):
+    expected = close_look(FRAME.rgb, BODY.box)
+    poses = GeneralModels(pose=str(tiny_models.vitpose(tmp_path))).posed(FRAME, expected)
     np.testing.assert_array_equal(poses.head, expected.head)
     np.testing.assert_array_equal(poses.head_score, expected.head_score)
     np.testing.assert_array_equal(poses.points[:, -2:], expected.points[:, -2:])
@@ -211,11 +225,11 @@ def test_papers_models_by_name_on_two_cameras(prepared, detector, out, tmp_path)
     assert changed(before, results(out)) == {"appearance", "linked", "people"}
 
 
-def test_only_box_detectors_and_own_decoders_can_be_trained(prepared, detector, tmp_path):
+def test_only_box_detectors_and_the_built_in_network_can_be_trained(prepared, detector, tmp_path):
     tiny_models.sam3(sam3 := tmp_path / "sam3")
     any_folder = str(prepared / "facebook--dinov2-small")
     for name, trainable in ((detector, False), (sam3, False), (any_folder, True)):
-        located, _ = selection.select(str(name), any_folder)
+        located = selection.select(str(name), any_folder)
         assert located["bodies"].is_trainable == trainable
     assert located["keypoints"].is_trainable and not located["pose"].is_trainable
 
@@ -227,7 +241,7 @@ def test_appearance_is_not_quietly_ignored(still, out):
 
 def test_onnx_files_settings_and_outside_weights_count_as_the_model(prepared, detector):
     def record():
-        return selection.select(str(detector), None)[0]["bodies"].record().sha256
+        return selection.select(str(detector), None)["bodies"].record().sha256
 
     hashes = {record()}
     for suffix in (".orveil.json", ".onnx.data"):
@@ -266,7 +280,7 @@ def test_model_that_is_not_here_is_fetched_as_the_error_says(prepared, monkeypat
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     model_list.fetch(prepared, [name])
-    assert selection.select(None, name, False)[0]["pose"].is_onnx
+    assert selection.select(None, name, False)["pose"].is_onnx
 
 
 def test_file_deep_in_the_hubs_cache_is_found_with_its_revision(tmp_path, monkeypatch):

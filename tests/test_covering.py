@@ -24,13 +24,13 @@ from orveil.core import boxes
 from orveil.core.planes import Plane
 from orveil.core.settings import Region, Style
 from orveil.core.tables import Covers, Detections, Frames, Origin, Poses, Shape, Tracks
-from orveil.cover import regions, witnesses
+from orveil.cover import regions
 from orveil.cover.carrying import carried
+from orveil.cover.heads import tracked
 from orveil.cover.paint import paint
-from orveil.cover.plan import plan
+from orveil.cover.plan import GROWTH, plan
 from orveil.cover.scene import Scene
 from orveil.media import pictures
-from orveil.pipeline.covering import head_tracks
 from orveil.views.association import ONE_CAMERA
 
 BLACK = (0, 0, 0)
@@ -73,8 +73,8 @@ def test_head_is_covered_steadily_across_chunks_and_little_else_is(long_clip, ou
         {"head": 0, "close": 0},
         {"head": 0, "body": lost_between(4.4, 5.5)},
         {"body": 0, "head": lost_between(4.6, 5.4)},
-        {"head": 0, "body": lambda time: 0.9 if time > 11 else 0.15, "close": 0.2},
-        {"head": 0, "body": 0.15},
+        {"head": 0.2, "body": lambda time: 0.9 if time > 11 else 0.35, "close": 0.2},
+        {"body": 0.15},
     ],
     ids=[
         "no body",
@@ -86,7 +86,7 @@ def test_head_is_covered_steadily_across_chunks_and_little_else_is(long_clip, ou
         "body judged false",
     ],
 )
-def test_head_stays_covered_when_a_witness_fails(long_clip, out, models):
+def test_head_stays_covered_when_part_of_the_network_fails(long_clip, out, models):
     run([long_clip], out, FakeModels(**models))
     assert clear_frames(out / "cam.mp4") == []
 
@@ -117,11 +117,12 @@ def test_every_frame_turns_keyframes_off(clip, out):
     assert run([clip], out, every_frame=True).cameras[0].keyframes == 30
 
 
-def test_body_with_no_trustworthy_head_gets_a_larger_cover_and_a_notice(tmp_path):
+def test_body_with_no_trustworthy_head_gets_a_head_sized_cover_and_a_notice(tmp_path):
     sure, quiet = still(tmp_path)
     unsure, report = still(tmp_path, FakeModels(head=0, close=0, heads="blind"))
     assert unsure[sure].all()
-    assert unsure.sum() > 1.5 * sure.sum()
+    assert unsure.sum() < 1.5 * sure.sum()
+    assert report.doubts.first[0].kind == "body-alone"
     assert report.cameras[0].frames_in_doubt == 1
     assert "more was covered" in report.notices[-1]
     assert quiet.notices == [ONE_CAMERA]
@@ -143,7 +144,7 @@ def test_each_region_covers_its_part_and_no_more(tmp_path):
 
 
 @pytest.mark.parametrize("region", ["face", "eyes"])
-@pytest.mark.parametrize("models", [{"face": 0.2}, {"body": 0}])
+@pytest.mark.parametrize("models", [{"face": 0.2}, {"head": 0.4, "close": 0.4}])
 def test_head_with_no_trustworthy_face_points_is_covered_whole(tmp_path, region, models):
     mask, report = still(tmp_path, FakeModels(**models), region=region)
     assert mask[near(drawn((160, 40)), SKIN)].all()
@@ -172,7 +173,7 @@ def test_half_body_keeps_the_head_end_however_the_person_lies(down):
 
 def test_head_cut_by_the_corner_is_covered_into_the_corner():
     rgb = np.full((100, 100, 3), 255, np.uint8)
-    box = regions.head(np.array([[0.0, 0, 40, 30]]), 100, 100)
+    box = regions.head(np.array([[0.0, 0, 40, 30]]), 100, 100, 0.12)
     paint([Plane(rgb, 1, BLACK)], Covers([0], [0], box, [Shape.OVAL], [False]), Style.FILL)
     assert not rgb[[0, 0, 26], [0, 36, 0]].any()
 
@@ -213,19 +214,20 @@ def test_any_marks_are_inside_their_covers_and_no_frame_near_them_is_bare(found,
     at, ones = keys[1 : len(found) + 1], np.ones(len(found))
     box = boxes.around(np.array(found)[:, :2], np.array(found)[:, 2:])
     marks = Tracks(at.frame, at.time, box, ones, track * ones, Origin.DETECTED * ones, ones)
-    covers = carried(marks, keys, frames, Shape.OVAL, False)
+    covers = carried(marks, keys, frames, Shape.OVAL, False, GROWTH)
     assert set(range(1, at.frame[-1] + 3)) <= set(covers.frame)
     for frame, mark in zip(marks.frame, marks.box, strict=True):
         assert boxes.share_inside(mark[None], covers.box[covers.frame == frame]).max() > 0.999
 
 
 def painted_whole(covers, box):
-    """Whether no brightness and no colour is left of any pixel that the box touches."""
+    """Whether no brightness and no colour is left of any pixel in the ellipse within the box."""
     planes = [Plane(np.ones((180 // step, 320 // step), np.uint8), step, 0) for step in (1, 2)]
     paint(planes, covers, Style.FILL)
     left = planes[0].pixels | planes[1].pixels.repeat(2, axis=0).repeat(2, axis=1)
-    (x1, y1), (x2, y2) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
-    return not left[y1:y2, x1:x2].any()
+    places = np.indices(left.shape)[::-1].transpose(1, 2, 0) + 0.5
+    away = (places - boxes.centres(box)) / (boxes.sizes(box) / 2).clip(0.5)
+    return not left[np.linalg.norm(away, axis=-1) <= 1].any()
 
 
 head_boxes = st.tuples(st.floats(0, 320), st.floats(0, 180), lengths, lengths).map(
@@ -255,8 +257,10 @@ def test_any_head_seen_at_any_time_is_painted_over_whole(timeline, start, seen, 
     keys = frames[frames.key]
     at, box = keys[np.array([b is not None for b in seen])], [b for b in seen if b is not None]
     found = Detections(at.frame, at.time, np.reshape(box, (-1, 4)), np.full(len(at), 0.9))
-    heads = head_tracks(found, Detections.empty(), Poses.empty(), keys, 240)
-    covers = plan(Scene(320, 180, keys, Poses.empty(), heads[heads.accepted]), region, frames)
+    heads = tracked(found, Poses.empty(), keys)
+    covers = Scene(320, 180, keys, Poses.empty(), heads[heads.accepted], plan).covers(
+        region, frames
+    )
     for frame, head in zip(found.frame, found.box, strict=True):
         assert painted_whole(covers[covers.frame == frame], head)
 
@@ -269,7 +273,9 @@ def test_any_tracked_heads_are_painted_over_on_their_way_between_keyframes(timel
         Tracks(keys.frame, keys.time, np.array(path), ones, n * ones, Origin.DETECTED * ones, ones)
         for n, path in enumerate(paths, 1)
     ]
-    covers = plan(Scene(320, 180, keys, Poses.empty(), Tracks.join(tracks)), Region.HEAD, frames)
+    covers = Scene(320, 180, keys, Poses.empty(), Tracks.join(tracks), plan).covers(
+        Region.HEAD, frames
+    )
     between = frames[keys.frame[0] :]
     for track in tracks:
         way = track.interpolated(track.box, between.time).clip(0)
@@ -290,30 +296,12 @@ def test_head_too_fast_for_its_own_track_is_carried_by_its_body():
     heads = Tracks(keys.frame, keys.time, head, [0.9] * 2, [1, 2], [0, 0], [True] * 2)
     bodies = heads.columns() | {"track": [1, 1], "box": [[90, 20, 210, 170]] * 2}
     poses = Poses(**bodies, points=np.ones((2, 20, 3)), head=head, head_score=[0.9] * 2)
-    covers = plan(Scene(320, 180, keys, poses, heads), Region.HEAD, frames)
+    covers = Scene(320, 180, keys, poses, heads, plan).covers(Region.HEAD, frames)
     midway = np.array([[132, 20, 152, 40]])
     assert boxes.share_inside(midway, covers.box[covers.frame == 2]).max() == 1
-
-
-def test_other_sightings_do_not_pull_a_cover_off_the_best_one():
-    box = np.array([[100, 0, 140, 40], [119, 0, 159, 40], [119, 0, 159, 40]])
-    heads = witnesses.joined(Detections.at(0, 0, box, np.array([0.9, 0.85, 0.85])))
-    assert boxes.share_inside(box[:1], regions.head(heads.box, 999, 999)).max() == 1
 
 
 def test_frames_stamped_with_one_time_still_get_keyframes(tmp_path, out):
     source = write_video(tmp_path / "cam.mkv", walk(4), tick=Fraction(1, 1000), pts=range(100))
     assert run([source], out).cameras[0].keyframes >= 20
     assert clear_frames(out / "cam.mp4") == []
-
-
-@pytest.mark.parametrize(
-    ("side", "own", "score"), [(40, True, 0.9), (8, False, 0.9), (40, False, 0.315)]
-)
-def test_only_a_large_stray_head_in_a_crop_needs_a_second_sighting(side, own, score):
-    seen = Detections.at(0, 0, np.array([[0, 0, side, side]]), np.array([0.9]))
-    body = Tracks([0], [0], [[0, 0, 99, 300]], [0.9], [1], [0], [True]).columns()
-    poses = Poses(
-        **body, points=np.ones((1, 20, 3)), head=seen.box + 60 * (not own), head_score=[1]
-    )
-    assert witnesses.discounted(seen, poses, 500).score == pytest.approx([score])

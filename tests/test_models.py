@@ -16,9 +16,9 @@ from safetensors.torch import load_file, save_file
 
 from orveil import InputError, OrveilError
 from orveil.core import boxes
-from orveil.models import catalogue, devices, heads, hub, readout, selection
+from orveil.legacy.decoders import HeadDecoder
+from orveil.models import catalogue, devices, hub, selection
 from orveil.models.crops import Crop
-from orveil.models.decoders import HeadDecoder
 from orveil.models.detector import TransformersDetector
 from orveil.models.lighting import relit
 from orveil.models.tensors import finite
@@ -84,13 +84,21 @@ def prepared(tmp_path, monkeypatch):
     return add
 
 
-def test_default_detector_is_dfine_and_falls_back_with_a_notice(prepared):
-    located, [notice] = selection.select(None, None)
-    assert located["bodies"].model == catalogue.DETR
-    assert "d-fine is not available" in notice
+def test_default_is_the_built_in_network_whatever_else_is_there(prepared):
     prepared(catalogue.DFINE)
-    located, notices = selection.select(None, None)
-    assert (located["bodies"].model, notices) == (catalogue.DFINE, [])
+    located = selection.select(None, None)
+    assert {role: one.model.name for role, one in located.items()} == {
+        "features": "dinov2-small", **dict.fromkeys(("bodies", "heads", "keypoints"), "orveil-net")
+    }  # fmt: skip
+    assert selection.notices(located) == []
+    assert selection.select("orveil-net", "orveil-keypoints") == located
+
+
+def test_dfine_is_a_choice_that_says_it_was_not_measured(prepared):
+    prepared(catalogue.DFINE)
+    located = selection.select("d-fine", None)
+    assert located["bodies"].model == catalogue.DFINE
+    assert selection.notices(located) == ["The model d-fine is not pinned, and was not measured."]
 
 
 def test_named_detector_never_falls_back(prepared):
@@ -99,7 +107,7 @@ def test_named_detector_never_falls_back(prepared):
 
 
 def test_local_model_leaves_no_path_in_the_record(prepared, tmp_path):
-    located, _ = selection.select(str(tmp_path / "facebook--detr-resnet-50"), None)
+    located = selection.select(str(tmp_path / "facebook--detr-resnet-50"), None)
     assert tmp_path.name not in located["bodies"].record().model_dump_json()
 
 
@@ -148,22 +156,3 @@ def test_a_point_in_a_crop_maps_back_to_its_place(x, y, width, height):
     rows, columns = np.nonzero(crop.cut(rgb)[..., 0] > 160)
     seen = np.array([columns.mean(), rows.mean()]) + 0.5
     np.testing.assert_allclose(crop.outward(seen), (x, y), atol=0.6 / crop.scale + 0.2)
-
-
-@given(st.integers(1, 400))
-def test_tiles_overlap_and_leave_nothing_out(patches):
-    starts, ends = np.array(list(heads._spans(patches * 14))).T
-    assert (starts[0], ends[-1]) == (0, patches * 14)
-    assert (ends[:-1] - starts[1:] >= 56).all()
-    assert ((ends - starts) % 14 == 0).all()
-    assert (ends - starts).max() <= 47 * 14
-
-
-def test_two_heads_that_touch_stay_two():
-    true = np.array([[7.0, 7, 35, 35], [35, 7, 63, 35]])
-    chance, votes = np.zeros((6, 10)), np.zeros((6, 10, 4))
-    chance[1:5, 1:5], chance[1:5, 5:9] = 0.9, 0.8
-    votes[:, :5], votes[:, 5:] = true
-    found, scores = readout.heads_in(chance, votes, 0.15)
-    np.testing.assert_allclose(found, true)
-    np.testing.assert_allclose(scores, [0.9, 0.8])

@@ -14,7 +14,7 @@ from test_real_models import HEADS, MAGENTA, frames_of, hidden
 
 import orveil
 from orveil import InputError, demo
-from orveil.adaptation import decoders, lessons, run, schedules
+from orveil.adaptation import lessons, network, run, schedules
 from orveil.adaptation.request import Request
 from orveil.core import boxes
 from orveil.core.progress import Progress
@@ -29,7 +29,7 @@ FIRST_HEADS = np.subtract(HEADS["cam04"][0], (0, TOP)) * SCALE
 
 
 def adapt(folder, **more):
-    given = {"output": folder / "site", "rounds": 1, "detector": "detr-r50", **more}
+    given = {"output": folder / "site", "rounds": 1, **more}
     return run.adapt(Request.of(inputs.cameras([folder / "door.mp4"], Timing()), given), Progress())
 
 
@@ -63,7 +63,6 @@ def adapted(frames, tmp_path_factory):
         most_pictures=6,  # both clips, and few crowded pictures, which are slow to encode
         detector=replace(usual.detector, epochs=5, batch=2),
         heads=replace(usual.heads, epochs=0.25, batch=1),
-        pose=replace(usual.pose, epochs=0.5, batch=4),
         student=replace(usual.student, epochs=30, batch=4),
     )
 
@@ -75,7 +74,7 @@ def adapted(frames, tmp_path_factory):
         patch.setattr(lessons, "_CHECKED_BATCHES", 2)
         patch.setattr(lessons, "_LARGE_PICTURES", 2)
         with patch.context() as once, pytest.raises(Killed):
-            once.setattr(decoders, "featured", killed)
+            once.setattr(network, "windows", killed)
             adapt(folder, corrections=corrections)
         assert not (folder / "site").exists()
         patch.setattr(run.Rounds, "_loss", killed)  # what was finished is not done again
@@ -84,7 +83,7 @@ def adapted(frames, tmp_path_factory):
 
 def test_losses_fall(adapted):
     losses = {check.name: check.losses for check in adapted[1].checks}
-    assert list(losses) == ["detector, round 1", "heads", "pose", "student"]
+    assert list(losses) == ["detector, round 1", "heads and pose", "student"]
     for name in ("detector, round 1", "student"):
         assert np.mean(losses[name][-5:]) < 0.9 * np.mean(losses[name][:5]), name
 

@@ -166,8 +166,9 @@ def test_run_with_converted_models_covers_her_without_pytorch(two_people, tmp_pa
 def test_int8_finds_what_full_precision_does(two_people):
     frame, seen = Frame(0, 0, two_people), []
     for full in (True, False):
-        models = GeneralModels("detr-r50", device="cpu", full_precision=full)
-        seen.append([models.bodies(frame), models.heads(frame, 10)])
+        models = GeneralModels(device="cpu", full_precision=full)
+        found = models.detect([frame])
+        seen.append([found.poses, found.heads])
     for full, int8 in zip(*seen, strict=True):
         overlap = boxes.iou(full.box[full.score >= 0.8], int8.box[int8.score >= 0.6])
         assert len(overlap) >= 2

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import tiny_models
 from fakes import drawn
+from safetensors.torch import save_file
 
 from orveil import OrveilError
-from orveil.models import catalogue, selection
+from orveil.legacy.decoders import HeadDecoder
 from orveil.models.backbone import WIDTH
 from orveil.models.bodies import BodyFinder
 from orveil.models.runtime import converting, engine, graphs, on_torch
@@ -25,8 +26,10 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def weights():
-    return Weights("heads", selection._built_in(catalogue.HEADS).path, "0" * 64)
+def weights(tmp_path):
+    """The smallest kind of network that is converted."""
+    save_file(HeadDecoder().state_dict(), path := tmp_path / "heads.safetensors")
+    return Weights("heads", path, "0" * 64)
 
 
 def in_pytorch(weights, half=False):

@@ -1,4 +1,4 @@
-"""The head model is spent sparingly, and still finds whoever has no body."""
+"""The finer search is spent sparingly, and still finds a small head that has no body."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from orveil.core import boxes
 from orveil.core.parallel import AHEAD, mapped
 from orveil.core.scaling import between_bars
-from orveil.models import heads
+from orveil.models.builtin import views
 from orveil.models.grids import PATCH
 
 
@@ -46,12 +46,15 @@ def test_every_frame_is_searched_whole_on_request(clip, out):
 )
 def test_head_with_no_body_is_covered_in_every_frame(tmp_path, out, place_at):
     source = write_video(tmp_path / "cam.mp4", with_lone_head(walk(4, fps=10), place_at), fps=10)
-    run([source], out)
+    run([source], out, FakeModels(head=0, small=0.9))
     assert clear_frames(out / "cam.mp4") == []
 
 
 def test_still_head_costs_no_search_between_scans(tmp_path, out):
-    frames, models = with_lone_head(walk(4, fps=10), lambda _: (20, 160)), FakeModels()
+    frames, models = (
+        with_lone_head(walk(4, fps=10), lambda _: (20, 160)),
+        FakeModels(head=0, small=0.9),
+    )
     run([write_video(tmp_path / "cam.mp4", frames, fps=10)], out, models)
     assert models.calls["head"] == 6
 
@@ -63,7 +66,7 @@ corners = st.tuples(st.integers(-50, 600), st.integers(-50, 400))
 def test_windows_hold_every_place_in_whole_patches(squares):
     whole = np.array([2, 0, 42, 30]) * PATCH
     places = np.array([[x, y, x + side, y + side] for (x, y), side in squares], float)
-    windows = np.array(heads._around(places, whole))
+    windows = np.array(views._around(places, whole))
     inside = places.clip(np.tile(whole[:2], 2), np.tile(whole[2:], 2))
     assert (boxes.share_inside(inside[boxes.areas(inside) > 0], windows).max(axis=1) > 0.999).all()
     assert (boxes.share_inside(windows, whole[None]) == 1).all()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import save_file
 
 from orveil import InputError
-from orveil.core.tables import Detections, Poses, Tracks
+from orveil.core.tables import Detections, Poses
 from orveil.media import decoding
 from orveil.models.students import kinds, running
 from orveil.site import asking, landmarks, stored
@@ -37,12 +37,8 @@ class FakeSite:
         return self._knows(frame.time)
 
     def glance(self, frame):
-        bodies = self.student.bodies(frame)
-        rows = Tracks(
-            **bodies.columns(),
-            **dict.fromkeys(("track", "origin", "accepted"), np.zeros(len(bodies))),
-        )
-        return self.student.look(frame, rows)[0], self.student.heads(frame, 10)
+        found = self.student.detect([frame])
+        return found.poses, found.heads
 
 
 @pytest.fixture(scope="module")
@@ -113,7 +109,7 @@ def test_person_whom_the_student_misses_is_caught_by_their_motion(four_seconds, 
     site = FakeSite(body=lambda time: blind(time) or body, head=blind, close=blind)
     report = run([four_seconds], out, adapted=site)
     assert clear_frames(out / "cam.mp4") == []
-    assert 7 <= report.cameras[0].answered_by.site <= 9
+    assert 7 <= report.cameras[0].answered_by.site <= 10
     assert any("large models stood in" in notice for notice in report.notices)
 
 
@@ -144,8 +140,8 @@ def test_view_that_the_site_does_not_know_goes_to_the_general_models(four_second
     site, general = FakeSite(knows=lambda time: time < 2), FakeModels()
     report = run([four_seconds], out, general, adapted=site)
     by = report.cameras[0].answered_by
-    assert general.calls == Counter(body=by.general, close=by.general, head=3)
-    assert (by.student, clear_frames(out / "cam.mp4")) == (11, [])
+    assert general.calls == Counter(body=by.general, head=3)
+    assert (by.student, clear_frames(out / "cam.mp4")) == (13, [])
     assert any("does not know the view of cam" in notice for notice in report.notices)
 
 
@@ -240,7 +236,7 @@ def test_version_1_still_opens(site, tmp_path):
         (lambda site: (site / "site.json").unlink(), "not a site"),
         (lambda site: (site / "site.json").write_text("{"), "site.json: damaged"),
         (
-            lambda site: (site / "site.json").write_text('{"format": "orveil-site", "version": 2}'),
+            lambda site: (site / "site.json").write_text('{"format": "orveil-site", "version": 3}'),
             "newer",
         ),
         (lambda site: (site / stored.LANDMARKS).write_bytes(b"0"), "missing or changed"),

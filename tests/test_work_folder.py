@@ -53,7 +53,9 @@ def test_killed_run_releases_nothing_and_resumes_within_a_stage(
     assert done + models.calls.total() - calls <= 31 + 6 * AHEAD  # a chunk, and what was in hand
 
 
-@pytest.mark.parametrize("stage", ["frames", "forward", "backward", "tracks", "poses"])
+@pytest.mark.parametrize(
+    "stage", ["frames", "detections", "forward", "backward", "tracks", "poses"]
+)
 def test_lost_chunk_is_made_again_as_it_was(long_clip, out, work, stage):
     run([long_clip], out)
     before = stored(work)
@@ -67,14 +69,14 @@ def test_lost_chunk_is_made_again_as_it_was(long_clip, out, work, stage):
     [
         ({}, {}, set()),
         ({}, {"region": "body", "style": "blur"}, set()),
-        ({"bodies": "2"}, {}, {"body", "close", "head"}),
-        ({"heads": "2"}, {}, {"head", "close"}),
-        ({"keypoints": "2"}, {}, {"close", "head"}),
+        ({"bodies": "2"}, {}, {"head"}),
+        ({"heads": "2"}, {}, {"body", "head"}),
+        ({}, {"margin": 1.5}, set()),
         ({}, {"codec": "h265", "quality": 30}, set()),
-        ({}, {"full_precision": True}, {"body", "head", "close"}),
-        ({}, {"start": 0.2}, {"body", "head", "close"}),
+        ({}, {"full_precision": True}, {"body", "head"}),
+        ({}, {"start": 0.2}, {"body", "head"}),
         ({}, {"smallest_head": 30}, {"head"}),
-        ({}, {"every_frame": True}, {"body", "head", "close"}),
+        ({}, {"every_frame": True}, {"body", "head"}),
     ],
 )
 def test_a_change_redoes_just_what_it_affects(clip, out, versions, choices, redone):

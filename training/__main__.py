@@ -1,51 +1,63 @@
 """python -m training STEP: see README.md in this folder."""
 
 import argparse
+import os
 from pathlib import Path
 
 import cv2
 import torch
 
-from orveil.models import losses
-from orveil.models.decoders import HeadDecoder, KeypointDecoder
-from training import features, fit, sources, unlabelled, validate
+from orveil.models import catalogue, hub
+from orveil.models.builtin.network import BuiltInNetwork
+from training import datasets, fit, packing, validate
+from training.samples import Samples
+
+# How many of the backbone's last layers each network fine-tunes.
+TUNED_LAYERS = {"network": 5, "verifier": 0}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["people", "features", "heads", "keypoints", "validate"])
-    parser.add_argument("--data", type=Path, default=Path("../shared/data/train"))
+    parser.add_argument("step", choices=["pack", *TUNED_LAYERS, "validate"])
+    parser.add_argument("--shared", type=Path, default=Path("../shared"))
+    parser.add_argument("--repositories", type=Path, default=Path("training/cache/repositories"))
     parser.add_argument("--cache", type=Path, default=Path("training/cache"))
-    parser.add_argument("--weights", type=Path, default=Path("src/orveil/models/weights"))
-    parser.add_argument("--shards", type=int, default=180, help="how many shards of features")
-    parser.add_argument("--part", default="1/1", help="K/N: this is process K of N making shards")
-    parser.add_argument("--epochs", type=int, default=4)
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--sets", nargs="+", default=[], help="pack only these")
+    parser.add_argument("--minutes", type=float, default=90)
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--batch", type=int, help="default: 3 on a CPU, 32 on a GPU")
+    parser.add_argument("--cores", type=int, default=os.cpu_count())
+    parser.add_argument("--tuned-layers", type=int, choices=range(13))
+    parser.add_argument("--verifier", action="store_true", help="validate that network")
     args = parser.parse_args()
-    torch.set_num_threads(args.threads)
-    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    cv2.setNumThreads(0)
     args.cache.mkdir(parents=True, exist_ok=True)
 
-    people = args.cache / "coco-people.json"
-    if args.step == "people":
-        unlabelled.find(args.data, people)
-    elif args.step == "features":
-        part, parts = map(int, args.part.split("/"))
-        shards = list(range(part - 1, args.shards, parts))
-        features.extract(sources.read_all(args.data, people), args.cache, shards)
+    if args.step == "pack":
+        folders = datasets.Folders(args.shared / "data/train", args.repositories)
+        packing.pack(folders, args.shared / "tools/reserved.py", args.cache, args.sets)
     elif args.step == "validate":
-        _, held_out = features.load(args.cache)
-        validate.report(sources.read_all(args.data, people), held_out, args.weights)
+        model = catalogue.VERIFIER if args.verifier else catalogue.NETWORK
+        validate.report(packing.load(args.cache, held_out=True), model)
     else:
-        torch.manual_seed(0)
-        records = features.load(args.cache)
-        decoder, loss = HeadDecoder(), losses.heads
-        if args.step == "keypoints":
-            records = tuple([r for r in split if "points" in r] for split in records)
-            decoder, loss = KeypointDecoder(), losses.keypoints
-        checkpoint = args.cache / f"{args.step}.checkpoint"
-        weights = args.weights / f"{args.step}.safetensors"
-        fit.fit(decoder, loss, records, args.epochs, checkpoint, weights)
+        _train(args)
+
+
+def _train(args: argparse.Namespace) -> None:
+    torch.manual_seed(list(TUNED_LAYERS).index(args.step))
+    tuned = TUNED_LAYERS[args.step] if args.tuned_layers is None else args.tuned_layers
+    on_cpu = args.device == "cpu"
+    job = fit.Job(
+        args.cache / f"{args.step}.checkpoint",
+        60 * args.minutes,
+        args.device,
+        args.batch or (3 if on_cpu else 32),
+        processes=args.cores if on_cpu else 1,
+        loaders=0 if on_cpu else args.cores - 1,
+    )
+    network = BuiltInNetwork(hub.locate(catalogue.DINOV2), tuned)
+    fit.fit(network, Samples(packing.load(args.cache, held_out=False)), job)
 
 
 main()

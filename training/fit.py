@@ -1,93 +1,146 @@
-"""Trains a decoder on cached features, with a checkpoint after every epoch."""
+"""Trains the built-in network for a given time, with checkpoints, on a CPU or a GPU.
 
-import random
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+On a CPU, one process for each core updates shared weights without locks (Hogwild). That keeps
+every core busy, which PyTorch's own threads do not at this size of batch.
+"""
+
+import copy
+import time
+from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import torch
-from safetensors.torch import save_file
-from torch import nn
+from torch import Tensor, multiprocessing, nn
+from torch.utils.data import DataLoader
 
-from orveil.models.losses import Record
+from orveil.models.builtin.network import BuiltInNetwork
+from orveil.models.builtin.targets import LOSS_NAMES, losses
+from orveil.models.precision import quick
+from training.samples import Samples
 
-BATCH_PATCHES = 2000
-LEARNING_RATE = 2e-3
-WEIGHT_DECAY = 0.3
-DROPPED_CHANNELS = 0.3  # cached samples come round unchanged, and would be learned by heart
+_BACKBONE_RATE, _DECODER_RATE, _LAYER_DECAY = 7e-5, 2e-3, 0.85
+_WARM_UP, _BACKBONE_WAIT = 40, 100  # steps; an untrained decoder would spoil the backbone
+_SAVE_EVERY = 120  # seconds
 
 
-def fit(
-    decoder: nn.Module,
-    loss_of: Callable[[nn.Module, Record], torch.Tensor],
-    records: tuple[list[Record], list[Record]],
-    epochs: int,
-    checkpoint: Path,
-    weights: Path,
+@dataclass(frozen=True)
+class Job:
+    """`batch`: samples in a step. `processes`: train at once. `loaders`: draw samples for each."""
+
+    checkpoint: Path
+    seconds: float
+    device: str
+    batch: int
+    processes: int
+    loaders: int
+
+
+def fit(network: BuiltInNetwork, samples: Samples, job: Job) -> BuiltInNetwork:
+    """Returns the moving average of the weights. Goes on from the checkpoint, if there is one."""
+    average, progress = copy.deepcopy(network), torch.zeros(3, dtype=torch.float64)
+    if job.checkpoint.exists():
+        saved = torch.load(job.checkpoint)
+        network.load_state_dict(saved["network"], strict=False)
+        average.load_state_dict(saved["average"], strict=False)
+        progress = saved["progress"]  # seconds, steps and samples so far
+    shared = network.share_memory(), average.share_memory(), progress.share_memory_()
+    context = multiprocessing.get_context("fork")
+    others = [
+        context.Process(target=_train, args=(rank, *shared, samples, job), daemon=True)
+        for rank in range(1, job.processes)
+    ]
+    for process in others:
+        process.start()
+    _train(0, *shared, samples, job)
+    for process in others:
+        process.join()
+    _save(network, average, progress, job.checkpoint)
+    return average
+
+
+def _train(
+    rank: int,
+    network: BuiltInNetwork,
+    average: BuiltInNetwork,
+    progress: Tensor,
+    samples: Samples,
+    job: Job,
 ) -> None:
-    training, validation = records
-    patches = torch.cat([record["features"].flatten(0, 1) for record in training[:300]]).float()
-    decoder.mean, decoder.spread = patches.mean(dim=0), patches.std(dim=0)
-    matrices = [p for p in decoder.parameters() if p.ndim > 1]
-    others = [p for p in decoder.parameters() if p.ndim <= 1]
-    optimizer = torch.optim.AdamW(
-        [{"params": matrices}, {"params": others, "weight_decay": 0}],
-        weight_decay=WEIGHT_DECAY,
-        fused=True,
+    torch.manual_seed(1000 * int(progress[1]) + rank)
+    cv2.setNumThreads(0)
+    device = torch.device(job.device)
+    network.to(device).train()
+    optimizer = _Optimizer(network)
+    own, mean = (
+        [values for values in one.own_state().values() if values.is_floating_point()]
+        for one in (network, average.to(device))
     )
-    steps = epochs * len(_groups(training, 0))
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimizer, LEARNING_RATE, total_steps=steps, pct_start=0.05, anneal_strategy="linear"
-    )
-    parts = {"decoder": decoder, "optimizer": optimizer, "schedule": schedule}
-    first = 0
-    if checkpoint.exists():
-        saved = torch.load(checkpoint)
-        first = saved["epoch"] + 1
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
-
-    for epoch in range(first, epochs):
-        torch.manual_seed(epoch)
-        decoder.train()
-        losses = []
-        for batch in batches(training, epoch):
-            _drop_channels(batch["features"], decoder.mean)
-            loss = loss_of(decoder, batch)
-            optimizer.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(decoder.parameters(), 2.0)
-            optimizer.step()
-            schedule.step()
-            losses.append(loss.item())
-        decoder.eval()
-        with torch.no_grad():
-            held_out = [loss_of(decoder, batch).item() for batch in batches(validation, 0)]
-        means = [sum(values) / len(values) for values in (losses, held_out)]
-        print("epoch {}: loss {:.3f}, held out {:.3f}".format(epoch, *means), flush=True)
-        state = {name: part.state_dict() for name, part in parts.items()}
-        torch.save(state | {"epoch": epoch}, checkpoint.with_suffix(".part"))
-        checkpoint.with_suffix(".part").replace(checkpoint)
-        save_file({k: v.half().contiguous() for k, v in decoder.state_dict().items()}, weights)
+    start, saved, recent = time.monotonic() - float(progress[0]), time.monotonic(), []
+    for step, batch in enumerate(DataLoader(samples, job.batch, num_workers=job.loaders), 1):
+        if (done := float(progress[0]) / job.seconds) >= 1:
+            return
+        pictures, *wanted = (part.to(device) for part in batch)
+        with quick(device):
+            outputs = network(pictures)
+        parts = losses(outputs, wanted)
+        parts.sum().backward()
+        rate = min(1, step / _WARM_UP) * min(1, 0.02 + (1 - done) / 0.75)
+        optimizer.step(rate, rate * min(1, float(progress[1]) / _BACKBONE_WAIT) ** 2)
+        progress[1:] += torch.tensor([1, job.batch])
+        recent.append(parts.detach())
+        if rank == 0:
+            torch._foreach_lerp_(mean, own, max(0.008, 10 / (float(progress[1]) + 10)))
+            progress[0] = time.monotonic() - start
+            if time.monotonic() - saved > _SAVE_EVERY:
+                _save(network, average, progress, job.checkpoint)
+                means = zip(LOSS_NAMES, torch.stack(recent).mean(dim=0).tolist(), strict=True)
+                said = ", ".join(f"{name} {value:.3f}" for name, value in means)
+                print(f"{done:.0%}, {progress[2]:.0f} samples: {said}", flush=True)
+                saved, recent = time.monotonic(), []
 
 
-def _drop_channels(features: torch.Tensor, mean: torch.Tensor) -> None:
-    kept = (torch.rand(len(features), 1, 1, len(mean)) > DROPPED_CHANNELS) / (1 - DROPPED_CHANNELS)
-    features.mul_(kept).add_(mean * (1 - kept))
+class _Optimizer:
+    """Muon for the decoder's hidden layers, which start from nothing, and AdamW for the rest."""
+
+    def __init__(self, network: BuiltInNetwork) -> None:
+        self._trained = [one for one in network.parameters() if one.requires_grad]
+        self._kernels, groups = [], []
+        for name, parameter in network.decoder.named_parameters():
+            hidden = parameter.ndim > 1 and not name.startswith(("fine", "coarse"))
+            (self._kernels if hidden else groups).append(parameter)
+        groups = [{"params": groups, "peak": _DECODER_RATE, "decoder": True}]
+        for depth, layer in enumerate(network.backbone.layers[::-1]):
+            if trained := [one for one in layer.parameters() if one.requires_grad]:
+                groups.append({"params": trained, "peak": _BACKBONE_RATE * _LAYER_DECAY**depth})
+        # Muon takes only matrices, so it is given views of the kernels.
+        self._matrices = [nn.Parameter(_as_matrix(kernel.data)) for kernel in self._kernels]
+        matrices = {"params": self._matrices, "peak": _DECODER_RATE, "decoder": True}
+        self._optimizers = (
+            torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True),
+            torch.optim.Muon([matrices], momentum=0.9, adjust_lr_fn="match_rms_adamw"),
+        )
+
+    def step(self, decoder_share: float, backbone_share: float) -> None:
+        """The arguments are shares of the peak learning rates."""
+        if nn.utils.clip_grad_norm_(self._trained, 10).isfinite():
+            for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
+                matrix.grad = _as_matrix(kernel.grad)
+            for optimizer in self._optimizers:
+                for group in optimizer.param_groups:
+                    share = decoder_share if "decoder" in group else backbone_share
+                    group["lr"] = group["peak"] * share
+                optimizer.step()
+        for parameter in self._trained:
+            parameter.grad = None
 
 
-def batches(records: list[Record], seed: int) -> Iterator[Record]:
-    for group in _groups(records, seed):
-        batch = {key: torch.stack([record[key] for record in group]) for key in group[0]}
-        yield batch | {"features": batch["features"].float()}
+def _as_matrix(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
-def _groups(records: list[Record], seed: int) -> list[list[Record]]:
-    shuffler, by_shape, groups = random.Random(seed), defaultdict(list), []
-    for record in shuffler.sample(records, len(records)):
-        by_shape[record["features"].shape[:2]].append(record)
-    for (rows, columns), alike in by_shape.items():
-        size = max(1, round(BATCH_PATCHES / (rows * columns)))
-        groups += [alike[i : i + size] for i in range(0, len(alike), size)]
-    shuffler.shuffle(groups)
-    return groups
+def _save(network: BuiltInNetwork, average: BuiltInNetwork, progress: Tensor, path: Path) -> None:
+    state = {"network": network.own_state(), "average": average.own_state(), "progress": progress}
+    torch.save(state, partial := path.with_suffix(".partial"))
+    partial.replace(path)
+    average.save(path.with_suffix(".safetensors"))

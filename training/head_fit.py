@@ -18,16 +18,16 @@ _SHOULDER_WEIGHT = 0.08  # the neck bends, so it only steadies scale and roll
 
 _ANGLES = np.array(list(product(range(-180, 180, 10), range(-40, 61, 10))))
 _TURNS = Rotation.from_euler("yx", _ANGLES, degrees=True).as_matrix()
-CIRCLE = np.exp(2j * np.pi * np.arange(20) / 20)
+_CIRCLE = np.exp(2j * np.pi * np.arange(20) / 20)
 
 
 @dataclass
 class Head:
-    """Positions as complex numbers, x + iy."""
+    """Positions as (x, y)."""
 
-    centre: complex
-    top: complex
-    chin: complex
+    centre: np.ndarray
+    top: np.ndarray
+    chin: np.ndarray
     outline: np.ndarray
 
 
@@ -59,9 +59,13 @@ def fit(points: np.ndarray) -> Head | None:
     turn, scale = _TURNS[best], similarity[best]
     centre = target_mean - scale * model_mean[best]
     axes, lengths, _ = np.linalg.svd((turn * _RADII)[:2])
-    ring = axes * lengths @ np.stack([CIRCLE.real, CIRCLE.imag])
+    ring = axes * lengths @ np.stack([_CIRCLE.real, _CIRCLE.imag])
     top, chin = (centre + scale * _flat(turn @ mark[:, None])[0] for mark in (_TOP, _CHIN))
-    return Head(centre, top, chin, centre + scale * _flat(ring))
+    return Head(*map(_xy, (centre, top, chin, centre + scale * _flat(ring))))
+
+
+def _xy(position: np.ndarray) -> np.ndarray:
+    return np.stack([position.real, position.imag], axis=-1)
 
 
 def _flat(columns: np.ndarray) -> np.ndarray:

@@ -1,12 +1,13 @@
-"""Makes ordinary photographs look like an operating room: caps, masks, gowns and its light."""
+"""Makes ordinary photographs look like an operating room: caps, masks, gowns, gloves, light."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from orveil.core import boxes, skeleton
+from orveil.core.examples import PRESENT
+from orveil.models.builtin.annotations import Annotations
 from orveil.models.lighting import relit
-from training.sources import PRESENT, Person
 
 _CLOTH = np.array(
     [(135, 175, 220), (90, 140, 205), (70, 160, 160), (40, 115, 105), (228, 230, 235),
@@ -14,32 +15,47 @@ _CLOTH = np.array(
 )  # fmt: skip
 
 
-def dressed(rgb: np.ndarray, people: list[Person], rng: Generator) -> np.ndarray:
-    rgb = rgb.copy()
-    for person in people:
-        if person.outline is None:
-            continue
-        centre = person.outline.mean(axis=0)
-        radius = boxes.sizes(boxes.bounds(person.outline)).mean() / 2
-        up = np.array([0, -radius])
-        if person.points is not None:
-            up = person.points[skeleton.HEAD_TOP, :2] - centre
-            if rng.random() < 0.5:
-                _gown(rgb, person.points, radius, rng)
-            if rng.random() < 0.7:
-                _mask(rgb, person.points, radius, rng)
+def dressed(rgb: np.ndarray, labels: Annotations, rng: Generator) -> np.ndarray:
+    rgb, heads = rgb.copy(), labels.heads
+    for points, box in zip(labels.people.points, labels.people.box, strict=True):
+        radius = np.hypot(*boxes.sizes(box)) / 16
+        if rng.random() < 0.5:
+            _gown(rgb, points, radius, rng)
+        if rng.random() < 0.5:
+            _gloves(rgb, points, rng)
+    for row in range(len(heads)):
+        centre, radius = boxes.centres(heads.box[row]), boxes.sizes(heads.box[row]).mean() / 2
+        top = heads.points[row, skeleton.HEAD_TOP]
+        up = top[:2] - centre if top[2] == PRESENT else np.array([0, -radius])
         if rng.random() < 0.6:
+            _mask(rgb, heads.points[row], radius, rng)
+        if rng.random() < 0.65:
             # From the ceiling a cap hides most of the head.
-            depth = rng.uniform(0.1, 0.55)
-            axes = radius * np.array([1.12 - 0.7 * depth, rng.uniform(0.9, 1.1)])
+            depth = rng.uniform(0.05, 0.55)
+            axes = radius * np.array([1.12 - 0.7 * depth, rng.uniform(0.85, 1.05)])
             _drape(rgb, _blob(centre + up * depth, axes, up, rng), radius, rng)
+        elif rng.random() < 0.4:  # a drape, or someone in front
+            side = rng.normal(size=2)
+            side *= radius * rng.uniform(1.7, 2.3) / np.linalg.norm(side)
+            _drape(rgb, _blob(centre + side, radius * np.array([1.8, 2.5]), side, rng), radius, rng)
         if rng.random() < 0.3:
             # The same cloth on no head, so that cloth alone is not the sign of one.
             spot = rng.uniform(0, rgb.shape[1::-1])
-            outlines = [other.outline for other in people if other.outline is not None]
-            if np.linalg.norm(np.concatenate(outlines) - spot, axis=1).min() > 3 * radius:
+            if np.linalg.norm(boxes.centres(heads.box) - spot, axis=1).min() > 4 * radius:
                 _drape(rgb, _blob(spot, radius * rng.uniform(0.6, 1.8, 2), up, rng), radius, rng)
     return rgb
+
+
+def _gloves(rgb: np.ndarray, points: np.ndarray, rng: Generator) -> None:
+    colour = _CLOTH[rng.integers(6)]
+    for elbow, wrist in zip(points[skeleton.ELBOWS], points[skeleton.WRISTS], strict=True):
+        arm = wrist[:2] - elbow[:2]
+        if elbow[2] == wrist[2] == PRESENT and (length := np.linalg.norm(arm)) > 6:
+            hand = _blob(wrist[:2] + 0.25 * arm, length * np.array([0.4, 0.27]), arm, rng)
+            patch, origin = _patch(rgb, hand, 2)
+            if patch.size:
+                area = np.zeros(patch.shape[:2], np.uint8)
+                _dye(patch, cv2.fillPoly(area, [(hand - origin).astype(np.int32)], 255), colour, 2)
 
 
 def _blob(centre: np.ndarray, axes: np.ndarray, up: np.ndarray, rng: Generator) -> np.ndarray:
@@ -78,11 +94,15 @@ def _gown(rgb: np.ndarray, points: np.ndarray, radius: float, rng: Generator) ->
     cv2.fillPoly(area, [hull], 255)
     cv2.polylines(area, [hull], True, 255, max(1, int(radius * 0.7)))
     head = (points[skeleton.HEAD_CENTRE, :2] - origin).astype(int)
-    cv2.circle(area, head.tolist(), int(radius), 0, -1)
-    alpha = cv2.blur(area, [2 + int(radius / 5)] * 2)[..., None] / np.float32(255)
-    shade = 0.65 + cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)[..., None] / np.float32(400)
-    cloth = shade * _CLOTH[rng.integers(4)].astype(np.float32)
-    patch[:] = (patch * (1 - alpha) + alpha * cloth).clip(0, 255)
+    cv2.circle(area, head.tolist(), int(1.3 * radius), 0, -1)
+    _dye(patch, area, _CLOTH[rng.integers(4)], 2 + int(radius / 5))
+
+
+def _dye(patch: np.ndarray, area: np.ndarray, colour: np.ndarray, blur: int) -> None:
+    """Gives the area a colour, and keeps its shading."""
+    alpha = cv2.blur(area, (blur, blur))[..., None] / np.float32(255)
+    shade = 0.55 + cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY)[..., None] / np.float32(300)
+    patch[:] = (patch * (1 - alpha) + alpha * shade * colour.astype(np.float32)).clip(0, 255)
 
 
 def _patch(rgb: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
@@ -121,17 +141,17 @@ def filmed(rgb: np.ndarray, rng: Generator, dim: bool | None = None) -> np.ndarr
     """As a poor camera would deliver it, and after orveil's own relighting."""
     size = rgb.shape[1::-1]
     if rng.random() < 0.5:  # small frames are enlarged before the networks see them
-        rgb = cv2.resize(rgb, None, None, *[rng.uniform(0.45, 0.9)] * 2, cv2.INTER_AREA)
+        rgb = cv2.resize(rgb, None, None, *[rng.uniform(0.45, 0.95)] * 2, cv2.INTER_AREA)
     values = (rgb / np.float32(255)) ** rng.lognormal(0, 0.25) * 255
     if rng.random() < 0.15:
-        streak = np.ones((1, rng.integers(2, 6)), np.float32)
+        streak = np.ones((1, rng.integers(2, 8)), np.float32)
         values = cv2.filter2D(
             values, -1, (streak if rng.random() < 0.7 else streak.T) / streak.size
         )
     if rng.random() < 0.25:
         grey = values.mean(axis=2, keepdims=True)
         values = grey + (values - grey) * rng.uniform(-0.2, 0.6)
-    if rng.random() < 0.25 if dim is None else dim:
+    if rng.random() < 0.16 if dim is None else dim:
         cast = (rng.uniform(0.3, 1), 1, rng.uniform(0.3, 1))
         values = values * rng.uniform(0.15, 0.5) * cast + rng.normal(
             0, rng.uniform(1, 6), values.shape

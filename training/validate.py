@@ -1,159 +1,150 @@
-"""The model card's figures, on the tenth of the pictures that training never sees."""
+"""The figures of the model card, on the pictures that training held out."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import ABSENT, PRESENT
-from orveil.core.planes import Plane
-from orveil.core.settings import Style
-from orveil.core.tables import Covers, Shape
+from orveil.core.examples import PRESENT
+from orveil.core.parallel import WORKERS, mapped
+from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, Covers, Shape
 from orveil.cover import regions
-from orveil.cover.paint import paint
-from orveil.models import catalogue, hub, readout
-from orveil.models.backbone import Backbone
-from orveil.models.crops import OUTSIDE
-from orveil.models.decoders import HeadDecoder, KeypointDecoder
-from orveil.models.grids import PATCH
-from orveil.models.losses import SURE
-from orveil.tracking.bytetrack import HEADS
+from orveil.cover.checking import share_covered
+from orveil.cover.plan import MARGIN, WEAK_MARGIN
+from orveil.models.builtin import readout
+from orveil.models.builtin.found import HEAD, Found
+from orveil.models.builtin.fusion import fused
+from orveil.models.catalogue import Model
+from orveil.models.general import GeneralModels
 from training import theatre
-from training.features import Record
-from training.fit import batches
-from training.sources import Picture
+from training.packing import Picture
+from training.samples import warped
 
-_WINDOW = 13 * PATCH
-_CPU = torch.device("cpu")
+SIDE = 196  # px, of the window around each head
+_USUAL = 32  # px
+_MOST = 150  # heads in a row of the table
+_HIDDEN = 0.9
+# Bounds of the individual typology angle, in degrees (Del Bino et al., 2006).
+_TONES = (("lighter", 41, 90), ("middle", 10, 41), ("darker", -90, 10))
 
 
 @dataclass(frozen=True)
-class _Condition:
-    size: float = 36
-    angle: float = 0
-    place: tuple[float, float] = (_WINDOW / 2, _WINDOW / 3)
+class Case:
+    group: str
+    picture: Picture
+    head: int
+    size: float = _USUAL
+    turn: float = 0.0
     dim: bool = False
-    dressed: bool = False
+
+    def shown(self) -> tuple[np.ndarray, np.ndarray]:
+        """The window, and the matrix that leads to it."""
+        box, rng = self.picture.labels.heads.box[self.head], np.random.default_rng(self.head)
+        linear = cv2.getRotationMatrix2D((0, 0), self.turn, self.size / boxes.sizes(box).mean())
+        place = SIDE / 2 + rng.uniform(-14, 14, 2)
+        matrix = np.column_stack([linear[:, :2], place - linear[:, :2] @ boxes.centres(box)])
+        rgb = warped(self.picture.read(), matrix, (SIDE, SIDE), (0, 0, 0))
+        return theatre.filmed(rgb, rng, dim=True) if self.dim else rgb, matrix
 
 
-_CONDITIONS = {
-    "36 px": _Condition(),
-    "10 px": _Condition(size=10),
-    "16 px": _Condition(size=16),
-    "fills the picture": _Condition(size=0.9 * _WINDOW, place=(_WINDOW / 2, _WINDOW / 2)),
-    "on its side": _Condition(angle=90),
-    "upside down": _Condition(angle=180, place=(_WINDOW / 2, _WINDOW * 2 / 3)),
-    "half outside": _Condition(place=(_WINDOW / 2, 0)),
-    "dim, green, noisy": _Condition(dim=True),
-    "drawn cap or mask": _Condition(dressed=True),
-}
-
-
-@torch.inference_mode()
-def report(pictures: list[Picture], records: list[Record], weights: Path) -> None:
-    backbone = Backbone(hub.locate(catalogue.DINOV2), _CPU)
-    heads = HeadDecoder.load(weights / "heads.safetensors", _CPU)
-    report_thresholds(heads, [record for record in records if "points" not in record])
-    decoder = KeypointDecoder.load(weights / "keypoints.safetensors", _CPU)
-    report_keypoints(decoder, [record for record in records if "points" in record])
-    held_out = [p for p in pictures if p.held_out and p.source != "lspet"]
-    for name, condition in _CONDITIONS.items():
-        hidden = []
-        for rgb, head in _windows(held_out, condition):
-            [maps] = _maps(heads, backbone(torch.from_numpy(rgb[None].copy())))
-            found, _ = readout.heads_in(*maps, HEADS.high_score)
-            hidden.append(_covered(found)[head].mean() >= 0.9)
-        print(f"heads hidden, {name}: {np.mean(hidden):.1%} of {len(hidden)}", flush=True)
-
-
-def _maps(heads: HeadDecoder, features: torch.Tensor) -> list[tuple[np.ndarray, np.ndarray]]:
-    logits, votes = heads(features)
-    return list(zip(logits.sigmoid().numpy(), votes.numpy(), strict=True))
-
-
-def report_thresholds(heads: HeadDecoder, scenes: list[Record]) -> None:
-    best_scores, false_scores = [], []
-    for batch in batches(scenes, 0):
-        for row, maps in enumerate(_maps(heads, batch["features"])):
-            found, scores = readout.heads_in(*maps, catalogue.HEADS.low)
-            true = np.unique(batch["target"][row][batch["share"][row] > 0].numpy(), axis=0)
-            overlap = boxes.iou(true, found)
-            best_scores += list((scores * (overlap >= 0.3)).max(axis=1, initial=0))
-            trust = batch["trust"][row].numpy()
-            x, y = (
-                (boxes.centres(found) / HeadDecoder.STRIDE)
-                .clip(0, np.array(trust.shape[::-1]) - 1)
-                .astype(int)
-                .T
-            )
-            false_scores += list(
-                scores[(overlap.max(axis=0, initial=0) < 0.05) & (trust[y, x] == SURE)]
-            )
-    for least in (catalogue.HEADS.low, 0.25, HEADS.high_score, 0.5, 0.7):
-        recall = np.mean(np.array(best_scores) >= least)
-        false = np.sum(np.array(false_scores) >= least)
-        print(f"score {least}: found {recall:.1%} of {len(best_scores)} heads, and {false} false")
-
-
-def report_keypoints(decoder: KeypointDecoder, bodies: list[Record]) -> None:
-    found, true = [], []
-    for batch in batches(bodies, 0):
-        rows, columns = batch["features"].shape[1:3]
-        for chances in decoder(batch["features"], batch["body"]).softmax(dim=-1).numpy():
-            maps = readout.keypoint_maps(chances, columns * PATCH, rows * PATCH)
-            found.append(readout.keypoints_in(maps))
-        true += list(batch["points"].numpy())
-    found, true = np.array(found), np.array(true)
-    error = np.linalg.norm(found[..., :2] - true[..., :2], axis=-1)
-    groups = {
-        "all": list(range(len(skeleton.NAMES))),
-        "head centre": [skeleton.HEAD_CENTRE],
-        "eyes": skeleton.EYES,
-        "chin": [skeleton.CHIN],
-        "shoulders": skeleton.SHOULDERS,
-        "hips": skeleton.HIPS,
-    }
-    for name, points in groups.items():
-        state, scores = true[:, points, 2], found[:, points, 2]
-        errors = error[:, points][state == PRESENT]
-        print(
-            f"{name}: {np.mean(errors <= 14):.1%} of {len(errors)} within 14 px, median "
-            f"{np.median(errors):.1f} px; trusted: {np.mean(scores[state == PRESENT] >= 0.6):.1%} "
-            f"of those there, {np.mean(scores[state == ABSENT] >= 0.6):.1%} of those not"
-        )
-
-
-def _windows(
-    pictures: list[Picture], condition: _Condition
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each picture's largest head under this condition: the pixels, and the head's mask."""
-    rng, size = np.random.default_rng(0), (_WINDOW, _WINDOW)
+def _heads(pictures: list[Picture], trait: str | None, least: float) -> list[tuple[Picture, int]]:
+    """From as many pictures as there are: each one's first such head, then each one's second."""
+    found = []
     for picture in pictures:
-        people = [person for person in picture.people if person.outline is not None]
-        if not people:
-            continue
-        outline = max((p.outline for p in people), key=lambda o: boxes.areas(boxes.bounds(o)))
-        rgb = cv2.imread(str(picture.path), cv2.IMREAD_COLOR_RGB)
-        if condition.dressed:
-            rgb = theatre.dressed(rgb, people, rng)
-        scale = condition.size / boxes.sizes(boxes.bounds(outline)).max()
-        if scale < 0.7:
-            rgb = cv2.GaussianBlur(rgb, (0, 0), 0.35 / scale)
-        centre = outline.mean(axis=0)
-        matrix = cv2.getRotationMatrix2D(centre.tolist(), condition.angle, scale)
-        matrix[:, 2] += condition.place - centre
-        rgb = cv2.warpAffine(rgb, matrix, size, flags=cv2.INTER_CUBIC, borderValue=OUTSIDE)
-        head = np.zeros(size, np.uint8)
-        cv2.fillPoly(head, [cv2.transform(outline[None], matrix).round().astype(np.int32)], 1)
-        yield theatre.filmed(rgb, rng, dim=True) if condition.dim else rgb, head > 0
+        large = boxes.sizes(picture.labels.heads.box).mean(axis=1) >= least
+        rows = [n for n in np.flatnonzero(large) if trait is None or picture.traits[n] == trait]
+        found += [(rank, picture, int(row)) for rank, row in enumerate(rows)]
+    return [(picture, row) for _, picture, row in sorted(found, key=lambda one: one[0])]
 
 
-def _covered(heads: np.ndarray) -> np.ndarray:
-    mask, zeros = np.zeros((_WINDOW, _WINDOW), np.uint8), np.zeros(len(heads))
-    box = regions.head(heads, _WINDOW, _WINDOW)
-    paint([Plane(mask, 1, 1)], Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros), Style.FILL)
-    return mask
+def _tone(picture: Picture, head: int) -> float:
+    """Of the middle of the face. Light changes it as much as skin does. NaN if it has no colour."""
+    x1, y1, x2, y2 = boxes.grown(picture.labels.heads.face[head], 0.45).round().astype(int)
+    lab = cv2.cvtColor(np.float32(picture.read()[y1:y2, x1:x2] / 255), cv2.COLOR_RGB2Lab)
+    light, _, yellow = np.median(lab, axis=(0, 1))
+    return np.degrees(np.arctan2(light - 50, yellow)) if yellow > 5 else np.nan
+
+
+def cases(sets: dict[str, list[Picture]]) -> Iterator[Case]:
+    clear, masked = _heads(sets["wider"], "clear", _USUAL), sets["masks"] + sets["ilc"]
+    for one in clear[:_MOST]:
+        yield from (Case(f"{size} px", *one, size) for size in (10, 16, _USUAL, 64, 130))
+        yield Case("On its side", *one, turn=90)
+        yield Case("Upside down", *one, turn=180)
+        yield Case("Dim, tinted and noisy", *one, dim=True)
+    for group, pictures, trait in (
+        ("Partly occluded", sets["wider"], "occluded"),
+        ("Heavily occluded", sets["wider"], "heavily occluded"),
+        ("With a mask", masked, "masked"),
+        ("With no mask, in the same sets", masked, "unmasked"),
+        ("Under a hard hat; the whole head", sets["hardhat"], None),
+        ("In a classroom; the whole head", sets["scut"], None),
+    ):
+        yield from (Case(group, *one) for one in _heads(pictures, trait, 20)[:_MOST])
+    tones = [_tone(*one) for one in clear]
+    for name, low, high in _TONES:
+        own = [one for one, tone in zip(clear, tones, strict=True) if low <= tone < high]
+        yield from (Case(f"Skin {name}, 16 px", *one, 16) for one in own[:_MOST])
+
+
+def seen(models: GeneralModels, rgb: np.ndarray) -> Found:
+    return fused(readout.read(*(maps[0] for maps in models.networks.network(rgb[None]))))
+
+
+def covers(found: Found, model: Model, width: int, height: int) -> Covers:
+    """As one picture gets them from its heads alone."""
+    heads = found.only(HEAD)
+    score = model.on_common_scale(heads.score)
+    margin = np.where(score >= HIGH_SCORE, MARGIN, WEAK_MARGIN)[:, None]
+    box = regions.head(boxes.clipped(heads.box, width, height), width, height, margin)
+    zeros = np.zeros(len(box))
+    return Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros)[score >= COVERED_HEAD]
+
+
+def report(sets: dict[str, list[Picture]], model: Model) -> None:
+    models = GeneralModels(callers=WORKERS, network=model)
+
+    def judged(case: Case) -> tuple[str, bool, bool]:
+        rgb, matrix = case.shown()
+        true = case.picture.labels.heads[[case.head]].transformed(matrix, True)
+        own = covers(seen(models, rgb), model, SIDE, SIDE)
+        target = true.box if np.isnan(true.face).any() else true.face
+        found = boxes.holds(own.box, boxes.centres(target)).any()
+        return case.group, found, share_covered(target, own, SIDE, SIDE)[0] >= _HIDDEN
+
+    results = defaultdict(list)
+    for group, *outcome in mapped(judged, cases(sets)):
+        results[group].append(outcome)
+    print("| Head | Count | Found | Hidden |\n|---|---|---|---|")
+    for group, own in results.items():
+        found, hidden = np.mean(own, axis=0)
+        print(f"| {group} | {len(own)} | {found:.1%} | {hidden:.1%} |")
+    _report_whole_pictures(sets, models, model)
+
+
+def _report_whole_pictures(
+    sets: dict[str, list[Picture]], models: GeneralModels, model: Model
+) -> None:
+    def found_in(picture: Picture) -> tuple[Found, tuple[int, ...]]:
+        rgb = picture.read()
+        return models.networks.built_in([rgb])[0], rgb.shape[1::-1]
+
+    rooms = sets["rooms"][:60]
+    false = sum(len(covers(found, model, *size)) for found, size in mapped(found_in, rooms))
+    print(f"\nCovers in {len(rooms)} pictures of empty rooms: {false}")
+    errors, posed = [], [one for one in sets["coco"] if len(one.labels.heads)][:80]
+    for picture, (found, _) in zip(posed, mapped(found_in, posed), strict=True):
+        heads, true = found.only(HEAD), picture.labels.heads
+        for overlap, box, points in zip(
+            boxes.iou(true.box, heads.box), true.box, true.points, strict=True
+        ):
+            if overlap.max(initial=0) >= 0.4:
+                own = heads.points[None, overlap.argmax()]
+                if regions.has_eyes(own)[0] and (points[skeleton.EYES, 2] == PRESENT).all():
+                    apart = np.linalg.norm((own[0] - points)[skeleton.EYES, :2], axis=1).max()
+                    errors.append(apart / boxes.sizes(box).max())
+    median, most = np.percentile(errors, (50, 97))
+    print(f"The worse eye of {len(errors)} faces, in heads: median {median:.2f}; 97% {most:.2f}")

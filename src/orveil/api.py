@@ -56,6 +56,7 @@ def anonymize(
     zones: _Path | None = None,
     grid: str | None = None,
     neutral_names: bool = False,
+    margin: float = 1.0,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 

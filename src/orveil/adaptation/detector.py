@@ -24,7 +24,7 @@ from orveil.core.examples import Marks
 from orveil.core.files import written_whole
 from orveil.models import precision, selection
 from orveil.models.detector import TransformersDetector
-from orveil.models.losses import generalized_iou
+from orveil.models.geometry import generalized_iou
 from orveil.models.tensors import finite
 from orveil.work.folder import result_key
 

@@ -12,15 +12,17 @@ from orveil.adaptation.clips import Clip
 from orveil.core.frame import Frame, Perception
 from orveil.core.scaling import shrunk
 from orveil.core.settings import finest_head_in
-from orveil.core.tables import HIGH_SCORE, Detections, Frames, People, Poses, Tracks
+from orveil.core.tables import HIGH_SCORE, Authors, By, Detections, Frames, People, Poses, Tracks
 from orveil.media import keyframes, pictures
 from orveil.media.footage import footage_of
 from orveil.media.protocols import Decoded
+from orveil.pipeline.detecting import Detected
+from orveil.pipeline.seeing import Eyes
 
 MOST_AREA = 1280 * 720
 
 _FIRST_CHECK = 0.25  # of the time, for the first clip: if only two are reached, it is held back
-_WHOLE_FRAME_GAP = 3  # keyframes: tracks carry a lone head between them
+_FINER_GAP = 5  # keyframes: tracks carry a small head between them
 
 Detect = Callable[[Picture, Frame], Detections]
 
@@ -62,31 +64,29 @@ def _frames(album: Album, camera: int, clip: Clip) -> Iterator[tuple[float, int,
         yield frame.time + source.offset, camera, clip.number * IN_A_CLIP + place, frame
 
 
-def scanned(models: Perception, frame: Frame) -> Detections:
+def scanned(models: Perception, frame: Frame, only_finer: bool = False) -> Detections:
     """The search of the whole picture, as fine as that of a run on video."""
-    return models.heads(frame, finest_head_in(frame.rgb[..., 0].size))
+    return models.heads(frame, finest_head_in(frame.rgb[..., 0].size), None, only_finer)
 
 
 def looks(
     album: Album, clip: Clip, people: list[People], models: Perception, allowance: Allowance
 ) -> None:
-    """The close look at everyone, and now and then the search of the whole picture for heads."""
+    """Everyone's pose and every head, and now and then the finer search for small heads."""
     poses: list[tuple[Picture, Poses]] = []
-    close, whole = [], []
+    heads: list[tuple[Picture, Detections]] = []
     for picture in album.by_clip.get(clip.number, []):
         if allowance.left <= 0 and len(poses) >= len(album.cameras):
             break
         frame, rows = picture.read(), picture.among(people)
-        found, heads = models.look(
+        authors = Authors(*np.array([[frame.number], [frame.time], [By.GENERAL]]))
+        seen = Detected(authors, models.detect([frame]))
+        found, in_crops = Eyes(models, None, seen).look(
             frame, Tracks.of(rows[rows.accepted | (rows.person > 0)].columns())
         )
+        finer = [] if picture.frame % _FINER_GAP else [scanned(models, frame, only_finer=True)]
         poses.append((picture, found))
-        close.append((picture, heads))
-        if picture.frame % _WHOLE_FRAME_GAP == 0 or not len(found):
-            whole.append((picture, scanned(models, frame)))
+        heads.append((picture, Detections.join([seen.found.heads, in_crops, *finer])))
     frames = album.by_camera(((p, p.among(album.keyframes)) for p, _ in poses), Frames)
-    tables = {
-        "close": album.by_camera(close, Detections),
-        "whole": album.by_camera(whole, Detections),
-    }
-    album.write("looks", clip, frames=frames, poses=album.by_camera(poses, Poses), **tables)
+    seen_heads, seen_poses = album.by_camera(heads, Detections), album.by_camera(poses, Poses)
+    album.write("looks", clip, frames=frames, poses=seen_poses, heads=seen_heads)

@@ -1,27 +1,26 @@
-"""What follows the detector's rounds: the close look, the two decoders, and the student."""
+"""What follows the detector's rounds: poses and heads, their fine-tuning, and the student."""
 
 from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-from torch import nn
 
-from orveil.adaptation import decoders, gathering, student
+from orveil.adaptation import gathering, network, student
 from orveil.adaptation.album import Picture
+from orveil.adaptation.budget import Allowance
 from orveil.adaptation.coverage import Coverage
-from orveil.adaptation.decoders import Subject
 from orveil.adaptation.examples import Example, Mix
+from orveil.adaptation.fitting import Loss
 from orveil.adaptation.pseudo_labels import Looked
-from orveil.adaptation.schedules import Plan
 from orveil.adaptation.sitting import Sitting
 from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, People
-from orveil.models.backbone import Backbone
 from orveil.models.general import GeneralModels
 from orveil.models.students.student import Student
 from orveil.site.stored import StudentRecord
 
-_FRESH = 0.6  # of a decoder's time goes to new variations
-# Of the heads: the least that a student must notice, and what is enough whatever the head model
+HEADS_AND_POSE = "heads and pose"
+_FRESH = 0.6  # of the network's time goes to new variations
+# Of the heads: the least that a student must notice, and what is enough whatever the network
 # does. That one helped to make the labels, and is checked on a few pictures, so often scores 100%.
 _STUDENT_BAR = (0.9, 0.95)
 _CHECKED_BATCHES, _CHECKED_PICTURES, _LARGE_PICTURES = 10, 100, 12
@@ -51,30 +50,31 @@ class Lessons:
         self.with_corrected = sitting.advice.mixed_into(self.taught)
         self.held_back = list(map(example, sitting.held_back(pictures, _CHECKED_PICTURES)))
 
-    def decoder(self, name: str, subject: Subject, decoder: nn.Module, plan: Plan) -> bool:
-        sitting, models = self._sitting, self._models
-        backbone = Backbone(models.located["features"].path, models.engine.device)
+    def heads_and_pose(self, tunable: network.TunableNetwork) -> bool:
+        sitting, name, plan = self._sitting, HEADS_AND_POSE, self._sitting.course.heads
         own, replay, held_back = (
-            list(filter(subject.suits, examples))
+            list(filter(network.suits, examples))
             for examples in (self.with_corrected, sitting.replay, self.held_back)
         )
         allowance, rng = sitting.budget.phase(name), np.random.default_rng(0)
         count = int(np.clip(allowance.seconds / _SECONDS_PER_CHECK, 1, _CHECKED_BATCHES))
 
         @cache
-        def batches() -> list[decoders.Batch]:
+        def batches() -> list[network.Batch]:
             drawn = (Mix(held_back, []).draw(plan.batch, rng) for _ in range(count))
-            return [decoders.featured(backbone, *subject.batch(some, rng)) for some in drawn]
+            return [tunable.batch(*network.windows(some, rng)) for some in drawn]
 
         def coverage() -> Coverage:
-            return Coverage.summed(subject.coverage(decoder, batch) for batch in batches())
+            return Coverage.summed(map(tunable.coverage, batches()))
 
-        def loss(own_time: decoders.Allowance) -> decoders.Loss:
+        def loss(own_time: Allowance) -> Loss:
             fresh = own_time.part(_FRESH if sitting.course.frozen else 1)
-            return decoders.loss_of(subject, decoder, backbone, Mix(own, replay), plan.batch, fresh)
+            return network.loss_of(tunable, Mix(own, replay), plan.batch, fresh)
 
         examples = sum(len(e.labels.points) + 1 for e in own) * bool(held_back)
-        return sitting.improved(name, decoder, loss, plan, examples, allowance, coverage, coverage)
+        return sitting.improved(
+            name, tunable.model, loss, plan, examples, allowance, coverage, coverage
+        )
 
     def student(self, model: Student, kind: str) -> StudentRecord | None:
         sitting, plan = self._sitting, self._sitting.course.student
@@ -94,13 +94,13 @@ class Lessons:
             plan,
             len(self.with_corrected),
             allowance,
-            lambda: self._of_the_head_model(peopled[:: -(-len(peopled) // count)]),
+            lambda: self._of_the_network(peopled[:: -(-len(peopled) // count)]),
             lambda: judged()[1],
             *_STUDENT_BAR,
         )
         return StudentRecord(kind=kind, area=area, highs=judged()[0]) if kept else None
 
-    def _of_the_head_model(self, examples: Sequence[Example]) -> Coverage:
+    def _of_the_network(self, examples: Sequence[Example]) -> Coverage:
         parts = []
         for example in examples:
             heads = gathering.scanned(self._models, example.frame())

@@ -2,16 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 import numpy as np
-from safetensors.torch import save_file
-from torch import nn
 
 from orveil.adaptation import quantizing, report, workshop
+from orveil.adaptation.detector import Tunable
 from orveil.adaptation.examples import Example
+from orveil.adaptation.lessons import HEADS_AND_POSE
+from orveil.adaptation.network import TunableNetwork
 from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds, round_names
 from orveil.adaptation.sitting import Sitting
@@ -27,12 +27,12 @@ _VIEW_PICTURES = 40
 
 @dataclass
 class Parts:
-    """The models that were kept. `decoders`: by the name of their file."""
+    """The models that were kept."""
 
     rounds: Rounds
     taught: list[Example]
     held_back: list[Example]
-    decoders: dict[str, nn.Module] = field(default_factory=dict)
+    network: TunableNetwork | None = None
     student: tuple[Student, stored.StudentRecord] | None = None
 
 
@@ -46,7 +46,7 @@ def packed(
         )
     notices = [*rounds.notices, *_shortfalls(checks, rounds, request.training.rounds)]
     with stored.written_whole(request.output) as folder:
-        if rounds.tuned:
+        if isinstance(rounds.tuned, Tunable):
             rounds.tuned.save(folder / stored.DETECTOR)
         if parts.student:
             student, record = parts.student
@@ -55,8 +55,8 @@ def packed(
                 folder, student, record, parts.taught, parts.held_back
             ):
                 notices.append("The student falls short as int8, so on a CPU it is slower.")
-        for name, decoder in parts.decoders.items():
-            _save(decoder, folder / name)
+        if parts.network:
+            parts.network.save(folder / stored.NETWORK)
         landmarks.save(_views(parts.taught), folder / stored.LANDMARKS)
         facts = _facts(sitting, rounds.people, parts.taught)
         (folder / stored.REPORT).write_text(report.page(facts, checks, notices), "utf-8")
@@ -70,10 +70,6 @@ def packed(
         )
         (folder / stored.MANIFEST).write_text(manifest.model_dump_json(indent=1), "utf-8")
     return manifest
-
-
-def _save(decoder: nn.Module, path: Path) -> None:
-    save_file({name: value.contiguous() for name, value in decoder.state_dict().items()}, path)
 
 
 def _views(taught: list[Example]) -> list[landmarks.View]:
@@ -93,7 +89,7 @@ def _shortfalls(checks: list[stored.Check], rounds: Rounds, wanted: int) -> Iter
         yield "This detector cannot be fine-tuned. It taught the student as it is."
     detector = round_names(wanted) if rounds.detector else []
     kept = sum(check.kept for check in checks if check.name in detector)
-    names = [*detector[: kept + 1], "heads", "pose", "student"]
+    names = [*detector[: kept + 1], HEADS_AND_POSE, "student"]
     if skipped := [name for name in names if name not in {check.name for check in checks}]:
         yield f"Not trained, for want of time or of sure labels: {'; '.join(skipped)}."
     if worse := [check.name for check in checks if not check.kept]:

@@ -16,8 +16,9 @@ from orveil.core.progress import Progress
 from orveil.core.settings import Association
 from orveil.core.tables import Detections, Frames, Origin, People, Poses, Tracks
 from orveil.cover import regions
+from orveil.cover.heads import tracked
 from orveil.cover.scene import SAME_HEAD
-from orveil.pipeline import covering, crossing
+from orveil.pipeline import crossing
 from orveil.tracking import bytetrack, judging, merging
 from orveil.views import association
 from orveil.views.linking import linked
@@ -75,7 +76,7 @@ def bodies(rows: Tracks) -> Marks:
 
 @dataclass(frozen=True)
 class Looked:
-    """For each camera, in the pictures that had a close look. `heads` has the doubtful too."""
+    """For each camera, in the pictures that were searched for heads. `heads` has the doubtful too."""
 
     frames: list[Frames]
     poses: list[Poses]
@@ -84,13 +85,12 @@ class Looked:
     @staticmethod
     def of(album: Album) -> "Looked":
         frames, poses = album.read("looks", "frames", Frames), album.read("looks", "poses", Poses)
-        whole, close = (album.read("looks", name, Detections) for name in ("whole", "close"))
-        sides = {p.camera: p for p in album.pictures}
-        heads = []
-        for camera, keyframes in enumerate(frames):
-            side = np.prod(sides[camera].read().rgb.shape[:2]) ** 0.5 if camera in sides else 1
-            seen = whole[camera], close[camera], poses[camera]
-            heads.append(Tracks.join(judged_heads(*seen, run, side) for run in _runs(keyframes)))
+        heads = [
+            Tracks.join(judged_heads(_tracked_heads(seen, own, run)) for run in _runs(keyframes))
+            for keyframes, seen, own in zip(
+                frames, album.read("looks", "heads", Detections), poses, strict=True
+            )
+        ]
         return Looked(frames, poses, heads)
 
     def has(self, picture: Picture) -> bool:
@@ -121,12 +121,13 @@ def of_picture(rows: Tracks, poses: Poses, heads: Tracks) -> Labels:
     return Labels(bodies(rows), Marks(heads.box[heads.accepted], unknown), points)
 
 
-def judged_heads(
-    whole: Detections, close: Detections, poses: Poses, run: Frames, side: float
-) -> Tracks:
+def _tracked_heads(sightings: Detections, poses: Poses, run: Frames) -> Tracks:
+    numbers = run.frame.tolist()
+    return tracked(sightings.of_frames(numbers), poses.of_frames(numbers), run)
+
+
+def judged_heads(heads: Tracks) -> Tracks:
     """`accepted`: on a track that is seen well, and seen itself or close to a sighting."""
-    whole, close = (rows[np.isin(rows.frame, run.frame)] for rows in (whole, close))
-    heads = covering.head_tracks(whole, close, poses[np.isin(poses.frame, run.frame)], run, side)
     sure = heads.accepted & (judging.evidence(heads) >= _SURE_HEAD)
     sure &= heads.unseen() <= _LONGEST_CARRY
     lone = np.bincount(heads.track)[heads.track] < 3

@@ -11,7 +11,7 @@ from orveil.site.stored import Check
 _METHOD = (
     "There are no labels, so each model is checked against pseudo labels of footage that it was "
     "not taught. It is kept only if it covers at least as much as the one before it, with few more "
-    "extra boxes. The student is compared with the large head model. These shares say how well "
+    "extra boxes. The student is compared with the large network. These shares say how well "
     "the models agree, and not how many faces are hidden."
 )
 

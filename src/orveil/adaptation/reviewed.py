@@ -11,12 +11,12 @@ from orveil.adaptation import pseudo_labels
 from orveil.core import boxes
 from orveil.core.examples import Labels, Marks
 from orveil.core.progress import Progress
-from orveil.core.tables import Detections, Frames, Poses, Tracks
+from orveil.core.tables import Frames, Poses, Tracks
 from orveil.corrections.marks import Clear, Drawn, Mark, Removal
 from orveil.cover import regions
 from orveil.cover.scene import SAME_HEAD
 from orveil.pipeline import rendering
-from orveil.pipeline.covering import Plan
+from orveil.pipeline.covering import Plan, head_tracks
 from orveil.tracking import judging
 from orveil.work import folder
 from orveil.work.results import Results
@@ -62,11 +62,7 @@ class Reviewed:
         """For each of a chunk's `frames`: its labels, the drawn heads, and the false ones."""
         view, window = self.view, self.view.around(chunk)
         keys, poses = view.keyframes(window), view.close_looks.read(window, "poses", Poses)
-        seen = (
-            stage.read(window, "heads", Detections) for stage in (view["heads"], view.close_looks)
-        )
-        side = (view.camera.width * view.camera.height) ** 0.5
-        heads = pseudo_labels.judged_heads(next(seen), next(seen), poses, keys, side)
+        heads = pseudo_labels.judged_heads(head_tracks(view, window, poses, keys))
         sure, covers = judging.evidence(heads) >= _TOO_SURE, self.plan.chunk(chunk)[1]
         found = []
         for frame, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):

@@ -16,6 +16,7 @@ from orveil.adaptation.crowding import Crowds
 from orveil.adaptation.detector import TUNABLE, Source, Tunable
 from orveil.adaptation.examples import Example, Mix
 from orveil.adaptation.fitting import Loss
+from orveil.adaptation.network import TunableNetwork
 from orveil.adaptation.sitting import Sitting
 from orveil.core.examples import Labels, unknown_points
 from orveil.core.frame import Frame
@@ -39,21 +40,31 @@ def source(example: Example) -> Source:
 
 
 class Rounds:
-    """`people`: the latest pseudo labels. `tuned`: the detector, once a round has been kept."""
+    """`people`: the latest pseudo labels. `tuned`: the detector, once a round has been kept.
+
+    `network`: the built-in one, which is the detector too unless the user named another.
+    """
 
     def __init__(self, sitting: Sitting, models: GeneralModels) -> None:
         self._sitting, self._models = sitting, models
-        located, self.detector = models.located["bodies"], None
-        self._scale = located.model
+        located, device = models.located["bodies"], torch.device(models.engine.device)
+        cache = sitting.workshop.path / "features" if sitting.course.frozen else None
+        weights, base = (models.located[role].path for role in ("heads", "features"))
+        self.network = TunableNetwork(weights, base, device, cache)
+        self.detector: Tunable | TunableNetwork | None = None
+        self.tuned: Tunable | TunableNetwork | None = None
+        self._scale, self._tuned_scale = located.model, catalogue.TUNED
         self._crowded: list[Example] = []
-        self.tuned: Tunable | None = None
-        if located.is_trainable and selection.model_type(located.path) in TUNABLE:
-            cache = sitting.workshop.path / "features" if sitting.course.frozen else None
-            self.detector = Tunable(located.path, torch.device(models.engine.device), cache)
+        if located.model.built_in:
+            self.detector, self._tuned_scale = self.network, located.model
+        elif located.is_trainable and selection.model_type(located.path) in TUNABLE:
+            self.detector = Tunable(located.path, device, cache)
 
     def detect(self, picture: Picture, frame: Frame) -> Detections:
         if not self.detector:
-            return self._models.bodies(frame)
+            found = self._models.bodies(frame)
+            assert found is not None
+            return found
         return bodies_among(frame, *self.detector(source(Example(picture.path))), self._scale)
 
     def begin(self) -> None:
@@ -84,7 +95,7 @@ class Rounds:
         """One round. Returns whether it was kept."""
         sitting, album, detector = self._sitting, self._sitting.album, self.detector
         ledger = sitting.workshop.ledger
-        # The close looks are of the labels as they stood, even if a rerun has more time.
+        # The poses are those of the labels as they stood, even if a rerun has more time.
         if not detector or ("looks" in ledger.begun and name not in ledger.checks):
             return False
         own = list(map(self._example, sitting.taught(album.pictures)))
@@ -95,11 +106,11 @@ class Rounds:
         plan, earlier = sitting.course.detector, self._scale
 
         loss = partial(self._loss, detector, own)
-        checks = partial(self._coverage, earlier), partial(self._coverage, catalogue.TUNED)
+        checks = partial(self._coverage, earlier), partial(self._coverage, self._tuned_scale)
         if not sitting.improved(name, detector.model, loss, plan, len(own), allowance, *checks):
             self._scale = earlier
             return False
-        self.tuned, self._scale = detector, catalogue.TUNED
+        self.tuned, self._scale = detector, self._tuned_scale
         pictures = sitting.progress.through("Finding bodies again", album.pictures)
         self._label(album.by_camera(((p, self.detect(p, p.read())) for p in pictures), Detections))
         return True
@@ -109,7 +120,9 @@ class Rounds:
         labels = Labels(marks, points=unknown_points(len(marks.sure)))
         return self._sitting.advice.heeded(picture, Example(picture.path, labels, picture.setting))
 
-    def _loss(self, detector: Tunable, own: list[Example], allowance: Allowance) -> Loss:
+    def _loss(
+        self, detector: Tunable | TunableNetwork, own: list[Example], allowance: Allowance
+    ) -> Loss:
         """A new crowded picture costs more than a whole step, so most of them come round again."""
         sitting, crowds, size = self._sitting, Crowds(own), self._sitting.course.detector.batch
         mix = Mix(own, [example for example in sitting.replay if example.labels.bodies.labelled])

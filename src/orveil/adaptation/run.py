@@ -1,7 +1,7 @@
 """`orveil adapt`: the paper's self-training, within a budget of time.
 
-clips -> bodies -> track, join -> fine-tune -+-> close look -+-> heads, pose
-           ^------------ rounds -------------+               +-> student
+clips -> bodies -> track, join -> fine-tune -+-> poses, heads -+-> the network's heads and pose
+           ^------------ rounds -------------+                 +-> student
 """
 
 import logging
@@ -11,12 +11,12 @@ from importlib.metadata import version
 
 import torch
 
-from orveil.adaptation import clips, decoders, workshop
+from orveil.adaptation import clips, workshop
 from orveil.adaptation.advice import Advice
 from orveil.adaptation.album import Album
 from orveil.adaptation.budget import Budget
 from orveil.adaptation.examples import Example
-from orveil.adaptation.lessons import Lessons
+from orveil.adaptation.lessons import HEADS_AND_POSE, Lessons
 from orveil.adaptation.packing import Parts, packed
 from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds, round_names
@@ -27,7 +27,6 @@ from orveil.core.progress import Progress
 from orveil.core.tables import Origin, People
 from orveil.media.footage import footage_of
 from orveil.models import selection
-from orveil.models.decoders import HeadDecoder, KeypointDecoder
 from orveil.models.general import GeneralModels
 from orveil.models.students import kinds
 from orveil.site import stored
@@ -44,8 +43,6 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
     kind, _ = kinds.kind_in(start.path), models.networks  # now, so that a bad file shows
     device = torch.device(models.engine.device)
     student = kinds.load(kind, start.path, device, whole=False)
-    heads = HeadDecoder.load(models.located["heads"].path, device)
-    keypoints = KeypointDecoder.load(models.located["keypoints"].path, device)
     for notice in models.notices:
         log.warning("%s", notice)
     with seated(request, models, progress) as sitting:
@@ -58,11 +55,9 @@ def adapt(request: Request, progress: Progress) -> stored.Manifest:
             if (optional and sitting.budget.in_store(name) < needed) or not rounds.repeat(name):
                 break
         lessons = Lessons(sitting, models, rounds.people)
-        course, parts = sitting.course, Parts(rounds, lessons.taught, lessons.held_back)
-        if lessons.decoder("heads", decoders.HEADS, heads, course.heads):
-            parts.decoders[stored.HEADS] = heads
-        if lessons.decoder("pose", decoders.POSE, keypoints, course.pose):
-            parts.decoders[stored.KEYPOINTS] = keypoints
+        parts = Parts(rounds, lessons.taught, lessons.held_back)
+        if lessons.heads_and_pose(rounds.network) or rounds.tuned is rounds.network:
+            parts.network = rounds.network
         if record := lessons.student(student, kind):
             parts.student = student, record
         manifest = packed(parts, sitting, request, models.models | {"student": start.record()})
@@ -84,8 +79,8 @@ def seated(request: Request, models: GeneralModels, progress: Progress) -> Itera
         (request.student, models.engine.device, version("orveil")),
         [one.key for one in request.corrections],
     )
-    rounds = dict.fromkeys(round_names(training.rounds), 28 / max(training.rounds, 1))
-    shares = {"clips": 3, "bodies": 16, **rounds, "looks": 20, "heads": 4, "pose": 3, "student": 26}
+    rounds = dict.fromkeys(round_names(training.rounds), 18 / max(training.rounds, 1))
+    shares = {"clips": 3, "bodies": 20, **rounds, "looks": 20, HEADS_AND_POSE: 9, "student": 30}
     with workshop.opened(request.work, key) as shop:
         ledger = shop.ledger
         budget = Budget(

@@ -29,7 +29,6 @@ class Course:
     most_pictures: int
     detector: Plan
     heads: Plan
-    pose: Plan
     student: Plan
 
 
@@ -40,7 +39,6 @@ COURSES = {
         most_pictures=3000,
         detector=Plan(3e-4, 8, 4, anchor=1.0),
         heads=Plan(2e-4, 6, 4, anchor=5.0),
-        pose=Plan(1e-4, 3, 12, anchor=5.0),
         student=Plan(2e-3, 120, 8),
     ),
     # The paper has no head model, and gives neither batches nor the student's rate.
@@ -50,7 +48,6 @@ COURSES = {
         most_pictures=500_000,
         detector=Plan(2e-4, 12, 8, slower_from=10 / 12, anchor=1.0),
         heads=Plan(2e-4, 12, 8, slower_from=10 / 12, anchor=5.0),
-        pose=Plan(5e-6, 90, 32, slower_from=50 / 90, anchor=5.0),
         student=Plan(1e-3, 120, 16),
     ),
 }

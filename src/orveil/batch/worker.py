@@ -15,7 +15,6 @@ from orveil.batch.request import Request
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.frame import Frame, Perception, Site
 from orveil.core.progress import Progress
-from orveil.core.settings import FINEST_HEAD
 from orveil.pipeline import runs
 from orveil.release import history
 from orveil.work.folder import WorkFolder
@@ -74,7 +73,7 @@ class Worker:
     def _general(self) -> Perception:
         with _tried() as blank:
             models = self._request.models()
-            models.heads(blank, FINEST_HEAD)
+            models.detect([blank])
             if not self._job.site:
                 models.bodies(blank)
         return models

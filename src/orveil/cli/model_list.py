@@ -19,24 +19,22 @@ def show() -> None:
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
     for model in (*catalogue.FROM_HUB, *catalogue.BUILT_IN):
         here = "yes" if model in catalogue.BUILT_IN or hub.on_disk(model) else "no"
-        table.add_row(model.name, model.role, model.source, model.revision[:8], model.licence, here)
-    Console(width=110).print(table)
+        finds = "heads, faces, bodies, pose" if model is catalogue.NETWORK else model.role
+        table.add_row(model.name, finds, model.source, model.revision[:8], model.licence, here)
+    Console(width=130).print(table)
     print(f"\nDevices, the default first: {', '.join(devices.present())}")
 
 
 def fetch(folder: Path, names: Sequence[str] = ()) -> None:
     """The default models, and those named."""
-    for model in (*map(_named, names), catalogue.DINOV2, catalogue.RESNET):
+    for model in (*map(_named, names), *catalogue.BY_DEFAULT):
         hub.download(model, folder)
-    failures = []
-    for model in catalogue.DETECTORS:
+    # A folder made this way has always served `--detector` with these too.
+    for model in (catalogue.DFINE, catalogue.DETR):
         try:
             hub.download(model, folder)
-        except hub.UnavailableError as error:
+        except hub.UnavailableError:
             log.warning("The detector %s is not available, and is left out.", model.name)
-            failures.append(error)
-    if len(failures) == len(catalogue.DETECTORS):
-        raise failures[-1]
     terminal.say(
         f"Copy {folder} to the other machine, and set {hub.FOLDER_VARIABLE} to its path there."
     )

@@ -18,7 +18,7 @@ Output = Annotated[
 WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Zones = Annotated[
-    Path | None, Option(metavar="FILE", help="Fixed places to cover: a CSV of camera,x,y,w,h.")
+    Path | None, Option(metavar="FILE", help="Places to cover or keep: a CSV of camera,x,y,w,h.")
 ]
 Region = Annotated[
     settings.Region | None,
@@ -29,6 +29,10 @@ Style = Annotated[
     Option(case_sensitive=False, help="How: fill, unless stated. The others can be partly undone."),
 ]
 Color = Annotated[str | None, Option(metavar="#RRGGBB", help="The fill: black, unless stated.")]
+Margin = Annotated[
+    float | None,
+    Option(metavar="X", help="Scale the covers' sides by 0.5 to 4: 1, unless stated."),
+]
 Work = Annotated[
     Path | None,
     Option(metavar="DIR", help="The work folder, which is sensitive.", show_default="OUT.work"),
@@ -120,7 +124,12 @@ Settings = Annotated[
 
 # Groups of options: each one's name, type and default.
 _Group = Mapping[str, tuple[Any, Any]]
-LOOK: _Group = {"region": (Region, None), "style": (Style, None), "color": (Color, None)}
+LOOK: _Group = {
+    "region": (Region, None),
+    "style": (Style, None),
+    "color": (Color, None),
+    "margin": (Margin, None),
+}
 ENCODING: _Group = {"codec": (Codec, None), "quality": (Quality, None), "preset": (Preset, None)}
 MODELS: _Group = {"device": (Device, None), "detector": (Detector, None), "pose": (Pose, None)}
 TIMING: _Group = {"fps": (Fps, None), "offset": (Offset, None)}

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from orveil.core.errors import InputError
 from orveil.core.records import Camera, Record
 
-FINEST_HEAD = 10.0  # px: the head model's limit, in the picture that it is given
+FINEST_HEAD = 10.0  # px: the network's limit, in the picture that it is given
 
 # Larger frames are scaled down to these areas, unless the user asks for smaller heads.
 SCANNED_VIDEO_AREA = 896 * 504
@@ -66,6 +66,7 @@ class Look(Record):
     codec: Codec = Codec.H264
     quality: int = Field(default=18, ge=1, le=51)
     preset: Preset = Preset.SUPERFAST
+    margin: float = Field(default=1, ge=0.5, le=4)
 
     @field_validator("color")
     @classmethod

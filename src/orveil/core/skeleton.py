@@ -11,11 +11,13 @@ NOSE = NAMES.index("nose")
 CHIN = NAMES.index("chin")
 HEAD_TOP = NAMES.index("head_top")
 HEAD_CENTRE = NAMES.index("head_centre")
-EYES, EARS, SHOULDERS, ELBOWS, HIPS = (
+EYES, EARS, SHOULDERS, ELBOWS, WRISTS, HIPS = (
     [NAMES.index(f"left_{part}"), NAMES.index(f"right_{part}")]
-    for part in ("eye", "ear", "shoulder", "elbow", "hip")
+    for part in ("eye", "ear", "shoulder", "elbow", "wrist", "hip")
 )
 FACE = [*EYES, CHIN]
+ON_HEAD = [NOSE, *EYES, *EARS, CHIN, HEAD_TOP]
+BODY = list(range(SHOULDERS[0], CHIN))  # from the shoulders to the ankles
 _SIDES = {"left": "right", "right": "left"}
 MIRRORED = [NAMES.index("_".join(_SIDES.get(w, w) for w in name.split("_"))) for name in NAMES]
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from orveil.core import skeleton
+from orveil.core import boxes, skeleton
 
 # Every detector's scores are mapped to the paper's scale, where these two thresholds hold.
 LOW_SCORE = 0.1
@@ -168,6 +168,7 @@ class Origin:
     FILLED = 2  # no detection: placed between its neighbours in time
     VOUCHED = 3  # rejected in its own camera, but another camera sees a person there
     PREDICTED = 4  # no detection: placed from the other cameras
+    GUESSED = 5  # a head that was not found, on a body that seems to show one
 
 
 @dataclass(frozen=True)
@@ -219,11 +220,12 @@ class People(Tracks):
 
 @dataclass(frozen=True)
 class Poses(Tracks):
-    """Tracked bodies after a close look.
+    """Bodies with their keypoints and their heads.
 
     `points`: (x, y, score) for each of `skeleton.NAMES`. `head`: the box of this body's head,
-    a best guess where `head_score` is low. `whole_body`: the same for COCO-WholeBody's points,
-    or zeros if the pose model has none.
+    a best guess where `head_score` is low. The score of the point `head_centre` is the chance that
+    this head shows at all. `whole_body`: COCO-WholeBody's points, or zeros if the pose model has
+    none.
     """
 
     points: np.ndarray
@@ -231,13 +233,41 @@ class Poses(Tracks):
     head_score: np.ndarray
     whole_body: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)
 
+    @staticmethod
+    def untracked(
+        bodies: Detections, points: np.ndarray, head: np.ndarray, head_score: np.ndarray
+    ) -> "Poses":
+        tracking = dict.fromkeys(("track", "origin", "accepted"), np.zeros(len(bodies)))
+        return Poses(
+            **bodies.columns(), **tracking, points=points, head=head, head_score=head_score
+        )
+
+    @staticmethod
+    def upright(bodies: Tracks) -> "Poses":
+        """For bodies of which nothing is known: all scores are 0."""
+        width, height = boxes.sizes(bodies.box).T
+        side = np.minimum(width, 0.17 * height)
+        centre = np.column_stack([boxes.centres(bodies.box)[:, 0], bodies.box[:, 1] + side / 2])
+        points = np.zeros((len(bodies), len(skeleton.NAMES), 3))
+        points[..., :2] = centre[:, None]
+        head = boxes.around(centre, side[:, None])
+        return Poses(**bodies.columns(), points=points, head=head, head_score=np.zeros(len(bodies)))
+
+
+@dataclass(frozen=True)
+class Faces(Detections):
+    """`score`: the chance that the head with the box `head` shows a face. `points`: as a pose's."""
+
+    points: np.ndarray
+    head: np.ndarray
+
 
 class By:
-    """Which models answer for a keyframe, in a run with a site."""
+    """Which models answer for a keyframe."""
 
     STUDENT = 0
     SITE = 1  # its large models, as the student failed a check
-    GENERAL = 2  # the site does not know this view
+    GENERAL = 2  # there is no site, or it does not know this view
 
 
 @dataclass(frozen=True)

@@ -7,26 +7,31 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.settings import Region
-from orveil.core.tables import Covers, Frames, Shape, rows_by
-from orveil.corrections.marks import Blackout, Clear, Cut, Drawn, Mark, Removal, Span, Zone
-from orveil.cover.plan import plan
+from orveil.core.tables import HIGH_SCORE, Covers, Frames, Shape, rows_by
+from orveil.corrections.marks import Blackout, Clear, Cut, Drawn, Keep, Mark, Removal, Span, Zone
+from orveil.cover.heads import sure
+from orveil.cover.plan import HEADS_LONG
 from orveil.cover.scene import Scene
 
 _SAME_COVER = 0.7  # IoU: after a new analysis, a cover that differs more is another, and stays
 _SAME_HEAD = 0.5
+_KEPT = 0.9  # of a weak head, inside a zone that is kept
 
 Numbered = Sequence[tuple[int, Mark]]  # with the id of each one's edit
 
 
-def corrected(scene: Scene, region: Region, frames: Frames, marks: Numbered) -> Covers:
+def corrected(
+    scene: Scene, region: Region, frames: Frames, marks: Numbered, margin: float = 1.0
+) -> Covers:
     """In the order of the edits. A cut frame is covered whole, in case anything shows it."""
     if len(frames):
         marks = [(edit, mark) for edit, mark in marks if _during(mark, frames)]
-    covers = _of_the_models(scene, region, frames, [m for _, m in marks if isinstance(m, Clear)])
+    spared = [mark for _, mark in marks if isinstance(mark, Clear | Keep)]
+    covers = _of_the_models(scene, region, frames, spared, margin)
     whole = np.array([0, 0, scene.width, scene.height])
     for edit, mark in marks:
         if isinstance(mark, Removal):
-            covers = covers[~_removed(covers, mark)]
+            covers = covers[~_removed(covers, mark, margin)]
         elif isinstance(mark, Drawn | Zone | Blackout | Cut):
             own = frames[span_of(mark).holds(frames.time)]
             shape = Shape.RECTANGLE if isinstance(mark, Drawn) else Shape.BLOCK
@@ -36,7 +41,7 @@ def corrected(scene: Scene, region: Region, frames: Frames, marks: Numbered) -> 
     return covers[np.argsort(covers.shape == Shape.BLOCK, kind="stable")]
 
 
-def span_of(mark: Span | Zone) -> Span:
+def span_of(mark: Span | Zone | Keep) -> Span:
     if isinstance(mark, Span):
         return mark
     start, end = (-1e9 if mark.start is None else mark.start), mark.end
@@ -44,7 +49,7 @@ def span_of(mark: Span | Zone) -> Span:
 
 
 def _during(mark: Mark, frames: Frames) -> bool:
-    return isinstance(mark, Span | Zone) and span_of(mark).meets(frames.time[0], frames.time[-1])
+    return isinstance(mark, Span | Zone | Keep) and span_of(mark).meets(*frames.time[[0, -1]])
 
 
 def _covers(frames: Frames, box: np.ndarray, shape: int, edit: int) -> Covers:
@@ -53,10 +58,13 @@ def _covers(frames: Frames, box: np.ndarray, shape: int, edit: int) -> Covers:
     return Covers(frames.frame, frames.time, box, each * shape, each * 0, edit=each * edit)
 
 
-def _removed(covers: Covers, mark: Removal) -> np.ndarray:
+def _removed(covers: Covers, mark: Removal, margin: float) -> np.ndarray:
     """At most one in each frame: another cover in the same place has its own reason."""
     rows = np.flatnonzero(mark.holds(covers.time) & (covers.shape != Shape.BLOCK))
-    overlap = boxes.paired_iou(covers.box[rows], mark.at(covers.time[rows]))
+    box = covers.box[rows]
+    if mark.margin != margin:
+        box = np.where(covers.edit[rows, None] == 0, boxes.grown(box, mark.margin / margin), box)
+    overlap = boxes.paired_iou(box, mark.at(covers.time[rows]))
     return _best_of_each_frame(covers.frame, rows, overlap, _SAME_COVER)
 
 
@@ -70,18 +78,31 @@ def _best_of_each_frame(
     return chosen
 
 
-def _of_the_models(scene: Scene, region: Region, frames: Frames, clear: list[Clear]) -> Covers:
-    """Frames are planned by who is left clear in them, so all others stay just as they were."""
-    if not clear or not len(frames):
-        return plan(scene, region, frames)
-    holds = np.column_stack([mark.holds(frames.time) for mark in clear])
+def _of_the_models(
+    scene: Scene, region: Region, frames: Frames, spared: list[Clear | Keep], margin: float
+) -> Covers:
+    """Frames are planned by what is spared in them, so all others stay just as they were."""
+    if not spared or not len(frames):
+        return scene.covers(region, frames, margin)
+    holds = np.column_stack([span_of(mark).holds(frames.time) for mark in spared])
     parts = []
     for which in np.unique(holds, axis=0):
         rest = scene
-        for place in np.flatnonzero(which):
-            rest = _without(rest, clear[place])
-        parts.append(plan(rest, region, frames[(holds == which).all(axis=1)]))
+        for mark in (spared[place] for place in np.flatnonzero(which)):
+            rest = _without(rest, mark) if isinstance(mark, Clear) else _kept(rest, mark, region)
+        parts.append(rest.covers(region, frames[(holds == which).all(axis=1)], margin))
     return Covers.join(parts)
+
+
+def _kept(scene: Scene, zone: Keep, region: Region) -> Scene:
+    """Without the weak heads in a zone that is to stay in view."""
+
+    def inside(box: np.ndarray) -> np.ndarray:
+        return boxes.share_inside(box, np.array([zone.box]))[:, 0] >= _KEPT
+
+    heads, poses = scene.heads, scene.poses
+    weak = inside(poses.head) & (poses.head_score < HIGH_SCORE) & (region not in HEADS_LONG)
+    return replace(scene, heads=heads[sure(heads) | ~inside(heads.box)], poses=poses[~weak])
 
 
 def _without(scene: Scene, person: Clear) -> Scene:

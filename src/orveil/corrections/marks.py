@@ -66,9 +66,13 @@ def what_fits(size: np.ndarray) -> Literal["head", "other"]:
 
 
 class Removal(Trail):
-    """Takes away the cover that has this box, and none if no cover has."""
+    """Takes away the cover that has this box, and none if no cover has.
+
+    `margin`: by which the models' covers were scaled then.
+    """
 
     mark: Literal["removal"] = "removal"
+    margin: float = 1.0
 
 
 class Clear(Trail):
@@ -86,6 +90,16 @@ class Zone(_Mark):
     end: float | None = None
     label: str = ""
     cautious = True
+
+
+class Keep(_Mark):
+    """A zone to keep in view, such as the surgical field. Only a sure head is covered there."""
+
+    mark: Literal["keep"] = "keep"
+    box: Box
+    start: float | None = None
+    end: float | None = None
+    label: str = ""
 
 
 class Blackout(Span):
@@ -133,7 +147,7 @@ class Sampled(_Mark):
     basis: str
 
 
-Painted = Drawn | Removal | Clear | Zone | Blackout | Cut  # those that change what is released
+Painted = Drawn | Removal | Clear | Zone | Keep | Blackout | Cut  # these change what is released
 Mark = Annotated[
     Painted | Accepted | Dismissed | ZonesChecked | Sampled,
     Field(discriminator="mark"),

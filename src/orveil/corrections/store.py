@@ -42,7 +42,7 @@ class Corrections(Record):
     """`seed`: of the random sample, which so cannot be drawn again until it pleases."""
 
     format: Literal["orveil-corrections"] = "orveil-corrections"
-    version: int = 1
+    version: int = 2  # version 1 is read as it is
     seed: int = 0
     edits: list[Edit] = Field(default_factory=list)
 

@@ -1,53 +1,57 @@
 """Finds the heads on which a cover can be narrowed to the face or the eyes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from orveil.core import boxes
-from orveil.core.tables import Tracks
+from orveil.core import boxes, skeleton
+from orveil.core.settings import Region
+from orveil.core.tables import Faces, Poses, Tracks
 from orveil.cover import regions
+from orveil.cover.heads import sure
 from orveil.cover.scene import SAME_HEAD, TRUSTED_HEAD, Scene, overlaps
 
-_PART_INSIDE, _LEAST_PART = 0.85, 0.15  # of a sighting's area, and of the head's
+_OWN_FACE = 0.5  # IoU of a head with the one that a face was found on
 
 
-def narrowed(
-    scene: Scene, place: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-) -> tuple[Tracks, Tracks]:
-    """The heads with a clear face, boxed by `place`; and the heads that must be covered whole."""
-    heads, poses = scene.heads, scene.poses
-    poses = poses[(poses.head_score >= TRUSTED_HEAD) | regions.head_is_placed(poses.points)]
-    clear, box = np.zeros(len(heads), bool), heads.box.copy()
-    pairs = list(overlaps(heads, poses))
-    for mine, theirs, overlap in pairs:
-        for row, claimed_by in zip(mine, overlap >= SAME_HEAD, strict=True):
-            # Every pose on this head must agree: they may be two people, one behind the other.
-            claims, head = theirs[claimed_by], heads.box[row]
-            if len(claims) and all(regions.has_face(poses.points[n], head) for n in claims):
-                found = np.array(
-                    [place(poses.points[n], head, poses.whole_body[n]) for n in claims]
-                )
-                clear[row], box[row] = True, boxes.bounds(found.reshape(-1, 2))
-
-    narrow, part = _lasting(clear, scene), np.zeros(len(heads), bool)
-    for mine, _, overlap in pairs:
-        part[mine] = _parts(heads.box[mine], overlap >= SAME_HEAD)[:, narrow[mine]].any(axis=1)
-    return replace(heads, box=box)[narrow], heads[~narrow & ~part]
+def narrowed(scene: Scene, region: Region) -> tuple[Tracks, Tracks]:
+    """The heads with a clear face, boxed for `region`; and the heads that must be covered whole."""
+    heads, poses = scene.heads, scene.poses[scene.poses.head_score >= TRUSTED_HEAD]
+    faces, claims = _owners(heads, scene.faces, _OWN_FACE), _owners(heads, poses, SAME_HEAD)
+    clear, box = sure(heads), heads.box.copy()
+    for row in np.flatnonzero(clear):
+        places = _places(box[row], scene.faces[faces[row]], poses[claims[row]], region)
+        clear[row] = bool(places)
+        box[row] = boxes.bounds(np.reshape(places, (-1, 2))) if places else box[row]
+    narrow = lasting(clear, scene)
+    return replace(heads, box=box)[narrow], heads[~narrow]
 
 
-def _parts(box: np.ndarray, claims: np.ndarray) -> np.ndarray:
-    """Whether a sighting (rows) is a piece of another (columns), as large heads often have.
-
-    It lies within the other, is too large for someone far behind, and has no body of its own.
-    """
-    inside = boxes.share_inside(box, boxes.grown(box, 1.1)) >= _PART_INSIDE
-    large = boxes.areas(box)[:, None] >= _LEAST_PART * boxes.areas(box)
-    return inside & large & (claims[:, None] <= claims).all(axis=-1)
+def _owners(heads: Tracks, owners: Poses | Faces, least: float) -> list[np.ndarray]:
+    rows = [np.empty(0, int)] * len(heads)
+    for mine, theirs, overlap in overlaps(heads, owners):
+        for row, own in zip(mine, overlap >= least, strict=True):
+            rows[row] = theirs[own]
+    return rows
 
 
-def _lasting(clear: np.ndarray, scene: Scene) -> np.ndarray:
+def _places(head: np.ndarray, faces: Faces, poses: Poses, region: Region) -> list[np.ndarray]:
+    """None unless all that lie on this head agree: they may be two people, one behind the other."""
+    pairs = list(zip(poses.points, poses.whole_body, strict=True))
+    if not len(faces):  # a student finds no faces, but gives the eyes and the chin
+        place = regions.face if region == Region.FACE else regions.eyes
+        clear = all(regions.has_face(points, head) for points, _ in pairs)
+        return [place(points, head, more) for points, more in pairs] * clear
+    if not regions.is_clear(faces, head).all():
+        return []
+    if region == Region.FACE:
+        return [*regions.found_face(faces.box), *regions.landmarks(poses, skeleton.WHOLE_FACE)]
+    if not regions.has_eyes(np.concatenate([faces.points, poses.points])).all():
+        return []
+    return [*regions.found_eyes(faces), *regions.landmarks(poses, skeleton.WHOLE_EYES)]
+
+
+def lasting(clear: np.ndarray, scene: Scene) -> np.ndarray:
     """Clear on the same track at the keyframes either side too: one alone may be luck."""
     tracks, count = scene.heads.track, len(scene.keyframes)
     place = np.searchsorted(scene.keyframes.frame, scene.heads.frame)

@@ -9,6 +9,7 @@ from orveil.doubts.spans import Rules, Spans
 _RULES = {
     "open": Rules(pause=0.3, longest=2.0, least=0.06),
     "carried": Rules(pause=0.3, longest=20.0, least=0.3 * SLIGHT),
+    "guessed": Rules(pause=2.0, longest=20.0, least=0.0),
     "covered": Rules(pause=0.5, longest=20.0, least=2 * SLIGHT),
     "still": Rules(pause=120.0, longest=600.0, least=2 * SLIGHT),
 }

@@ -33,7 +33,7 @@ Signs = dict[Kind, Detections]
 
 
 def signs(seen: Evidence) -> dict[str, Signs]:
-    """By sort. "open": no cover is there. "carried" and "covered": one is. "still": either."""
+    """By sort. "open": no cover is there. "still": one may be. The others: one is."""
     motion, poses, heads = Motion(seen), seen.current(seen.poses), seen.current(seen.heads)
     rejected = seen.poses[~seen.poses.accepted]
     guesses, foretold = _heads_of(rejected), rejected.origin == Origin.PREDICTED
@@ -51,10 +51,15 @@ def signs(seen: Evidence) -> dict[str, Signs]:
         Kind.MOTION: motion.unexplained(),
     }
     headless = _heads_of(poses[poses.accepted & (poses.head_score < TRUSTED_HEAD)])
+    guessed = heads[heads.origin == Origin.GUESSED]
     carried = seen.heads[seen.heads.unseen() >= _LONG_UNSEEN]
     slight = {
         "carried": {Kind.CARRIED: _whole(seen.current(carried))},
-        "covered": {Kind.HEAD_ALONE: lone[roams], Kind.BODY_ALONE: headless},
+        "guessed": {Kind.BODY_ALONE: _whole(guessed)},
+        "covered": {
+            Kind.HEAD_ALONE: lone[roams],
+            Kind.BODY_ALONE: headless[~held_by(headless, guessed)],
+        },
         "still": {
             Kind.HEAD_ALONE: lone[~roams],
             Kind.BODY_ALONE: weak[~walks & ~passes],
@@ -81,7 +86,7 @@ def _bare(seen: Evidence, places: Detections) -> Detections:
 
 
 def _heads_of(bodies: Poses) -> Detections:
-    """Where the close look put them, or else where an upright person's is."""
+    """Where the network put them, or else where an upright person's is."""
     upright = np.reshape(list(map(regions.top_of_body, bodies.box)), (-1, 4))
     pointed = regions.head_is_placed(bodies.points)[:, None]
     return placed(bodies, np.where(pointed, bodies.head, boxes.grown(upright, _OF_THE_TOP)), 1.0)

@@ -1,4 +1,4 @@
-"""Fixed rectangles to cover, as CSV: `camera,x,y,w,h`, and perhaps `start,end,label`."""
+"""Fixed rectangles, as CSV: `camera,x,y,w,h`, and perhaps `start,end,label,kind`."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 from orveil.core.errors import InputError
 from orveil.core.records import Box, Camera, by_any_name
 from orveil.core.shared_clock import SharedClock
-from orveil.corrections.marks import Zone
+from orveil.corrections.marks import Keep, Zone
 from orveil.formats import numbers, sheets, spelling
 from orveil.formats.mot import MOST_PIXELS
 
@@ -16,10 +16,11 @@ log = logging.getLogger("orveil")
 MOST_ROWS = 1000
 
 _REQUIRED = ("camera", "x|left", "y|top", "w|width", "h|height")
-_OPTIONAL = ("start", "end", "label")
+_OPTIONAL = ("start", "end", "label", "kind")
+_KINDS: dict[str, type[Zone | Keep]] = {"": Zone, "cover": Zone, "keep": Keep}
 
 
-def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
+def read(path: Path, cameras: Sequence[Camera]) -> list[Zone | Keep]:
     """The file's times are on the shared clock, and a zone's are its camera's own."""
     sheet = sheets.read(path, _REQUIRED, _OPTIONAL, strict=False)
     if len(sheet.rows) > MOST_ROWS:
@@ -32,12 +33,12 @@ def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
             if sheet.separator != "," or "," in cells[name]:
                 cells[name] = marks.with_point(cells[name], line)
         try:
-            box, (start, end) = _box(cells), _span(cells)
+            box, (start, end), kind = _box(cells), _span(cells), _kind(cells["kind"])
             for camera in _named(cells["camera"], cameras):
                 _check_within(box, camera)
                 first, last = (t if t is None else t - camera.offset for t in (start, end))
                 zones.append(
-                    Zone(camera=camera.name, box=box, start=first, end=last, label=cells["label"])
+                    kind(camera=camera.name, box=box, start=first, end=last, label=cells["label"])
                 )
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
@@ -45,22 +46,31 @@ def read(path: Path, cameras: Sequence[Camera]) -> list[Zone]:
     return zones
 
 
-def on_both_clocks(zone: Zone, given: float, found: SharedClock) -> Zone:
+def on_both_clocks(zone: Zone | Keep, given: float, found: SharedClock) -> Zone | Keep:
     """Its times may be by the `given` offset, or from the review page, which has the one found."""
+    # Either way the error is toward covering more.
+    bounds = (min, max) if isinstance(zone, Zone) else (max, min)
     start, end = (
-        time if time is None else outer(time, round(float(found.own(time + given)), 6))
-        for time, outer in ((zone.start, min), (zone.end, max))
+        time if time is None else bound(time, round(float(found.own(time + given)), 6))
+        for time, bound in zip((zone.start, zone.end), bounds, strict=True)
     )
     return zone.model_copy(update={"start": start, "end": end})
 
 
-def tell_of_late(zones: Sequence[Zone], seconds: Mapping[str, float]) -> None:
+def tell_of_late(zones: Sequence[Zone | Keep], seconds: Mapping[str, float]) -> None:
     """`seconds`: each camera's last frame. A spreadsheet saves a typed 1:30 as 01:30:00."""
     if late := [zone for zone in zones if (zone.start or 0) > seconds[zone.camera]]:
         log.warning(
             "Zones that start after the end of %s cover nothing: %d. Are their times H:MM:SS?",
             *(late[0].camera, sum(zone.camera == late[0].camera for zone in late)),
         )
+
+
+def _kind(cell: str) -> type[Zone | Keep]:
+    """Files may have had a column `kind` of the user's own. Such a zone is covered, as it was."""
+    if cell.casefold() not in _KINDS:
+        log.warning("A zone's kind is %r, and not cover or keep. It is covered.", cell[:30])
+    return _KINDS.get(cell.casefold(), Zone)
 
 
 def _named(name: str, cameras: Sequence[Camera]) -> Sequence[Camera]:

@@ -9,14 +9,15 @@ from orveil.core import boxes
 from orveil.core.frame import Frame, Perception, Site
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis
-from orveil.core.tables import By, Detections, Frames, Poses, Tracks
+from orveil.core.tables import By, Detections, Faces, Frames, Poses, Tracks
+from orveil.cover.heads import tracked
+from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.live.buffer import Shot
 from orveil.live.outlook import Landmark, Outlook
 from orveil.live.tally import Tally
-from orveil.pipeline import glancing, seeing
-from orveil.pipeline.covering import head_tracks
-from orveil.pipeline.glancing import Glanced
+from orveil.pipeline import detecting, seeing
+from orveil.pipeline.pieces import Key
 from orveil.pipeline.seeing import Eyes
 from orveil.search.following import Moment
 from orveil.search.known import Known
@@ -30,7 +31,7 @@ _SAME_BOX = 0.9  # IoU
 
 @dataclass
 class _Seen:
-    """`shot` is let go once the frame is out. `in_crops`, `heads`: of the looks and the search."""
+    """`shot` is let go once the frame is out. `in_crops`, `heads`: of the looks and the rest."""
 
     shot: Shot | None
     landmark: Landmark
@@ -38,6 +39,7 @@ class _Seen:
     bodies: Detections
     heads: Detections
     in_crops: Detections
+    faces: Faces
     poses: Poses = field(default_factory=Poses.empty)
 
 
@@ -62,7 +64,7 @@ class Analyst:
         for seen in self._window:
             seen.shot = seen.shot if seen.landmark.time > released else None
         frames = [key.frame() for key in keys]
-        new = [self._glanced(key, frame) for key, frame in zip(keys, frames, strict=True)]
+        new = [self._detected(key, frame) for key, frame in zip(keys, frames, strict=True)]
         self._window += [seen for seen, _ in new]
 
         numbers, times = zip(
@@ -79,32 +81,38 @@ class Analyst:
             self._search(key, seen, to_the_student)
         return Outlook(self._scene(keyframes), [seen.landmark for seen in self._window])
 
-    def _glanced(self, key: Shot, frame: Frame) -> tuple[_Seen, Known | None]:
-        glance = None
+    def _detected(self, key: Shot, frame: Frame) -> tuple[_Seen, Known | None]:
+        keys, known = [Key(key.number, key.decoded)], None
         if self._site:
-            glance = glancing.unchecked([frame], self._site, self._camera, self._ask)
-        known = None
-        if glance and glance.authors.by[0] == By.STUDENT:
-            known = glance.known(key.number)
-            glance.authors.by[0] = By.STUDENT if self._trusts_student else By.SITE
-        eyes = Eyes(self._general, self._site, glance)
+            seen = detecting.by_the_student(keys, self._site, self._camera, self._ask)
+            if seen.authors.by[0] == By.STUDENT:
+                known = seen.known(key.number)
+                seen.authors.by[0] = By.STUDENT if self._trusts_student else By.SITE
+            seen = detecting.by_large_models(keys, seen, self._general, self._site)
+        else:
+            seen = detecting.detected(keys, self._general, None, self._camera)
+        eyes = Eyes(self._general, self._site, seen)
         self._tally.keyframes_seen += 1
         self._tally.keyframes_by_large_models += not (known and self._trusts_student)
-        glance = glance or Glanced()
-        seen = _Seen(key, Landmark.of(key), eyes, eyes.bodies(frame), glance.heads, glance.in_crops)
-        return seen, known
+        found = eyes.bodies(frame), seen.found.heads, seen.in_crops, seen.found.faces
+        return _Seen(key, Landmark.of(key), eyes, *found), known
 
     def _search(self, key: Shot, seen: _Seen, to_the_student: Known | None) -> None:
         large = seen.eyes.large(key.number)
-        known = seeing.known_after(seen.poses, seen.in_crops, self._camera)
+        known = seen.eyes.known(key.number, seen.poses, seen.in_crops)
         if to_the_student and not large:
             known = to_the_student
         models = large or (self._site.large if self._site else self._general)
-        now = glancing.moment(
-            key, self._camera, known, models, Analysis().smallest_head_in(self._camera)
+        # A student that is out of favour is judged by a whole search, as it was at first.
+        only_finer = to_the_student is None
+        now = detecting.moment(
+            Key(key.number, key.decoded), known, self._camera, models, Analysis(), only_finer
         )
 
-        first, gap = self._scanned_at is None, seeing.SCAN_GAP if large else glancing.SPOT_CHECK_GAP
+        first, gap = (
+            self._scanned_at is None,
+            seeing.SCAN_GAP if large else detecting.SPOT_CHECK_GAP,
+        )
         if not self._scan and (self._scanned_at is None or now.time >= self._scanned_at + gap):
             self._scanned_at = now.time
             self._scan = now, to_the_student, self._scanner.submit(now.find, None)
@@ -118,18 +126,15 @@ class Analyst:
     def _scene(self, keyframes: Frames) -> Scene:
         width, height = self._camera.width, self._camera.height
         poses = Poses.join(seen.poses for seen in self._window)
-        heads = head_tracks(
-            Detections.join(seen.heads for seen in self._window),
-            Detections.join(seen.in_crops for seen in self._window),
-            poses,
-            keyframes,
-            (width * height) ** 0.5,
+        sightings = Detections.join(own for s in self._window for own in (s.heads, s.in_crops))
+        heads, faces = tracked(sightings, poses, keyframes), (s.faces for s in self._window)
+        return Scene(
+            width, height, keyframes, poses, heads[heads.accepted], plan, Faces.join(faces)
         )
-        return Scene(width, height, keyframes, poses, heads[heads.accepted])
 
 
 def _look(seen: _Seen, tracks: Tracks, fresh: Frame | None) -> None:
-    """Earlier poses take their tracks as now known, and bodies that are new get a close look."""
+    """Earlier poses take their tracks as now known, and bodies that are new get theirs."""
     same = boxes.iou(seen.poses.box, tracks.box) >= _SAME_BOX
     rows = np.hstack([same, np.ones((len(same), 1), bool)]).argmax(axis=1)
     seen.poses = replace(

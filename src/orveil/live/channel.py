@@ -113,7 +113,7 @@ class Channel:
         shot, tally, shares = waiting[0], self.tally, []
         covers, basis = outlook.whole(shot), Basis.NONE
         if self._outlook:
-            covers, basis = self._outlook.covers(waiting, self._look.region)
+            covers, basis = self._outlook.covers(waiting, self._look)
         style = Style.FILL if basis is Basis.NONE else self._look.style
 
         def painter(planes: list[Plane]) -> None:

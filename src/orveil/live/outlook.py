@@ -11,9 +11,8 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.settings import Region
+from orveil.core.settings import Look
 from orveil.core.tables import Covers, Frames, Shape
-from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.live.buffer import Shot
 from orveil.search import changes
@@ -49,7 +48,7 @@ class Outlook:
         self._stretches = {landmark.stretch for landmark in landmarks}
         self._planned, self._last_planned = Covers.empty(), -1
 
-    def covers(self, waiting: list[Shot], region: Region) -> tuple[Covers, Basis]:
+    def covers(self, waiting: list[Shot], look: Look) -> tuple[Covers, Basis]:
         """For the first of those that wait."""
         shot = waiting[0]
         nearest = min(self._landmarks, key=lambda landmark: abs(landmark.time - shot.decoded.time))
@@ -60,7 +59,7 @@ class Outlook:
             times |= {landmark.number: landmark.time for landmark in self._landmarks}
             frames = Frames(np.array([*times]), np.array([*times.values()]), np.zeros(len(times)))
             self._planned, self._last_planned = (
-                plan(self._scene, region, frames),
+                self._scene.covers(look.region, frames, look.margin),
                 waiting[-1].number,
             )
         own = self._planned.of_frames([shot.number])

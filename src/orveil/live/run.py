@@ -112,6 +112,7 @@ def _warm_up(general: Perception, site: Site | None) -> None:
     frame = Frame(0, 0, np.full((128, 128, 3), 128, np.uint8))
     body = merging.untracked(Detections.at(0, 0, np.array([[40, 20, 80, 110]]), np.ones(1)))
     for models in dict.fromkeys([general, site.large if site else general]):
+        models.detect([frame])
         models.bodies(frame)
         models.heads(frame, FINEST_HEAD)
         models.look(frame, body)

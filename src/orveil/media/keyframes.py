@@ -22,6 +22,10 @@ _FAST_SHARE = 0.08  # of the cells, changed from one frame to the next
 _CUT_SHARE = 0.4
 _SURPRISE_CELLS = 12
 _REACH = np.ones((15, 15), np.uint8)  # how far known motion may spread before it is a surprise
+# A square of so many cells is a surprise if this share of it was nowhere near in the frame before.
+_NOVEL_SIDE, _NOVEL_SHARE = 7, 0.35
+_NEAR, _NEAR_AT_A_LOW_RATE = np.ones((5, 5), np.uint8), np.ones((7, 7), np.uint8)
+_LOW_RATE = 0.05  # seconds between frames
 _SLACK = 0.004  # seconds: timestamps are rounded
 _STALLED, _STALLED_FRAME_TIME = 0.002, 0.04  # after a stall, a recorder stamps frames all at once
 _TILES = 1000  # motion is recorded in about this many
@@ -61,7 +65,7 @@ def moved_tiles(number: int, marked: Marked, width: int, height: int) -> Detecti
 def judged(
     frames: Iterable[_Decoded], width: int, height: int
 ) -> Iterator[tuple[_Decoded, bool, bool]]:
-    """Without waiting for the next: whether each is a keyframe, and comes after a cut or a gap."""
+    """Without waiting for the next: whether each is a keyframe, and comes after a jump."""
     return ((frame, key, jump) for frame, key, jump, _ in _watched(frames, width, height))
 
 
@@ -82,11 +86,20 @@ def _watched(
         yield frame, key, jump, watcher.changed
 
 
+def _is_novel(grey: np.ndarray, previous: np.ndarray, brightness: float, elapsed: float) -> bool:
+    """Whether some patch cannot have come from nearby. People who walk seldom make one."""
+    near = _NEAR if elapsed < _LOW_RATE else _NEAR_AT_A_LOW_RATE
+    beyond = np.maximum(grey - cv2.dilate(previous, near), cv2.erode(previous, near) - grey)
+    novel = (beyond > _FAINT_CHANGE * brightness).astype(np.float32)
+    return bool(cv2.blur(novel, (_NOVEL_SIDE, _NOVEL_SIDE)).max() >= _NOVEL_SHARE)
+
+
 class _Watcher:
     def __init__(self, first: np.ndarray) -> None:
         self._previous = self._key = first
         self._time = self._waited = 0.0
         self._moved_at = np.full(first.shape, -np.inf)
+        self._key_was_novel = False
         self.changed = np.zeros(first.shape, bool)
 
     def judge(self, grey: np.ndarray, time: float, seam: bool) -> tuple[bool, bool]:
@@ -99,12 +112,16 @@ class _Watcher:
         # Change far from all recent motion: something has appeared, or moves very fast.
         expected = cv2.dilate((self._moved_at > time - LONGEST_GAP).astype(np.uint8), _REACH)
         surprise = (moved & (expected == 0)).sum() >= _SURPRISE_CELLS
+        novel = _is_novel(grey, self._previous, brightness, elapsed)
 
         jump = seam or step > _CUT_SHARE or elapsed > USUAL_GAP + _SLACK
+        # Something leaps about, so no straight line between keyframes can be trusted to hold it.
+        jump |= novel and self._key_was_novel
+        surprise |= novel
         gap = USUAL_GAP if (change > _FAINT_CHANGE).any() else LONGEST_GAP - elapsed
         key = jump or surprise or self._waited + _SLACK >= (FAST_GAP if step > _FAST_SHARE else gap)
         self._previous, self._time, self.changed = grey, time, moved
         if key:
-            self._key, self._waited = grey, 0.0
+            self._key, self._waited, self._key_was_novel = grey, 0.0, novel
             self._moved_at[moved] = time
         return bool(key), bool(jump)

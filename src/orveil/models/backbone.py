@@ -1,8 +1,10 @@
-"""Frozen DINOv2-small, whose features both built-in decoders read.
+"""DINOv2-small, whose features all of orveil's own networks read.
 
-It is written out here so that its attention converts to one operator, at any size of picture.
+It is written out here so that its attention converts to one operator, at any size of picture, and
+so that a layer can attend within windows, which is far cheaper on a large picture.
 """
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +14,28 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orveil.models.grids import PATCH
+from orveil.models.grids import PATCH, windows_in
 from orveil.models.tensors import scaled
 
+CHANNELS, DEPTH = 384, 12
 LAYERS = (5, 9, 12)  # an early layer says where, the late ones say what
-_CHANNELS, _HEADS, _GRID = 384, 6, 37
-WIDTH = _CHANNELS * len(LAYERS)
+WIDTH = CHANNELS * len(LAYERS)
+_HEADS, _GRID = 6, 37
 
 
-class _Attention(torch.autograd.Function):
+def _attention(*parts: Tensor) -> Tensor:
+    query, key, value = (part.unflatten(-1, (_HEADS, -1)).transpose(1, 2) for part in parts)
+    if query.dtype == torch.bfloat16 and query.is_cpu:  # where the fused kernel is twice as slow
+        mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
+    else:
+        mixed = functional.scaled_dot_product_attention(query, key, value)
+    return mixed.transpose(1, 2).flatten(2)
+
+
+class _OnnxAttention(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, *parts: Tensor) -> Tensor:
-        query, key, value = (part.unflatten(-1, (_HEADS, -1)).transpose(1, 2) for part in parts)
-        return functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        return _attention(*parts)
 
     @staticmethod
     def symbolic(graph: Any, *parts: Any) -> Any:
@@ -32,50 +43,86 @@ class _Attention(torch.autograd.Function):
         return fused.setType(parts[0].type())
 
 
+class _Windows:
+    """Splits tokens into equal windows, each with a copy of the class token, and joins them."""
+
+    def __init__(self, rows: int, columns: int, shifted: bool, device: torch.device) -> None:
+        down, across = windows_in(rows), windows_in(columns)
+        ys, xs = (
+            (torch.arange(length, device=device) + int(shifted) * length // count // 2) % length
+            for length, count in ((rows, down), (columns, across))
+        )
+        patches = (ys[:, None] * columns + xs).reshape(down, -1, across, columns // across)
+        patches = patches.transpose(1, 2).reshape(down * across, -1)
+        self._split, self._join = functional.pad(patches + 1, (1, 0)), patches.flatten().argsort()
+
+    def split(self, tokens: Tensor) -> Tensor:
+        picked = tokens.index_select(1, self._split.flatten())
+        return picked.reshape(-1, self._split.shape[1], CHANNELS)
+
+    def join(self, windows: Tensor) -> Tensor:
+        windows = windows.reshape(-1, *self._split.shape, CHANNELS)
+        patches = windows[:, :, 1:].flatten(1, 2).index_select(1, self._join)
+        return torch.cat([windows[:, :, :1].mean(dim=1), patches], dim=1)
+
+
 class _Layer(nn.Module):
+    mix_gain: Tensor
+    narrow_gain: Tensor
+
     def __init__(self, weights: dict[str, Tensor], prefix: str) -> None:
         super().__init__()
 
-        def filled(part: nn.Module, name: str, gain: str | None = None) -> nn.Module:
-            factor = weights[f"{prefix}{gain}.lambda1"] if gain else torch.ones(1)
-            own = {key: weights[f"{prefix}{name}.{key}"] for key in ("weight", "bias")}
-            part.load_state_dict({k: (v.t() * factor).t() for k, v in own.items()})
+        def filled(part: nn.Module, name: str) -> nn.Module:
+            part.load_state_dict({k: weights[f"{prefix}{name}.{k}"] for k in ("weight", "bias")})
             return part
 
-        def linear(name: str, gain: str | None = None) -> nn.Module:
-            return filled(nn.Linear(*weights[f"{prefix}{name}.weight"].shape[::-1]), name, gain)
+        def linear(name: str) -> nn.Module:
+            return filled(nn.Linear(*weights[f"{prefix}{name}.weight"].shape[::-1]), name)
 
-        self.norm1, self.norm2 = (filled(nn.LayerNorm(_CHANNELS, 1e-6), f"norm{n}") for n in "12")
+        self.norm1, self.norm2 = (filled(nn.LayerNorm(CHANNELS, 1e-6), f"norm{n}") for n in "12")
         self.parts = nn.ModuleList(
             linear(f"attention.attention.{part}") for part in ("query", "key", "value")
         )
-        self.mix = linear("attention.output.dense", "layer_scale1")
-        self.widen, self.narrow = linear("mlp.fc1"), linear("mlp.fc2", "layer_scale2")
+        self.mix = linear("attention.output.dense")
+        self.widen, self.narrow = linear("mlp.fc1"), linear("mlp.fc2")
+        for name, number in (("mix_gain", 1), ("narrow_gain", 2)):
+            self.register_buffer(name, weights[f"{prefix}layer_scale{number}.lambda1"], False)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, windows: _Windows | None) -> Tensor:
         normal = self.norm1(tokens)
-        tokens = tokens + self.mix(_Attention.apply(*(part(normal) for part in self.parts)))
-        return tokens + self.narrow(functional.gelu(self.widen(self.norm2(tokens))))
+        normal = windows.split(normal) if windows else normal
+        attend = _OnnxAttention.apply if torch.onnx.is_in_onnx_export() else _attention
+        mixed = self.mix(attend(*(part(normal) for part in self.parts)))
+        tokens = tokens + self.mix_gain * (windows.join(mixed) if windows else mixed)
+        wide = functional.gelu(self.widen(self.norm2(tokens)))
+        return tokens + self.narrow_gain * self.narrow(wide)
 
 
 class Backbone(nn.Module):
+    """`windowed`: the layers, from 1, that attend within windows. The others see all tokens."""
+
     first: Tensor
     places: Tensor
 
-    def __init__(self, folder: Path, device: torch.device | str) -> None:
+    def __init__(
+        self, folder: Path, device: torch.device | str, windowed: Collection[int] = ()
+    ) -> None:
         super().__init__()
-        weights, self.device = load_file(folder / "model.safetensors"), torch.device(device)
-        self.patches = nn.Conv2d(3, _CHANNELS, PATCH, PATCH)
+        weights, self._windowed = load_file(folder / "model.safetensors"), windowed
+        self.patches = nn.Conv2d(3, CHANNELS, PATCH, PATCH)
         self.patches.load_state_dict(
             {k: weights[f"embeddings.patch_embeddings.projection.{k}"] for k in ("weight", "bias")}
         )
         places = weights["embeddings.position_embeddings"]
         self.register_buffer("first", weights["embeddings.cls_token"] + places[:, :1])
-        self.register_buffer("places", places[0, 1:].reshape(_GRID, _GRID, _CHANNELS))
-        self.layers = nn.ModuleList(
-            _Layer(weights, f"encoder.layer.{n}.") for n in range(max(LAYERS))
-        )
+        self.register_buffer("places", places[0, 1:].reshape(_GRID, _GRID, CHANNELS))
+        self.layers = nn.ModuleList(_Layer(weights, f"encoder.layer.{n}.") for n in range(DEPTH))
         self.requires_grad_(False).to(device).eval()
+
+    @property
+    def device(self) -> torch.device:
+        return self.places.device
 
     def forward(self, pictures: Tensor | np.ndarray) -> Tensor:
         """(n, rows * PATCH, columns * PATCH, 3) RGB bytes as (n, rows, columns, WIDTH)."""
@@ -86,11 +133,13 @@ class Backbone(nn.Module):
         across = torch.einsum("xc,rcd->rxd", self._stretch(columns), self.places)
         grid = grid + torch.einsum("yr,rxd->yxd", self._stretch(rows), across)
         tokens = torch.cat([self.first.expand(count, -1, -1), grid.flatten(1, 2)], dim=1)
-        kept = []
+        # Every other layer's windows are shifted, so that no head stays cut by a window's edge.
+        shifts = (False, True) if self._windowed else ()
+        windows, kept = [_Windows(rows, columns, shifted, self.device) for shifted in shifts], []
         for number, layer in enumerate(self.layers, 1):
-            tokens = layer(tokens)
+            tokens = layer(tokens, windows[number % 2] if number in self._windowed else None)
             if number in LAYERS:
-                kept.append(functional.layer_norm(tokens[:, 1:], (_CHANNELS,)))
+                kept.append(functional.layer_norm(tokens[:, 1:], (CHANNELS,)))
         return torch.cat(kept, dim=-1).reshape(count, rows, columns, WIDTH)
 
     def _stretch(self, length: int) -> Tensor:

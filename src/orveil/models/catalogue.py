@@ -1,6 +1,6 @@
 """The models that orveil knows by name: source, revision, licence and own thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from orveil.core.tables import HIGH_SCORE, LOW_SCORE
 
 TRANSFORMERS_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")  # no pickle
 SAM3_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_BUILT_IN = "built in"
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,10 @@ class Model:
     high: float = 0.5
     files: tuple[str, ...] = TRANSFORMERS_FILES
     prompt: str | None = None
+
+    @property
+    def built_in(self) -> bool:
+        return self.source == _BUILT_IN
 
     def on_common_scale(self, raw: np.ndarray) -> np.ndarray:
         top = 1 if self.high < 1 else 2 * self.high  # not every model's scores end at 1
@@ -49,8 +54,11 @@ DINOV2 = Model(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "Apache-2.0",
 )
-HEADS = Model("orveil-heads", "heads", "built in", "1", "Apache-2.0", low=0.15, high=0.6)
-KEYPOINTS = Model("orveil-keypoints", "keypoints", "built in", "1", "Apache-2.0")
+NETWORK = Model("orveil-net", "heads", _BUILT_IN, "1", "Apache-2.0", low=0.2, high=0.5)
+NETWORK_BODIES = replace(NETWORK, role="bodies", low=0.2, high=0.5)
+TUNED_NETWORK = replace(NETWORK, name="fine-tuned orveil-net", revision="")
+# `verify` searches with weights that were trained apart from those that made the covers.
+VERIFIER = Model("orveil-verifier", "heads", _BUILT_IN, "1", "Apache-2.0", low=0.3, high=0.6)
 
 DEFORMABLE_DETR = Model(
     "deformable-detr", "bodies", "SenseTime/deformable-detr", licence="Apache-2.0"
@@ -85,6 +93,6 @@ RESNET = Model(
 # A detector that `adapt` has fine-tuned is modest: a person whom it barely sees scores under 0.1.
 TUNED = Model("fine-tuned", "bodies", "orveil adapt", revision="", low=0.02)
 
-DETECTORS = (DFINE, DETR)  # in order of preference
-FROM_HUB = (*DETECTORS, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET, RESNET)
-BUILT_IN = (HEADS, KEYPOINTS)
+FROM_HUB = (DFINE, DETR, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET, RESNET)
+BUILT_IN = (NETWORK, VERIFIER)
+BY_DEFAULT = (DINOV2, RESNET)  # all that a default run, `verify` and `adapt` download

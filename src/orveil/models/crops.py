@@ -1,4 +1,4 @@
-"""How a body box becomes the keypoint model's input."""
+"""How a body box becomes the input of a second, closer look."""
 
 from dataclasses import dataclass
 

@@ -73,7 +73,7 @@ def _unavailable(model: Model, reason: str) -> UnavailableError:
 
 
 def _fetch_command(model: Model) -> str:
-    by_default = model in (*catalogue.DETECTORS, catalogue.DINOV2, catalogue.RESNET)
+    by_default = model in catalogue.BY_DEFAULT
     return "orveil models --fetch DIR" + ("" if by_default else f" {model.name}")
 
 

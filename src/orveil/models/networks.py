@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from orveil.legacy import readers
 from orveil.models import catalogue, selection
 from orveil.models.adapters.onnx_detector import OnnxDetector
 from orveil.models.adapters.osnet import OsNet
 from orveil.models.adapters.rtmpose import RtmPose
 from orveil.models.arrays import Network
 from orveil.models.bodies import BodyFinder
-from orveil.models.heads import HeadFinder
-from orveil.models.keypoints import BodyReader
+from orveil.models.builtin.detector import BuiltInDetector
 from orveil.models.runtime.engine import Engine, Kind, Weights
 from orveil.models.selection import Located
 
@@ -27,15 +27,18 @@ OfBodies = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from a frame and bo
 class Networks:
     def __init__(self, located: dict[str, Located], engine: Engine) -> None:
         self._located, self._engine, device = located, engine, engine.device
-        keypoints = self._load("keypoints")
-        self.features = self._load("features", int8=True)
-        self.heads = HeadFinder(self.features, self._load("heads"), located["heads"].model.low)
-        self.reader = BodyReader(self.features, keypoints, self.heads)
+        self.network = self._load("network", "heads", int8=True)
+        self.built_in = BuiltInDetector(self.network)
         # Now, and not at their own stages, so that a bad file shows before hours of work.
         self.pose: OfBodies | None = None
         self.appearance: OfBodies | None = None
+        self.site_heads: BuiltInDetector | None = None
+        if "site heads" in located:
+            self.site_heads = readers.head_finder(self.features, self._load("heads", "site heads"))
         if (pose := located.get("pose")) and pose.is_onnx:
             self.pose = RtmPose(pose.path, device)
+        elif pose and pose.model == readers.KEYPOINTS:
+            self.pose = readers.KeypointReader(self.features, self._load("keypoints", "pose"))
         elif pose:
             from orveil.models.adapters.vitpose import VitPose
 
@@ -43,13 +46,18 @@ class Networks:
         if appearance := located.get("appearance"):
             self.appearance = OsNet(appearance.path, device)
 
-    def _load(self, role: Kind, int8: bool = False) -> Network:
-        located = self._located[role]
-        return self._engine.load(Weights(role, located.path, located.sha256, int8))
+    def _load(self, kind: Kind, role: str, int8: bool = False) -> Network:
+        located, base = self._located[role], self._located["features"].path
+        return self._engine.load(Weights(kind, located.path, located.sha256, int8, base))
+
+    @cached_property
+    def features(self) -> Network:
+        """Of the backbone as it was published."""
+        return self._load("features", "features", int8=True)
 
     @cached_property
     def detector(self) -> Detector:
-        """Not needed when the bodies come from box files."""
+        """Needed only if the user named one."""
         bodies = self._located["bodies"]
         if bodies.model.prompt:
             return self._sam3.bodies
@@ -57,7 +65,7 @@ class Networks:
             return OnnxDetector(bodies.path, self._engine.device)
         measured = bodies.model in (catalogue.DETR, catalogue.TUNED)
         measured &= selection.model_type(bodies.path) == "detr"
-        return BodyFinder(self._load("bodies", int8=measured), bodies.path)
+        return BodyFinder(self._load("bodies", "bodies", int8=measured), bodies.path)
 
     @property
     def prompted(self) -> Detector:

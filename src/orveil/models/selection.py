@@ -8,6 +8,7 @@ from pathlib import Path
 from orveil.core.errors import InputError
 from orveil.core.files import sha256_of_all
 from orveil.core.records import ModelRecord
+from orveil.legacy import readers
 from orveil.models import catalogue, hub, naming
 from orveil.models.adapters import onnx_settings
 from orveil.models.catalogue import Model
@@ -17,14 +18,14 @@ TUNED_MARK = "orveil_fine_tuned"  # in the `config.json` of a site's detector
 _WEIGHTS = Path(__file__).parent / "weights"
 _CHOICES = {
     "bodies": ("detector", "a hub id, a model's folder or an ONNX file"),
-    "pose": ("pose model", f"{catalogue.KEYPOINTS.name}, a hub id, a folder or a weights file"),
+    "pose": ("pose model", f"{catalogue.NETWORK.name}, a hub id, a folder or a weights file"),
     "appearance": ("appearance model", "or an ONNX file"),
 }
 
 
 @dataclass(frozen=True)
 class Located:
-    """`path`: a model's folder, or the one file of a decoder or of an ONNX model."""
+    """`path`: a model's folder, or the one file of an ONNX model or of orveil's own."""
 
     model: Model
     path: Path
@@ -35,7 +36,7 @@ class Located:
 
     @property
     def is_trainable(self) -> bool:
-        """A box detector of `transformers`, or one of orveil's own decoders."""
+        """A box detector of `transformers`, or the built-in network."""
         foreign_pose = self.model.role == "pose"
         return not (self.is_onnx or self.model.prompt or foreign_pose)
 
@@ -61,23 +62,35 @@ class Located:
 
 
 def select(
-    detector: str | None, pose: str | None, finds_bodies: bool = True, appearance: str | None = None
-) -> tuple[dict[str, Located], list[str]]:
-    """A model for every role, and what the user should know about the choice."""
-    chosen = _pose_models(pose)
+    detector: str | None,
+    pose: str | None,
+    finds_bodies: bool = True,
+    appearance: str | None = None,
+    network: Model = catalogue.NETWORK,
+) -> dict[str, Located]:
+    """A model for every role. The built-in `network` takes each one that the user leaves open."""
+    located = of_network(Located(network, _WEIGHTS / f"{network.name}.safetensors"))
+    if pose and pose.lower() not in (catalogue.NETWORK.name, readers.KEYPOINTS.name):
+        located["pose"] = _pose_model(pose)
     if appearance:
-        chosen["appearance"] = _appearance_model(appearance)
-    located: dict[str, Located] = {}
-    notices: list[str] = []
-    if finds_bodies and detector:
-        located = _named_detector(detector)
-    elif finds_bodies:
-        located["bodies"], notices = _default_detector()
-    located |= {
-        "features": Located(catalogue.DINOV2, hub.locate(catalogue.DINOV2)),
-        "heads": _built_in(catalogue.HEADS),
-    }
-    return located | chosen, notices
+        located["appearance"] = _appearance_model(appearance)
+    if not finds_bodies:
+        del located["bodies"]
+    elif detector and detector.lower() != catalogue.NETWORK.name:
+        located |= _named_detector(detector)
+    return located | {"features": Located(catalogue.DINOV2, hub.locate(catalogue.DINOV2))}
+
+
+def of_network(network: Located) -> dict[str, Located]:
+    """In each of its roles."""
+    people = catalogue.NETWORK_BODIES
+    bodies = replace(network.model, role=people.role, low=people.low, high=people.high)
+    return {"bodies": Located(bodies, network.path), "heads": network, "keypoints": network}
+
+
+def notices(located: dict[str, Located]) -> list[str]:
+    unpinned = {one.model.name for one in located.values() if one.model.revision == "main"}
+    return [f"The model {name} is not pinned, and was not measured." for name in sorted(unpinned)]
 
 
 def student(name: str | None) -> Located:
@@ -87,21 +100,13 @@ def student(name: str | None) -> Located:
     return _named(name, "bodies")
 
 
-def _built_in(model: Model) -> Located:
-    return Located(model, _WEIGHTS / f"{model.role}.safetensors")
-
-
-def _default_detector() -> tuple[Located, list[str]]:
-    first, second = catalogue.DETECTORS
-    try:
-        return Located(first, hub.locate(first)), []
-    except hub.UnavailableError:
-        notice = f"The detector {first.name} is not available, so {second.name} finds the bodies."
-        return Located(second, hub.locate(second)), [notice]
-
-
 def _named_detector(name: str) -> dict[str, Located]:
     """Asked for heads or faces, SAM 3 still finds the bodies, which the other stages need."""
+    path = Path(name).expanduser()
+    if path.name == "detector" and not path.exists():  # a site's, which is now the whole network
+        path = path.with_name("network.safetensors")
+    if path.is_file() and path.suffix.lower() == ".safetensors":
+        return of_network(Located(catalogue.TUNED_NETWORK, path))
     bodies, prompt = _named(name, "bodies"), naming.split_prompt(name)[1]
     if prompt and not bodies.model.prompt:
         raise InputError(f"{name}: only SAM 3 takes a prompt. Leave out ':{prompt}'.")
@@ -111,15 +116,12 @@ def _named_detector(name: str) -> dict[str, Located]:
     return {"bodies": bodies, "prompted": Located(prompted, bodies.path)}
 
 
-def _pose_models(name: str | None) -> dict[str, Located]:
-    """orveil's own decoder runs beside any other model: it tells which head is a body's own."""
-    own = {"keypoints": _built_in(catalogue.KEYPOINTS)}
-    if name is None or name.lower() == catalogue.KEYPOINTS.name:
-        return own
+def _pose_model(name: str) -> Located:
+    """The built-in network runs beside it, and tells which head is a body's own."""
     path = Path(name).expanduser()
     if path.is_file() and path.suffix.lower() not in naming.ONNX_SUFFIXES:
-        return {"keypoints": Located(_local("keypoints"), path)}
-    return own | {"pose": _named(name, "pose")}
+        return Located(readers.KEYPOINTS, path)
+    return _named(name, "pose")
 
 
 def _appearance_model(name: str) -> Located:
@@ -176,7 +178,8 @@ def _onnx_file(model: Model, path: Path) -> Located:
 
 def _unknown(name: str, role: str) -> InputError:
     kind, others = _CHOICES[role]
-    known = [model.name for model in catalogue.FROM_HUB if model.role == role]
+    known = [catalogue.NETWORK.name] * (role == "bodies")
+    known += [model.name for model in catalogue.FROM_HUB if model.role == role]
     known += [f"{catalogue.SAM3.name}:{p}" for p in naming.PROMPTS[1:] if role == "bodies"]
     return InputError(f"No {kind} {name!r}. Give {', '.join(known)}, {others}.")
 

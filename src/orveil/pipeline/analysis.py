@@ -1,9 +1,8 @@
 """The data flow, from footage to everything that a render needs.
 
-    frames -> bodies -> forward, backward -> tracks -+-> linked (by all) -+-> people
-                                                     +-> poses -----------+-> heads
+    frames -> detections -> bodies -> forward, backward -> tracks -+-> linked (by all) -+-> people
+                                                                   +-> poses -----------+-> heads
 
-With a site, its student's `glance` comes before the bodies.
 Every stage does only the chunks that the work folder lacks.
 """
 
@@ -80,22 +79,22 @@ def _keys(
     pose = [model["pose"]] if "pose" in model else []
     span = [camera.start, camera.end] if camera.start or camera.end else []
     all_keys = indexing.all_keys(camera, analysis)
-    seen = frames = result_key(1, sha256, camera.stream, camera.fps, all_keys, *span)
+    seen = frames = result_key(2, sha256, camera.stream, camera.fps, all_keys, *span)
     if analysis.full_precision:
         seen = result_key(1, seen, "full precision")
-    if "site" in model:
-        seen = result_key(1, seen, model["site"], head_model, *prompted)
+    site = [model["site"]] if "site" in model else []
+    seen = result_key(2, seen, head_model, *site, *prompted * len(site))
     bodies = result_key(1, seen, given.fingerprint(camera) if given else model["bodies"])
     passes = result_key(1, bodies)
     tracks = result_key(1, passes) if analysis.tracking else result_key(1, bodies, "threshold")
-    poses = result_key(1, tracks, head_model, model["keypoints"], *pose)
+    poses = result_key(1, tracks, *pose)
     guide = seen if looking.scans_all(camera, analysis, models) else poses
     smallest = float(analysis.smallest_head_in(camera))
     return {
         "frames": frames,
-        **({"glance": seen} if "site" in model else {}),
+        "detections": seen,
         "bodies": bodies,
-        "heads": result_key(1, guide, head_model, smallest, *prompted),
+        "heads": result_key(1, guide, smallest, *prompted),
         **({"forward": passes, "backward": passes} if analysis.tracking else {}),
         "tracks": tracks,
         "poses": poses,

@@ -4,21 +4,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from orveil.core.cuts import Cuts
 from orveil.core.errors import InputError
-from orveil.core.settings import Region
-from orveil.core.tables import Covers, Detections, Frames, Poses, Tracks
+from orveil.core.settings import Look, Region
+from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Tracks
 from orveil.corrections import store
 from orveil.corrections.applying import Numbered, corrected
 from orveil.corrections.marks import Cut, Painted
 from orveil.corrections.store import Applied
-from orveil.cover import witnesses
+from orveil.cover import heads
+from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
-from orveil.tracking import bytetrack, judging, merging
+from orveil.legacy import covers as legacy
 from orveil.work.folder import WorkFolder
 from orveil.work.results import Results
-
-_HEAD_EVIDENCE = 0.4  # clutter passes the heads' low bar now and then, and must not be kept alive
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,18 @@ class Plan:
     view: Results
     region: Region
     marks: Numbered = ()
+    margin: float = 1.0
 
     @staticmethod
     def of(work: WorkFolder) -> list["Plan"]:
         views = work.finished_cameras()
-        return Plan.each(views, work.manifest.look.region, store.read(work.path).on(views))
+        return Plan.each(views, work.manifest.look, store.read(work.path).on(views))
 
     @staticmethod
-    def each(views: list[Results], region: Region, applied: Applied) -> list["Plan"]:
+    def each(views: list[Results], look: Look, applied: Applied) -> list["Plan"]:
         own = (applied.by_camera[view.camera.name] for view in views)
         return [
-            Plan(view, region, [pair for pair in marks if isinstance(pair[1], Painted)])
+            Plan(view, look.region, [m for m in marks if isinstance(m[1], Painted)], look.margin)
             for view, marks in zip(views, own, strict=True)
         ]
 
@@ -57,7 +59,7 @@ class Plan:
     def chunk(self, chunk: int, scene: Scene | None = None) -> tuple[Frames, Covers]:
         frames = self.view["frames"].read(chunk, "frames", Frames)
         scene = scene or scene_around(self.view, chunk)
-        return frames, corrected(scene, self.region, frames, self.marks)
+        return frames, corrected(scene, self.region, frames, self.marks, self.margin)
 
     def by_frame(
         self, also: Callable[[int, Scene], None] | None = None
@@ -74,27 +76,26 @@ class Plan:
 
 
 def scene_around(view: Results, chunk: int) -> Scene:
-    window = view.around(chunk)
-    keyframes = view.keyframes(window)
-    poses = view.close_looks.read(window, "poses", Poses)
-    camera = view.camera
-    heads = head_tracks(
-        view["heads"].read(window, "heads", Detections),
-        view.close_looks.read(window, "heads", Detections),
-        poses,
-        keyframes,
-        (camera.width * camera.height) ** 0.5,
-    )
-    return Scene(camera.width, camera.height, keyframes, poses, heads[heads.accepted])
+    window, size = view.around(chunk), (view.camera.width, view.camera.height)
+    keyframes, poses = view.keyframes(window), view.close_looks.read(window, "poses", Poses)
+    tracks = head_tracks(view, window, poses, keyframes)
+    if view.is_legacy:
+        return Scene(*size, keyframes, poses, tracks[tracks.accepted], legacy.plan)
+    faces = view["detections"].read(window, "faces", Faces)
+    return Scene(*size, keyframes, poses, tracks[tracks.accepted], plan, faces)
 
 
-def head_tracks(
-    in_frames: Detections, in_crops: Detections, poses: Poses, keyframes: Frames, frame_side: float
-) -> Tracks:
-    sightings = witnesses.joined(
-        in_frames,
-        witnesses.discounted(in_crops, poses, frame_side),
-        witnesses.vouched_for(poses, bytetrack.HEADS.high_score + 0.01),
-    )
-    heads = merging.two_way(sightings, bytetrack.HEADS)
-    return judging.supported(merging.filled(heads[heads.accepted], keyframes), _HEAD_EVIDENCE)
+def head_tracks(view: Results, chunks: range, poses: Poses, keyframes: Frames) -> Tracks:
+    if view.is_legacy:
+        return legacy.head_tracks(view, chunks, poses, keyframes)
+    return heads.tracked(sightings(view, chunks, poses), poses, keyframes)
+
+
+def sightings(view: Results, chunks: int | range, poses: Poses) -> Detections:
+    """All that looked like a head, however faintly, in order of frame."""
+    if view.is_legacy:
+        every = Detections.join(legacy.sightings(view, chunks, poses))
+    else:
+        stages = view["detections"], view["heads"], view.close_looks
+        every = Detections.join(stage.read(chunks, "heads", Detections) for stage in stages)
+    return every[np.argsort(every.frame, kind="stable")]

@@ -12,13 +12,11 @@ from orveil.core.files import written_whole
 from orveil.core.progress import Progress
 from orveil.core.settings import Region
 from orveil.core.tables import Detections, Frames
-from orveil.cover import witnesses
-from orveil.cover.plan import plan
 from orveil.cover.scene import Scene
 from orveil.doubts.evidence import Evidence
 from orveil.doubts.raising import Raising
 from orveil.doubts.stages import Stages, stages_off
-from orveil.pipeline.covering import scene_around
+from orveil.pipeline.covering import scene_around, sightings
 from orveil.work.folder import result_key
 from orveil.work.results import Results
 
@@ -66,7 +64,7 @@ class Collector:
         self._has_motion &= motion is not None
         if view.camera.kind == "picture":
             motion = None
-        seen = _evidence(scene, now, _sightings(view, chunk, scene), motion)
+        seen = _evidence(scene, now, sightings(view, chunk, scene.poses), motion)
         self._raising.add(seen, view["frames"].read(view.around(chunk), "frames", Frames))
         self._has_covers |= len(seen.covers) > 0
 
@@ -86,19 +84,12 @@ class Collector:
         return doubts
 
 
-def _sightings(view: Results, chunk: int, scene: Scene) -> Detections:
-    in_crops = view.close_looks.read(chunk, "heads", Detections)
-    believed = witnesses.discounted(in_crops, scene.poses, (scene.width * scene.height) ** 0.5)
-    both = Detections.join([view["heads"].read(chunk, "heads", Detections), believed])
-    return both[np.argsort(both.frame, kind="stable")]
-
-
 def _evidence(
     scene: Scene, now: Frames, sightings: Detections, motion: Detections | None
 ) -> Evidence:
     near = now.time[0] - _COVER_REACH, now.time[-1] + _COVER_REACH
     nearby = replace(scene, poses=scene.poses.between(*near), heads=scene.heads.between(*near))
-    covers = plan(nearby, Region.HEAD, now)
+    covers = nearby.covers(Region.HEAD, now)
     return Evidence(
         scene.width, scene.height, now, scene.keyframes, scene.poses, scene.heads, sightings,
         motion, covers[np.argsort(covers.frame, kind="stable")],

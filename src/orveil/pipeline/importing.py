@@ -96,7 +96,7 @@ def _store(
     earlier = [e.id for e in corrections.edits if export and e.summary.startswith(title)]
     own = store.Applied([e for e in corrections.standing if e.id in earlier], views)
     rest = store.Applied([e for e in corrections.standing if e.id not in earlier], views)
-    plans = {p.view: p for p in Plan.each(views, work.manifest.look.region, rest)}
+    plans = {p.view: p for p in Plan.each(views, work.manifest.look, rest)}
     kept = {view: [m for m in own.marks(view) if isinstance(m, Drawn)] for view in views}
 
     removals: list[Removal] = []
@@ -107,7 +107,8 @@ def _store(
         found = _compare(part, plan, work.path, export, progress)
         drawn += _drawn(part.view, found)
         if may_remove:
-            removals += (Removal(**_trail(part.view, run)) for run in runs.of_covers(found.deleted))
+            trails = (_trail(part.view, run) for run in runs.of_covers(found.deleted))
+            removals += (Removal(**trail, margin=plan.margin) for trail in trails)
             if found.stale:
                 log.warning(
                     "%s: %d deleted boxes were not removed, since the covers there have changed "

@@ -11,13 +11,15 @@ from orveil.core.instants import equal_pairs
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis
-from orveil.core.tables import Authors, Described, Detections, People, Poses, Tracks
-from orveil.pipeline import glancing, indexing, pieces, seeing
-from orveil.pipeline.glancing import Glanced
+from orveil.core.tables import Described, Detections, People, Poses, Tracks
+from orveil.pipeline import detecting, indexing, pieces, seeing
+from orveil.pipeline.detecting import Detected
 from orveil.pipeline.pieces import Key, Made, Work
 from orveil.pipeline.seeing import Eyes
 from orveil.views.confirming import confirmed
 from orveil.work.results import Results
+
+_BATCH = 0.5  # seconds of keyframes that go through the network together
 
 
 @dataclass(frozen=True)
@@ -31,23 +33,20 @@ class Looking:
     progress: Progress
 
     def find_bodies(self, views: list[Results]) -> None:
-        stages = ["glance"] * bool(self.site) + ["bodies"] * self.detects
+        stages = ["detections"] + ["bodies"] * self.detects
         chunks = indexing.indexed(views, stages, self.analysis, self.progress)
-        gap = glancing.SPOT_CHECK_GAP if self.site else 0
-        pieces.store(chunks, gap, self._bodies)
+        pieces.store(chunks, detecting.SPOT_CHECK_GAP if self.site else _BATCH, self._bodies)
 
     def _bodies(self, view: Results, chunk: int) -> Work:
-        site = None if "glance" in view and view["glance"].has(chunk) else self.site
-        stored = None if site else self._eyes(view, chunk)
+        stored = self._eyes(view, chunk) if view["detections"].has(chunk) else None
         detects = self.detects and not view["bodies"].has(chunk)
 
         def work(keys: list[Key]) -> Made:
             made: Made = {}
-            seen = glancing.checked(keys, site, view.camera) if site else None
-            if seen:
-                made["glance"] = dict(vars(seen))
+            if not (eyes := stored):
+                seen = detecting.detected(keys, self.general, self.site, view.camera)
+                made["detections"], eyes = seen.tables(), Eyes(self.general, self.site, seen)
             if detects:
-                eyes = stored or Eyes(self.general, self.site, seen)
                 made["bodies"] = {"bodies": Detections.join(eyes.bodies(k.frame()) for k in keys)}
             return made
 
@@ -55,11 +54,7 @@ class Looking:
 
     def _eyes(self, view: Results, chunk: int) -> Eyes:
         thorough = not self.detects or indexing.all_keys(view.camera, self.analysis)
-        if not self.site:
-            return Eyes(self.general, thorough=thorough)
-        read = partial(view["glance"].read, chunk)
-        heads = read("heads", Detections), read("in_crops", Detections)
-        seen = Glanced(read("authors", Authors), read("poses", Poses), *heads)
+        seen = Detected.read(partial(view["detections"].read, chunk))
         return Eyes(self.general, self.site, seen, thorough)
 
     def describe(self, views: list[Results]) -> None:

@@ -14,8 +14,9 @@ from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Analysis, Association, Look, chosen
 from orveil.corrections import store
-from orveil.corrections.marks import Zone
+from orveil.corrections.marks import Keep, Zone
 from orveil.formats import zones
+from orveil.models.catalogue import VERIFIER
 from orveil.pipeline.analysis import analyse
 from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
@@ -84,8 +85,8 @@ def models_of(
 
 
 def head_models(device: str | None) -> Callable[[], Perception]:
-    """What loads, once, the models that search for heads. It fetches no detector."""
-    return cache(lambda: _general_models(False, device=device, callers=WORKERS))
+    """What loads, once, the network with which `verify` searches for heads."""
+    return cache(lambda: _general_models(False, device=device, callers=WORKERS, network=VERIFIER))
 
 
 def _general_models(finds_bodies: bool, **choices: Any) -> Perception:
@@ -137,7 +138,7 @@ def repaint(
         return _told(render(work, output, keep_audio, progress))
 
 
-def _keep_zones(work: folder.WorkFolder, wanted: list[Zone] | None) -> None:
+def _keep_zones(work: folder.WorkFolder, wanted: list[Zone | Keep] | None) -> None:
     """With the corrections, so that a later run which forgets the file still covers them."""
     if wanted is not None:
         zones.tell_of_late(wanted, {v.camera.name: v.timeline.seconds for v in work.cameras()})

@@ -10,7 +10,7 @@ from typing import Literal
 from orveil.core.doubts import Doubt
 from orveil.core.progress import Progress
 from orveil.corrections import closing, sampling, store
-from orveil.corrections.marks import Clear, Painted, Removal, Sampled, ZonesChecked
+from orveil.corrections.marks import Clear, Keep, Painted, Removal, Sampled, ZonesChecked
 from orveil.pipeline import doubting
 from orveil.pipeline.covering import Plan
 from orveil.release import history
@@ -35,7 +35,7 @@ class Standing:
         self.work, self.views = work, views or work.finished_cameras()
         self.corrections, self.history = store.read(work.path), history.read(work.path)
         self.applied = self.corrections.on(self.views)
-        self.plans = Plan.each(self.views, work.manifest.look.region, self.applied)
+        self.plans = Plan.each(self.views, work.manifest.look, self.applied)
 
     def _key(self, kinds: type | UnionType, *more: object) -> str:
         results = [(entry.camera.output, entry.results) for entry in self.work.manifest.cameras]
@@ -113,6 +113,8 @@ class Standing:
         notices = []
         if clear := self.edit_counts.get("clear"):
             notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
+        if any(isinstance(mark, Keep) for plan in self.plans for _, mark in plan.marks):
+            notices.append("In the zones of kind keep, only the heads that are sure are covered.")
         if strays := self.applied.strays:
             notices.append(
                 f"Corrections that are for other or changed footage: {strays}. They are kept, "
@@ -127,9 +129,8 @@ class Standing:
     def sample_basis(self) -> str:
         """Covering more leaves a sample's bound true. Anything else calls for a new sample."""
         look = self.work.manifest.look
-        return self._key(
-            Removal | Clear, look.region, look.style, [p.cuts.spans for p in self.plans]
-        )
+        cuts, scale = [plan.cuts.spans for plan in self.plans], [look.margin] * (look.margin != 1)
+        return self._key(Removal | Clear | Keep, look.region, look.style, cuts, *scale)
 
     @property
     def sample(self) -> sampling.Sample:

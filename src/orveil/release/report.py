@@ -23,6 +23,7 @@ from orveil.work.results import Results
 
 NAME = "report.json"
 _SET_BY_SIGN_OFF = {"reviewed", "sign_off", "doubts"}
+_MOST = 0.5  # of a picture
 
 
 @dataclass
@@ -30,12 +31,14 @@ class Coverage:
     frames: int = 0
     frames_covered: int = 0
     frames_in_doubt: int = 0
+    frames_mostly_covered: int = 0
     summed_share: float = 0.0
 
     def add(self, covers: Covers, share: float) -> None:
         self.frames += 1
         self.frames_covered += share > 0
         self.frames_in_doubt += bool(covers.doubtful.any())
+        self.frames_mostly_covered += share > _MOST and not covers.edit.any()
         self.summed_share += share
 
 
@@ -84,6 +87,7 @@ class CameraReport(Record):
     answered_by: Answered | None = None
     frames_covered: int
     frames_in_doubt: int
+    frames_mostly_covered: int = 0
     share_covered: float
 
 
@@ -160,7 +164,7 @@ def describe(
     sound: bool,
     media: Path,
 ) -> Report:
-    cameras = [_camera(*pair, manifest.analysis) for pair in zip(views, coverage, strict=True)]
+    cameras = [_camera(*pair, manifest) for pair in zip(views, coverage, strict=True)]
     faults = [f"{view.camera.name}: {notice}" for view in views for notice in view.timeline.notices]
     faults += ties.notices if (ties := views[0].ties) else []
     files = sorted(path for path in media.rglob("*") if path.is_file())
@@ -183,18 +187,19 @@ def describe(
     )
 
 
-def _camera(view: Results, coverage: Coverage, analysis: Analysis) -> CameraReport:
+def _camera(view: Results, coverage: Coverage, manifest: Manifest) -> CameraReport:
     return CameraReport(
         **view.camera.model_dump(include={"name", "output", "width", "height", "offset", "start"}),
         **view.timeline.model_dump(include={"seconds", "keyframes"}),
         frames=coverage.frames,
         frames_cut=view.timeline.frames - coverage.frames,
-        smallest_head=analysis.smallest_head_in(view.camera),
+        smallest_head=manifest.analysis.smallest_head_in(view.camera),
         bodies=_count_bodies(view),
         cross_view=CrossView(**ties.model_dump()) if (ties := view.ties) else None,
-        answered_by=_count_authors(view) if "glance" in view else None,
+        answered_by=_count_authors(view) if "site" in manifest.models else None,
         frames_covered=coverage.frames_covered,
         frames_in_doubt=coverage.frames_in_doubt,
+        frames_mostly_covered=coverage.frames_mostly_covered,
         share_covered=round(coverage.summed_share / coverage.frames, 4),
     )
 
@@ -218,7 +223,8 @@ def _count_bodies(view: Results) -> BodyCounts:
 
 
 def _count_authors(view: Results) -> Answered:
-    chunks = (view["glance"].read(n, "authors", Authors) for n in range(view.timeline.chunks))
+    stage = view["glance" if view.is_legacy else "detections"]
+    chunks = (stage.read(n, "authors", Authors) for n in range(view.timeline.chunks))
     counts = sum(np.bincount(authors.by, minlength=3) for authors in chunks)
     return Answered(student=counts[By.STUDENT], site=counts[By.SITE], general=counts[By.GENERAL])  # type: ignore[index]
 
@@ -247,11 +253,17 @@ def _cautions(look: Look, sound: bool, cameras: list[CameraReport]) -> list[str]
             f"In {doubtful} of {sum(camera.frames for camera in cameras)} frames someone's "
             f"{look.region} could not be placed with confidence, so more was covered."
         )
+    if spoiled := [camera for camera in cameras if camera.frames_mostly_covered]:
+        cautions.append(
+            f"Covers take over half of the picture in "
+            f"{sum(camera.frames_mostly_covered for camera in spoiled)} frames of "
+            f"{_listed([camera.name for camera in spoiled])}, which may be of little use."
+        )
     if bare := [camera.name for camera in cameras if not camera.frames_covered]:
         cautions.append(f"Nobody was found in {_listed(bare)}: nothing is covered there.")
     if (smallest := max(camera.smallest_head for camera in cameras)) > FINEST_HEAD:
         cautions.append(
-            f"A head under {smallest:g} px is found only by way of its body. "
+            f"A head under {smallest:g} px is often missed. "
             f"--smallest-head {FINEST_HEAD:g} searches more finely, and more slowly."
         )
     cautions += cautions_on(look)
@@ -263,5 +275,7 @@ def _cautions(look: Look, sound: bool, cameras: list[CameraReport]) -> list[str]
 def cautions_on(look: Look) -> Iterator[str]:
     if look.style != Style.FILL:
         yield f"The style {look.style} can be partly undone. Only fill is opaque."
+    if look.margin < 1:
+        yield f"A margin of {look.margin:g} makes covers smaller than measured. Faces may show."
     if look.region == Region.EYES:
         yield "People can often be recognized with only their eyes covered."

@@ -110,6 +110,10 @@ def _stops_in_the_open(recording: Recording, camera: int, time: float, box: np.n
     )
 
 
+def _removal(recording: Recording, view: Results, steps: list[Step]) -> marks.Removal:
+    return marks.Removal(**_trail(view, steps), margin=recording.standing.work.manifest.look.margin)
+
+
 @_change.register
 def _adjust(wish: requests.Adjust, recording: Recording) -> _Change:
     view, cover = recording.view(wish.camera), np.array(wish.cover)
@@ -121,7 +125,7 @@ def _adjust(wish: requests.Adjust, recording: Recording) -> _Change:
     return _Change(
         f"Moved or resized a cover {_where(view, steps[0][0], steps[-1][0])}",
         [
-            marks.Removal(**_trail(view, steps)),
+            _removal(recording, view, steps),
             marks.Drawn(
                 **_trail(view, moved), what=marks.what_fits(boxes.sizes(np.array(wish.box)))
             ),
@@ -134,7 +138,7 @@ def _delete(wish: requests.Delete, recording: Recording) -> _Change:
     view = recording.view(wish.camera)
     steps = following.cover(recording, wish.camera, np.array(wish.cover), *_moment(wish, view))
     summary = f"Deleted a cover {_where(view, steps[0][0], steps[-1][0])}"
-    return _Change(summary, [marks.Removal(**_trail(view, steps))])
+    return _Change(summary, [_removal(recording, view, steps)])
 
 
 @_change.register

@@ -1,1 +1,1 @@
-"""Spends the head model where the picture changes and nobody is known to be."""
+"""Spends the search for heads where the picture changes and nobody is known to be."""

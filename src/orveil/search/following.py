@@ -44,7 +44,6 @@ def searched(
     for place, now in enumerate(moments):
         if now.number in whole or now.number == inner[len(inner) // 2]:
             search.scan(place)
-        search.ask(place, list(now.known.doubts))
     motion = [np.empty((0, 4)), *map(unexplained, moments[1:], moments)]
     places = sorted(range(1, len(moments)), key=lambda place: boxes.areas(motion[place]).sum())
     for place in {int(moments[p].time): p for p in places}.values() if sparingly else places:

@@ -14,36 +14,28 @@ _SEEN = 0.5  # of a head, inside one that is known
 
 @dataclass(frozen=True)
 class Known:
-    """Boxes. What is too weak to get a cover is in none of the first three.
+    """Boxes. What is too weak to get a cover is in none of them.
 
-    `unsure`: bodies whose head is not known. `doubts`: places to search in any case.
+    `unsure`: bodies whose head is not known.
     """
 
     heads: np.ndarray
     people: np.ndarray
     unsure: np.ndarray
-    doubts: np.ndarray
 
     @staticmethod
     def to_a_student(bodies: Poses, heads: Detections) -> "Known":
-        sure = bodies[bodies.head_score >= HIGH_SCORE]  # perhaps after a close look
+        sure = bodies[bodies.head_score >= HIGH_SCORE]  # perhaps after a second look
         return Known(
             np.unique(np.vstack([heads.box[heads.score >= COVERED_HEAD], sure.head]), axis=0),
             bodies.box[np.maximum(bodies.score, bodies.head_score) >= HIGH_SCORE],
             bodies.box[(bodies.score >= HIGH_SCORE) & (bodies.head_score < COVERED_HEAD)],
-            np.empty((0, 4)),
         )
 
     @staticmethod
-    def after_looks(poses: Poses, seen: Detections, believed: np.ndarray) -> "Known":
-        """`believed`: the score of each head `seen` in a crop, as the covers will take it."""
-        covered = believed >= COVERED_HEAD
-        return Known(
-            seen.box[covered],
-            poses.box[poses.accepted | (poses.head_score >= HIGH_SCORE)],
-            np.empty((0, 4)),
-            seen.box[~covered & (seen.score >= HIGH_SCORE)],
-        )
+    def after_looks(poses: Poses, seen: Detections) -> "Known":
+        people = poses.box[poses.accepted | (poses.head_score >= HIGH_SCORE)]
+        return Known(seen.box[seen.score >= COVERED_HEAD], people, np.empty((0, 4)))
 
     def noticed(self, heads: np.ndarray) -> np.ndarray:
         inside = boxes.share_inside(heads, boxes.grown(self.heads, SLACK)) >= _SEEN

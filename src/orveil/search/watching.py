@@ -48,7 +48,7 @@ class Watch:
         for stray in self._strays:
             same = now.time - stray.time < _HELD and now.sketch.looks_like(stray.sketch, stray.box)
             (held if same else lost).append(stray)
-        windows = [*now.known.doubts, *(_window(stray, now.time) for stray in lost)]
+        windows = [_window(stray, now.time) for stray in lost]
         if self._before and not (sparingly and now.time < self._asked_at + 1):
             motion = unexplained(now, self._before)
             windows += list(motion)

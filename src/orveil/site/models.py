@@ -7,11 +7,30 @@ from orveil.core.files import sha256
 from orveil.core.frame import Frame, Perception
 from orveil.core.records import ModelRecord
 from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Poses
+from orveil.legacy import readers
+from orveil.models import catalogue, selection
 from orveil.models.general import GeneralModels
 from orveil.models.runtime.engine import Weights
+from orveil.models.selection import Located
 from orveil.models.students import peaks, running
 from orveil.models.students.glance import RESNET, Glancer
 from orveil.site import landmarks, stored
+
+
+def _tuned(folder: Path, manifest: stored.Manifest, general: GeneralModels) -> dict[str, Located]:
+    """The site's own weights, by role."""
+    names, located = {name.partition("/")[0] for name in manifest.files}, {}
+    if stored.NETWORK in names:
+        located = selection.of_network(Located(catalogue.TUNED_NETWORK, folder / stored.NETWORK))
+        if "bodies" not in general.located or not general.located["bodies"].model.built_in:
+            del located["bodies"]
+    if stored.DETECTOR in names:
+        located["bodies"] = Located(catalogue.TUNED, folder / stored.DETECTOR)
+    if stored.HEADS in names:
+        located["site heads"] = Located(readers.HEADS, folder / stored.HEADS)
+    if stored.KEYPOINTS in names and "pose" not in general.located:
+        located["pose"] = Located(readers.KEYPOINTS, folder / stored.KEYPOINTS)
+    return located
 
 
 class SiteModels:
@@ -19,11 +38,7 @@ class SiteModels:
         self._folder, self._engine, self._files = folder, general.engine, manifest.files
         self._settings, self.has_student = manifest.student, manifest.student is not None
         self._views = landmarks.load(folder / stored.LANDMARKS)
-        parts = {"bodies": stored.DETECTOR, "heads": stored.HEADS, "keypoints": stored.KEYPOINTS}
-        names = {name.partition("/")[0] for name in manifest.files}
-        self.large: Perception = general.tuned(
-            {r: folder / n for r, n in parts.items() if n in names}
-        )
+        self.large: Perception = general.tuned(_tuned(folder, manifest, general))
         self.record = ModelRecord(
             name="site", source="orveil adapt", revision=str(manifest.version),
             licence="the user's", sha256=sha256(folder / stored.MANIFEST),

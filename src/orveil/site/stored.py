@@ -15,14 +15,10 @@ from orveil.core.files import sha256
 from orveil.core.records import ModelRecord, Record
 from orveil.release.output import refuse_if_released
 
-VERSION = 1
+VERSION = 2  # version 1 is read as it is
 MANIFEST, LANDMARKS, REPORT = "site.json", "landmarks.safetensors", "report.html"
-DETECTOR, STUDENT, HEADS, KEYPOINTS = (
-    "detector",
-    "student",
-    "heads.safetensors",
-    "keypoints.safetensors",
-)
+DETECTOR, STUDENT, NETWORK = "detector", "student", "network.safetensors"
+HEADS, KEYPOINTS = "heads.safetensors", "keypoints.safetensors"  # only in version 1
 STUDENT_INT8 = "student/int8.onnx"
 
 _FORMAT = "orveil-site"

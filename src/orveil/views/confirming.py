@@ -1,4 +1,4 @@
-"""Decides, after a close look, whether someone is where only the other cameras put them."""
+"""Decides, after a second look, whether someone is where only the other cameras put them."""
 
 import numpy as np
 

@@ -8,7 +8,7 @@ from orveil.core import skeleton
 from orveil.core.records import Camera, ModelRecord, Record
 from orveil.core.settings import Analysis, Look
 
-VERSION = 2  # version 1 is read as it is; a reader of that alone would pass over corrections
+VERSION = 3  # older ones are read as they are; their reader would pass over most heads
 
 
 class CameraWork(Record):

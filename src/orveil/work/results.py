@@ -48,6 +48,11 @@ class Results:
         return stage in self._stages
 
     @property
+    def is_legacy(self) -> bool:
+        """Whether it was analysed before version 3, and so keeps the older rules for covers."""
+        return "detections" not in self
+
+    @property
     def close_looks(self) -> Chunks:
         """The poses and the heads in their boxes, with those of any second look."""
         return self["people" if "people" in self else "poses"]

@@ -1,4 +1,4 @@
-"""Puts another pose model's points in place of those from orveil's own close look.
+"""Puts another pose model's points in place of those from the built-in network.
 
 Other models are sure of eyes on the back of a head, and their thresholds are not measured. So a
 point may narrow a cover only where the other model is sure and orveil's own puts it there too.

@@ -22,17 +22,18 @@ CACHE_VARIABLE = "ORVEIL_CACHE"
 _REVISION = 1  # raise it when a conversion would give another file
 _LOADING = Lock()  # PyTorch's exporter has global state
 
-Kind = Literal["features", "heads", "keypoints", "bodies", "student"]
+Kind = Literal["network", "features", "heads", "keypoints", "bodies", "student"]
 
 
 @dataclass(frozen=True)
 class Weights:
-    """`int8`: its accuracy has been measured that way."""
+    """`int8`: its accuracy has been measured that way. `base`: the backbone's folder."""
 
     kind: Kind
     path: Path
     sha256: str
     int8: bool = False
+    base: Path = Path()
 
 
 class UnconvertibleError(Exception):

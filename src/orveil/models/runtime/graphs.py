@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from orveil.legacy.decoders import HeadDecoder, KeypointDecoder
 from orveil.models import bodies
 from orveil.models.backbone import WIDTH, Backbone
-from orveil.models.decoders import HeadDecoder, KeypointDecoder
+from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.grids import PATCH
 from orveil.models.runtime import calibration
 from orveil.models.runtime.engine import Weights
@@ -65,6 +66,12 @@ def of(weights: Weights, device: str) -> Graph:
     rng = np.random.default_rng(0)
     features = [rng.standard_normal((1, *grid, WIDTH), np.float32) for grid in ((5, 4), (3, 7))]
     match weights.kind:
+        case "network":
+            # The second has other numbers of windows, so a frozen one would show.
+            examples = _pictures((20 * PATCH, 5 * PATCH), (4 * PATCH, 39 * PATCH))
+            return Graph(
+                BuiltInNetwork.load(path, weights.base, place), examples, products="layers"
+            )
         case "features":
             examples = _pictures((4 * PATCH, 5 * PATCH), (7 * PATCH, 3 * PATCH))
             return Graph(_Around(Backbone(path, place), _features), examples, products="layers")

@@ -7,8 +7,7 @@ from torch.nn import functional
 
 from orveil.core import boxes, skeleton
 from orveil.core.examples import PRESENT, UNKNOWN, Labels, Marks
-from orveil.models.decoders import cell_centres
-from orveil.models.losses import generalized_iou
+from orveil.models.geometry import cell_centres, generalized_iou
 from orveil.models.students.peaks import (
     BODY_REACH,
     BODY_STRIDE,

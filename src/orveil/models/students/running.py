@@ -71,10 +71,7 @@ def as_tables(seen: Glance, frame: Frame, highs: tuple[float, float]) -> tuple[P
     points[..., :2] = boxes.centres(own)[:, None]
     points[:, skeleton.HEAD_CENTRE, 2] = own_score
     points[i[:, None], skeleton.FACE] = seen.faces[head][j]
-    untracked = dict.fromkeys(("track", "origin", "accepted"), np.zeros(len(bodies)))
-    return Poses(
-        **bodies.columns(), **untracked, points=points, head=own, head_score=own_score
-    ), heads
+    return Poses.untracked(bodies, points, own, own_score), heads
 
 
 def _owners(bodies: Detections, head_at: np.ndarray, heads: Detections) -> tuple[np.ndarray, ...]:

@@ -9,7 +9,7 @@ import { clock } from "./words.js";
 
 const TICKS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
 const NOTCHED = 12; // pixels long
-const INKS = { clear: "removal", blackout: "cut" };
+const INKS = { clear: "removal", keep: "removal", blackout: "cut" };
 const canvas = byId("timeline");
 const marks = document.createElement("canvas");
 
