@@ -1,24 +1,28 @@
 """From a reviewer's corrections to what `adapt` teaches."""
 
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from fakes import SKIN, FakeModels, drawn, near, run, write_video
 
-from orveil.adaptation import decoders, gathering, report, reviewed
+from orveil.adaptation import gathering, network, report, reviewed
 from orveil.adaptation import run as adapting
 from orveil.adaptation.examples import Example
 from orveil.adaptation.lessons import Lessons
 from orveil.adaptation.request import Request
 from orveil.adaptation.rounds import Rounds
 from orveil.core import boxes
+from orveil.core.frame import Findings
 from orveil.core.progress import Progress
 from orveil.core.settings import Timing
 from orveil.core.tables import Detections
 from orveil.corrections import marks, store
 from orveil.media import inputs
+from orveil.models.catalogue import SAM3
+from orveil.models.selection import Located
 from orveil.pipeline.covering import Plan
 from orveil.work.folder import WorkFolder
 
@@ -32,16 +36,20 @@ class Erring(FakeModels):
     def __init__(self, lamp=0.65):
         super().__init__()
         self.lamp, self.engine = lamp, SimpleNamespace(device="cpu")
-        self.located = {"bodies": SimpleNamespace(model=None, is_trainable=False)}
+        self.located = dict.fromkeys(("bodies", "heads", "features"), Located(SAM3, Path()))
+
+    def detect(self, frames):
+        parts = []
+        for frame in frames:
+            poses, heads, _ = vars(super().detect([frame])).values()
+            lamp = boxes.around(LAMP, 18)[None]
+            lamp = Detections.at(frame.number, frame.time, lamp, [self.lamp])
+            heads = Detections.join([heads[heads.box[:, 0] < 100], lamp])
+            parts.append(Findings(poses[poses.box[:, 0] < 100], heads))
+        return Findings.join(parts)
 
     def bodies(self, frame):
-        found = super().bodies(frame)
-        return found[found.box[:, 0] < 100]
-
-    def heads(self, frame, smallest, where=None):
-        found = super().heads(frame, smallest, where)
-        lamp = Detections.at(frame.number, frame.time, boxes.around(LAMP, 18)[None], [self.lamp])
-        return Detections.join([found[found.box[:, 0] < 100], lamp])
+        return Detections.of(self.detect([frame]).poses.columns())
 
 
 @pytest.fixture(scope="module")
@@ -153,13 +161,13 @@ def test_each_correction_gets_a_picture_however_short_the_time_unless_it_is_blac
             assert example.frame().rgb.shape == (90, 160, 3)
 
 
-def test_head_model_is_shown_a_false_head_in_a_picture_with_no_other(made, work):
+def test_network_is_shown_a_false_head_in_a_picture_with_no_other(made, work):
     correct(work, deletion(work, LAMP))
     with seated(made, work) as sitting:
         one = sitting.advice.examples[0]
         alone = Example(one.path, one.labels.doubting(*np.ones((2, 1), bool)), hard=one.hard)
-        _, targets = decoders.HEADS.batch([alone] * 4, np.random.default_rng(0))
-    assert (decoders.HEADS.suits(alone), float(targets["share"].sum())) == (True, 0)
+        _, labels = network.windows([alone] * 4, np.random.default_rng(0))
+    assert (network.suits(alone), sum(len(one.heads.sure) for one in labels)) == (True, 0)
 
 
 def test_changed_source_is_refused_and_a_folder_with_no_corrections_gets_a_notice(

@@ -9,6 +9,7 @@ import pytest
 from fakes import RADIUS, SKIN, FakeModels, drawn, near, run, write_video
 from pytest import approx
 
+from orveil.core.tables import Detections, Poses
 from orveil.media import pictures
 
 METRICS = ["f3", "precision", "recall", "hard_recall", "holistic_recall"]
@@ -238,9 +239,7 @@ class Unposed(FakeModels):
         return self._found("body", frame, np.array([[45.0, 31, 76, 141], [70, 31, 170, 141]]))
 
     def look(self, frame, bodies):
-        poses, heads = super().look(frame, bodies)
-        narrow = poses.box[:, 2] < 100
-        return poses[narrow], heads[narrow]
+        return Poses.upright(bodies), Detections.empty()
 
 
 def test_a_body_with_no_pose_has_no_face(evaluate, out):

@@ -115,9 +115,9 @@ def test_slow_models_cover_more_and_the_speed_stays_true(tmp_path, out):
 
 def test_frames_are_covered_whole_until_the_first_is_analysed(walker, out):
     class Late(FakeModels):
-        def heads(self, frame, smallest, where=None):
+        def heads(self, frame, *search):
             time.sleep(2 if frame.number and not self.scans[1:] else 0)
-            return super().heads(frame, smallest, where)
+            return super().heads(frame, *search)
 
     [camera] = live([walker], [out], Late(), style="blur").cameras
     assert camera.frames_blanked >= 5

@@ -7,15 +7,16 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from fakes import near, read_video, write_video
+from fakes import FakeModels, near, read_video, run, write_video
 
 import orveil
-from benchmarks import scoring
+from benchmarks import footage, scoring
 from orveil import demo
 from orveil.core import boxes
 from orveil.core.frame import Frame
 from orveil.media import decoding, pictures
 from orveil.models.general import GeneralModels
+from orveil.release import history
 
 MAGENTA = (255, 0, 255)
 
@@ -175,6 +176,45 @@ def test_int8_finds_what_full_precision_does(two_people):
         assert overlap.max(axis=1).min() > 0.7
 
 
+@pytest.mark.parametrize(
+    "place_at",
+    [lambda n: 260 if n == 4 else None, lambda n: round(200 + 120 * np.sin(0.7 * n))],
+    ids=["for one frame", "darting about"],
+)
+def test_face_between_keyframes_is_covered_among_people_who_move(two_people, tmp_path, place_at):
+    x, y = WOMAN.astype(int)
+    face = cv2.resize(two_people[y - 26 : y + 26, x - 22 : x + 22], (66, 78))
+    frames = [np.roll(two_people[:400], 2 * n, axis=1) for n in range(8)]
+    places = {n: left for n in range(8) if (left := place_at(n))}
+    for n, left in places.items():
+        frames[n][300:378, left : left + 66] = face
+    result = orveil.anonymize(
+        write_video(tmp_path / "a.mp4", frames), tmp_path / "out", color="#ff00ff"
+    )
+    shown = read_video(result.cameras["a"])[1]
+    assert [
+        n for n, left in places.items() if not hidden(near(shown[n], MAGENTA), (left + 33, 339), 14)
+    ] == []
+
+
+def test_verify_finds_a_face_that_the_covers_missed(two_people, tmp_path, orveil_command):
+    source = write_video(tmp_path / "door.mp4", [two_people] * 2)
+    run([source], tmp_path / "out", FakeModels(0, 0, 0))
+    assert orveil_command("verify", tmp_path / "out.work").returncode == 0
+    verdict = history.read(tmp_path / "out.work").verified
+    assert verdict.models["heads"].name == "orveil-verifier"
+    assert any(boxes.holds(np.array(doubt.box), WOMAN) for doubt in verdict.found["door"])
+
+
+def test_detr_can_still_find_the_bodies(two_people, tmp_path):
+    source = write_video(tmp_path / "door.mp4", [two_people])
+    result = orveil.anonymize(source, tmp_path / "out", detector="detr-r50", color="#ff00ff")
+    report = json.loads(result.report.read_text())
+    assert report["models"]["bodies"]["name"] == "detr-r50"
+    assert report["cameras"][0]["bodies"]["detected"] >= 2
+    assert hidden(near(frames_of(result.cameras["door"], {0})[0], MAGENTA), WOMAN, 12)
+
+
 def test_fetched_folder_serves_a_machine_with_no_network(orveil_command, tmp_path, monkeypatch):
     assert orveil_command("models", "--fetch", tmp_path / "models").returncode == 0
     monkeypatch.setenv("ORVEIL_MODELS", str(tmp_path / "models"))
@@ -196,4 +236,12 @@ def test_faces_in_an_operating_room_are_hidden(shared_data, orveil_command, tmp_
     assert done.returncode == 0, done.stderr
     score = scoring.score(json.loads((stills / "faces.json").read_text()), tmp_path / "out")
     assert score.hidden == 7
-    assert score.masked <= 0.12
+    assert score.masked <= 0.06
+
+
+def test_still_operating_room_does_not_flicker_and_its_field_stays_clear(shared_data, tmp_path):
+    footage.looped(shared_data / "or-stills/images/view1.jpg", source := tmp_path / "a.mp4", 2)
+    video = orveil.anonymize(source, tmp_path / "out", color="#ff00ff").cameras["a"]
+    assert scoring.flicker(video) <= 0.05
+    ever = np.any([near(rgb, MAGENTA) for rgb in read_video(video)[1]], axis=0)
+    assert (ever[200, 230], ever[290:].any()) == (True, False)  # a head; the hands and the leg

@@ -10,7 +10,7 @@ import torch
 from numpy.random import Generator
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import PRESENT
+from orveil.core.examples import ABSENT, PRESENT
 from orveil.core.scaling import resized
 from orveil.models.builtin.annotations import Annotations
 from orveil.models.builtin.targets import targets
@@ -19,7 +19,7 @@ from training import datasets, theatre
 from training.packing import Picture
 
 SIDE = 28 * PATCH
-_HEAD_SIZES = 11, 90  # px; larger heads are mostly found in a smaller copy of the frame
+_HEAD_SIZES = 11, 105  # px; larger heads are mostly found in a smaller copy of the frame
 _LOOK_ALIKES = skeleton.BODY[2:6] + skeleton.BODY[8:]  # elbows, wrists, knees and ankles
 _MOST_ENLARGEMENT = 3
 # WIDER FACE's few pictures with real caps, gowns and equipment, or with people who lie down.
@@ -43,7 +43,7 @@ class Samples(torch.utils.data.IterableDataset):
             first = int(rng.integers(9, 20)) * PATCH
             return [first, SIDE - first] if parts == 2 else [SIDE]
 
-        across, down = [(1, 1), (2, 1), (2, 2)][rng.choice(3, p=[0.15, 0.2, 0.65])]
+        across, down = [(1, 1), (2, 1), (2, 2)][rng.choice(3, p=[0.18, 0.22, 0.6])]
         columns = [
             _stacked([self._tile((width, height), rng) for height in split(down)], axis=0)
             for width in split(across)
@@ -57,8 +57,8 @@ class Samples(torch.utils.data.IterableDataset):
         matrix = _view(labels, np.array(rgb.shape[1::-1]), np.array(size), rng)
         border = rng.integers(0, 200, 3).tolist() if rng.random() < 0.6 else (0, 0, 0)
         rgb = warped(rgb, matrix, size, border)
-        if rng.random() < 0.3:
-            rgb = theatre.dressed(rgb, _shown(labels, matrix, size), rng)
+        if rng.random() < 0.38:
+            rgb, labels = _dressed(rgb, labels, matrix, rng)
         return [theatre.filmed(rgb, rng), *targets(labels, matrix, size)]
 
 
@@ -70,11 +70,18 @@ def _stacked(tiles: list[list[np.ndarray]], axis: int) -> list[np.ndarray]:
     return [np.concatenate(parts, axis) for parts in zip(*tiles, strict=True)]
 
 
-def _shown(labels: Annotations, matrix: np.ndarray, size: tuple[int, int]) -> Annotations:
+def _dressed(
+    rgb: np.ndarray, labels: Annotations, matrix: np.ndarray, rng: Generator
+) -> tuple[np.ndarray, Annotations]:
+    """`rgb` has been through the `matrix`, and the labels have not."""
     heads, people = labels.heads.transformed(matrix, True), labels.people.transformed(matrix, False)
-    inside = boxes.holds(np.array([0, 0, *size]), boxes.centres(heads.box))
-    large = boxes.sizes(heads.box).min(axis=1) > 10
-    return replace(labels, heads=heads[inside & large][:6], people=people[:6])
+    inside = boxes.iou(np.array([[0, 0, *rgb.shape[1::-1]]]), heads.box)[0] > 0
+    rows = np.flatnonzero(inside & (boxes.sizes(heads.box).min(axis=1) > 10))[:6]
+    rgb, faceless = theatre.dressed(rgb, replace(labels, heads=heads[rows], people=people[:6]), rng)
+    heads, rows = labels.heads[np.arange(len(heads))], rows[faceless]
+    heads.has_face[rows], heads.face[rows] = ABSENT, np.nan
+    heads.points[rows[:, None], [skeleton.NOSE, *skeleton.FACE], 2] = ABSENT
+    return rgb, replace(labels, heads=heads)
 
 
 def _view(labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generator) -> np.ndarray:

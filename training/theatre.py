@@ -15,8 +15,9 @@ _CLOTH = np.array(
 )  # fmt: skip
 
 
-def dressed(rgb: np.ndarray, labels: Annotations, rng: Generator) -> np.ndarray:
-    rgb, heads = rgb.copy(), labels.heads
+def dressed(rgb: np.ndarray, labels: Annotations, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The picture, and for each head whether its face is now out of sight."""
+    rgb, heads, faceless = rgb.copy(), labels.heads, np.zeros(len(labels.heads), bool)
     for points, box in zip(labels.people.points, labels.people.box, strict=True):
         radius = np.hypot(*boxes.sizes(box)) / 16
         if rng.random() < 0.5:
@@ -29,21 +30,55 @@ def dressed(rgb: np.ndarray, labels: Annotations, rng: Generator) -> np.ndarray:
         up = top[:2] - centre if top[2] == PRESENT else np.array([0, -radius])
         if rng.random() < 0.6:
             _mask(rgb, heads.points[row], radius, rng)
-        if rng.random() < 0.65:
-            # From the ceiling a cap hides most of the head.
-            depth = rng.uniform(0.05, 0.55)
-            axes = radius * np.array([1.12 - 0.7 * depth, rng.uniform(0.85, 1.05)])
-            _drape(rgb, _blob(centre + up * depth, axes, up, rng), radius, rng)
-        elif rng.random() < 0.4:  # a drape, or someone in front
+        if rng.random() < 0.1:
+            _pixelate(rgb, centre - 0.3 * up, radius, rng)
+        if rng.random() < 0.75:
+            # From the ceiling a cap hides most of the head, or all of it.
+            faceless[row] = rng.random() < 0.3
+            depth = rng.uniform(0, 0.1) if faceless[row] else rng.uniform(0.25, 0.65)
+            axes = radius * np.array([1.15 - 0.7 * depth, rng.uniform(0.9, 1.1)])
+            _cap(rgb, _blob(centre + up * depth, axes, up, rng), radius, faceless[row], rng)
+        elif rng.random() < 0.6:  # a drape, or someone in front
             side = rng.normal(size=2)
             side *= radius * rng.uniform(1.7, 2.3) / np.linalg.norm(side)
             _drape(rgb, _blob(centre + side, radius * np.array([1.8, 2.5]), side, rng), radius, rng)
-        if rng.random() < 0.3:
+        if rng.random() < 0.15:
             # The same cloth on no head, so that cloth alone is not the sign of one.
             spot = rng.uniform(0, rgb.shape[1::-1])
             if np.linalg.norm(boxes.centres(heads.box) - spot, axis=1).min() > 4 * radius:
                 _drape(rgb, _blob(spot, radius * rng.uniform(0.6, 1.8, 2), up, rng), radius, rng)
-    return rgb
+    return rgb, faceless
+
+
+def _pixelate(rgb: np.ndarray, centre: np.ndarray, radius: float, rng: Generator) -> None:
+    """Footage may have been through another tool, and the head is still there."""
+    patch, _ = _patch(rgb, centre[None], radius * rng.uniform(0.6, 1.1))
+    if min(patch.shape[:2]) >= 3:
+        means = cv2.resize(patch, rng.integers(3, 7, 2).tolist(), interpolation=cv2.INTER_AREA)
+        patch[:] = cv2.resize(means, patch.shape[1::-1], interpolation=int(rng.integers(2)))
+
+
+def _cap(rgb: np.ndarray, outline: np.ndarray, radius: float, whole: bool, rng: Generator) -> None:
+    """Of cloth, or a bouffant: thin, crinkled fleece through which the hair shows."""
+    patch, origin = _patch(rgb, outline, 3)
+    if rng.random() < 0.4 or min(patch.shape[:2]) < 3:
+        return _drape(rgb, outline, radius, rng, opacity=whole)
+    area, folds = np.zeros(patch.shape[:2], np.uint8), np.zeros(patch.shape[:2], np.uint8)
+    cv2.fillPoly(area, [((outline - origin) * 8).astype(np.int32)], 255, cv2.LINE_AA, 3)
+    for _ in range(rng.integers(25, 70)):
+        way = rng.normal(0, 0.25 * radius, 2) + rng.normal(0, 0.1 * radius, (3, 2))
+        line = (rng.uniform(0, patch.shape[1::-1]) + way.cumsum(axis=0) - way[0]) * 8
+        cv2.polylines(folds, [line.astype(np.int32)], False, int(rng.integers(60, 255)), 1, 16, 3)
+    folds = cv2.GaussianBlur(folds, (0, 0), 0.4 + radius * rng.uniform(0, 0.03)) / 255
+    rim = 1 - cv2.GaussianBlur(area, (0, 0), radius / 4, borderType=cv2.BORDER_CONSTANT) / 255
+    hair = rng.uniform(10, 110) * np.array([1, 0.8, 0.65]) if whole else patch
+    thickness = (rng.uniform(0.3, 0.7) + 0.7 * folds + 0.7 * rim).clip(0, 1)[..., None]
+    fleece = _CLOTH[rng.choice([0, 2, 4, 5, 6])] * rng.uniform(0.75, 1.1)
+    fleece = fleece + (fleece.mean() - fleece) * rng.uniform(0, 0.7)
+    alpha = area[..., None] / 255
+    capped = hair * (1 - thickness) + fleece * thickness
+    patch[:] = (patch * (1 - alpha) + capped * alpha).clip(0, 255)
+    return None
 
 
 def _gloves(rgb: np.ndarray, points: np.ndarray, rng: Generator) -> None:

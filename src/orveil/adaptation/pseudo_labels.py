@@ -76,7 +76,7 @@ def bodies(rows: Tracks) -> Marks:
 
 @dataclass(frozen=True)
 class Looked:
-    """For each camera, in the pictures that were searched for heads. `heads` has the doubtful too."""
+    """For each camera, in the pictures that were looked at. `heads` has the doubtful too."""
 
     frames: list[Frames]
     poses: list[Poses]

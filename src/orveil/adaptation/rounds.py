@@ -1,7 +1,7 @@
 """The detector's rounds: detect, track, recover across views, fine-tune, and again."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from uuid import uuid4
 
 import numpy as np
@@ -40,17 +40,13 @@ def source(example: Example) -> Source:
 
 
 class Rounds:
-    """`people`: the latest pseudo labels. `tuned`: the detector, once a round has been kept.
-
-    `network`: the built-in one, which is the detector too unless the user named another.
-    """
+    """`people`: the latest pseudo labels. `tuned`: the detector, once a round has been kept."""
 
     def __init__(self, sitting: Sitting, models: GeneralModels) -> None:
         self._sitting, self._models = sitting, models
         located, device = models.located["bodies"], torch.device(models.engine.device)
         cache = sitting.workshop.path / "features" if sitting.course.frozen else None
-        weights, base = (models.located[role].path for role in ("heads", "features"))
-        self.network = TunableNetwork(weights, base, device, cache)
+        self._on = device, cache
         self.detector: Tunable | TunableNetwork | None = None
         self.tuned: Tunable | TunableNetwork | None = None
         self._scale, self._tuned_scale = located.model, catalogue.TUNED
@@ -59,6 +55,12 @@ class Rounds:
             self.detector, self._tuned_scale = self.network, located.model
         elif located.is_trainable and selection.model_type(located.path) in TUNABLE:
             self.detector = Tunable(located.path, device, cache)
+
+    @cached_property
+    def network(self) -> TunableNetwork:
+        """The built-in one, which is the detector too unless the user named another."""
+        located = self._models.located
+        return TunableNetwork(located["heads"].path, located["features"].path, *self._on)
 
     def detect(self, picture: Picture, frame: Frame) -> Detections:
         if not self.detector:

@@ -23,7 +23,7 @@ _CUT_SHARE = 0.4
 _SURPRISE_CELLS = 12
 _REACH = np.ones((15, 15), np.uint8)  # how far known motion may spread before it is a surprise
 # A square of so many cells is a surprise if this share of it was nowhere near in the frame before.
-_NOVEL_SIDE, _NOVEL_SHARE = 7, 0.35
+_NOVEL_SIDE, _NOVEL_SHARE = 7, 0.42
 _NEAR, _NEAR_AT_A_LOW_RATE = np.ones((5, 5), np.uint8), np.ones((7, 7), np.uint8)
 _LOW_RATE = 0.05  # seconds between frames
 _SLACK = 0.004  # seconds: timestamps are rounded

@@ -54,8 +54,8 @@ DINOV2 = Model(
     "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "Apache-2.0",
 )
-NETWORK = Model("orveil-net", "heads", _BUILT_IN, "1", "Apache-2.0", low=0.2, high=0.5)
-NETWORK_BODIES = replace(NETWORK, role="bodies", low=0.2, high=0.5)
+NETWORK = Model("orveil-net", "heads", _BUILT_IN, "1", "Apache-2.0", low=0.2, high=0.6)
+NETWORK_BODIES = replace(NETWORK, role="bodies", low=0.25, high=0.65)
 TUNED_NETWORK = replace(NETWORK, name="fine-tuned orveil-net", revision="")
 # `verify` searches with weights that were trained apart from those that made the covers.
 VERIFIER = Model("orveil-verifier", "heads", _BUILT_IN, "1", "Apache-2.0", low=0.3, high=0.6)

@@ -9,7 +9,7 @@ import numpy as np
 from orveil.core import boxes, skeleton
 from orveil.core.frame import Findings, Frame
 from orveil.core.records import ModelRecord
-from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Detections, Faces, Origin, Poses, Tracks
+from orveil.core.tables import LOW_SCORE, Detections, Faces, Origin, Poses, Tracks
 from orveil.models import catalogue, devices, selection
 from orveil.models.adapters.second_opinion import with_points
 from orveil.models.appearance import described
@@ -163,7 +163,7 @@ def _meant(body: Tracks, seen: Poses) -> Poses:
         return replace(seen[[overlap.argmax()]], **body.columns())
     unseen = Poses.upright(body)
     # A detector is sure of someone whom the network cannot see, so their head may well show.
-    unseen.points[:, skeleton.HEAD_CENTRE, 2] = HIGH_SCORE * (body.origin == Origin.DETECTED)
+    unseen.points[:, skeleton.HEAD_CENTRE, 2] = body.origin == Origin.DETECTED
     return unseen
 
 

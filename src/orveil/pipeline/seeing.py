@@ -18,7 +18,7 @@ from orveil.site import asking
 
 SCAN_GAP = 1.0  # seconds between the finer searches of the whole picture
 _SAME_BODY = 0.5  # IoU
-_MAY_SHOW = 0.3  # the chance that a body's head shows, from which it is sought in a crop
+_MAY_SHOW = 0.6  # the chance that a body's head shows, from which it is sought in a crop
 # The IoU from which a rejected box within another needs no pose of its own, and that where a miss
 # in one keyframe can be made up for.
 _SAME_CROP, _CLOSE_ENOUGH = 0.6, 0.15

@@ -12,6 +12,7 @@ _SAME_HEAD, _SAME_PERSON = 0.4, 0.55  # IoU
 _VOTES = 0.5  # the IoU from which a box is averaged into a better one
 _SHOWN_FACE = 0.5
 _POINTED_AT = 1.1  # head sizes between a head and where its person says it is
+_NESTED, _DISCOUNT = 0.75, 0.55  # of one person inside another; of a raw score
 _HEADS_WIDE = 0.07, 1.3  # a head's side, in its person's longer one
 
 
@@ -54,4 +55,8 @@ def _with_heads(people: Found, heads: Found) -> Found:
     people.head[i], people.head_score[i] = heads.box[j], heads.score[j]
     people.points[i[:, None], skeleton.ON_HEAD] = heads.points[j[:, None], skeleton.ON_HEAD]
     people.points[i, skeleton.HEAD_CENTRE, :2] = boxes.centres(heads.box[j])
+    # Whoever points at another's head from much the same box is most likely that person again.
+    inside = boxes.share_inside(people.box, people.box)
+    again = (np.maximum(inside, inside.T)[:, i] >= _NESTED) & (merit[:, j] > 0)
+    people.score[again.any(axis=1) & (people.head_score == 0)] *= _DISCOUNT
     return people

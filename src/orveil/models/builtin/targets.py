@@ -142,7 +142,7 @@ def _draw_heads(fine: np.ndarray, heads: Objects) -> None:
         exact = np.repeat([2 * heads.exact[row] ** 0.5, heads.exact[row]], 2)
         _put(fine, cells, BOX, _encoded(box, cells.centres, FINE_STRIDE), say * exact)
         if heads.has_face[row] != UNKNOWN:
-            weight = 1 if heads.has_face[row] == PRESENT else _RARE
+            weight = 1 if heads.has_face[row] == PRESENT else _RARE / 2
             _put(fine, cells, channels.FACE_SCORE, heads.has_face[row], weight * say[:, 0])
         if (boxes.sizes(face) > 1).all():
             place = (boxes.centres(face) - cells.centres) / size
