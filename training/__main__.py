@@ -1,11 +1,13 @@
 """python -m training STEP: see README.md in this folder."""
 
 import argparse
+import math
 import os
 from pathlib import Path
 
 import cv2
 import torch
+from safetensors.torch import load_file
 
 from orveil.models import catalogue, hub
 from orveil.models.builtin.network import BuiltInNetwork
@@ -23,11 +25,13 @@ def main() -> None:
     parser.add_argument("--repositories", type=Path, default=Path("training/cache/repositories"))
     parser.add_argument("--cache", type=Path, default=Path("training/cache"))
     parser.add_argument("--sets", nargs="+", default=[], help="pack only these")
+    parser.add_argument("--pictures", type=float, default=math.inf, help="pack at most so many")
     parser.add_argument("--minutes", type=float, default=90)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--batch", type=int, help="default: 3 on a CPU, 32 on a GPU")
     parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--tuned-layers", type=int, choices=range(13))
+    parser.add_argument("--start-from", type=Path, help="weights to begin with")
     parser.add_argument("--verifier", action="store_true", help="validate that network")
     args = parser.parse_args()
     torch.set_num_threads(1)
@@ -36,7 +40,8 @@ def main() -> None:
 
     if args.step == "pack":
         folders = datasets.Folders(args.shared / "data/train", args.repositories)
-        packing.pack(folders, args.shared / "tools/reserved.py", args.cache, args.sets)
+        reserved = args.shared / "tools/reserved.py"
+        packing.pack(folders, reserved, args.cache, args.sets, args.pictures)
     elif args.step == "validate":
         model = catalogue.VERIFIER if args.verifier else catalogue.NETWORK
         validate.report(packing.load(args.cache, held_out=True), model)
@@ -57,6 +62,8 @@ def _train(args: argparse.Namespace) -> None:
         loaders=0 if on_cpu else args.cores - 1,
     )
     network = BuiltInNetwork(hub.locate(catalogue.DINOV2), tuned)
+    if args.start_from:
+        network.load_state_dict(load_file(args.start_from), strict=False)
     fit.fit(network, Samples(packing.load(args.cache, held_out=False)), job)
 
 

@@ -16,7 +16,8 @@ from torch.utils.data import DataLoader
 
 from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.builtin.targets import LOSS_NAMES, losses
-from orveil.models.precision import quick
+from orveil.models.precision import has_bfloat16, quick
+from training import shortcuts
 from training.samples import Samples
 
 _BACKBONE_RATE, _DECODER_RATE, _LAYER_DECAY = 7e-5, 2e-3, 0.85
@@ -71,6 +72,8 @@ def _train(
     cv2.setNumThreads(0)
     device = torch.device(job.device)
     network.to(device).train()
+    if job.device == "cpu" and not has_bfloat16("cpu"):
+        shortcuts.apply(network)
     optimizer = _Optimizer(network)
     own, mean = (
         [values for values in one.own_state().values() if values.is_floating_point()]
@@ -113,26 +116,32 @@ class _Optimizer:
         for depth, layer in enumerate(network.backbone.layers[::-1]):
             if trained := [one for one in layer.parameters() if one.requires_grad]:
                 groups.append({"params": trained, "peak": _BACKBONE_RATE * _LAYER_DECAY**depth})
-        # Muon takes only matrices, so it is given views of the kernels.
-        self._matrices = [nn.Parameter(_as_matrix(kernel.data)) for kernel in self._kernels]
-        matrices = {"params": self._matrices, "peak": _DECODER_RATE, "decoder": True}
-        self._optimizers = (
-            torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True),
-            torch.optim.Muon([matrices], momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        )
+        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.99), weight_decay=0, fused=True)
+        self._momenta = [torch.zeros_like(_as_matrix(kernel.data)) for kernel in self._kernels]
 
     def step(self, decoder_share: float, backbone_share: float) -> None:
         """The arguments are shares of the peak learning rates."""
         if nn.utils.clip_grad_norm_(self._trained, 10).isfinite():
-            for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
-                matrix.grad = _as_matrix(kernel.grad)
-            for optimizer in self._optimizers:
-                for group in optimizer.param_groups:
-                    share = decoder_share if "decoder" in group else backbone_share
-                    group["lr"] = group["peak"] * share
-                optimizer.step()
+            for group in self._adam.param_groups:
+                share = decoder_share if "decoder" in group else backbone_share
+                group["lr"] = group["peak"] * share
+            self._adam.step()
+            for kernel, momentum in zip(self._kernels, self._momenta, strict=True):
+                _muon(kernel, momentum, _DECODER_RATE * decoder_share)
         for parameter in self._trained:
             parameter.grad = None
+
+
+def _muon(kernel: Tensor, momentum: Tensor, rate: float) -> None:
+    """PyTorch's own Muon always works in bfloat16, which many CPUs only emulate."""
+    matrix, gradient = _as_matrix(kernel.data), _as_matrix(kernel.grad)
+    step = gradient.lerp(momentum.lerp_(gradient, 0.1), 0.9)
+    step /= step.norm().clamp(min=1e-7)
+    with quick(step.device):
+        for _ in range(5):  # Newton-Schulz: brings the singular values near to one
+            gram = step @ step.T
+            step = 3.4445 * step + (2.0315 * gram @ gram - 4.775 * gram) @ step
+    matrix.mul_(1 - 0.1 * rate).sub_(step, alpha=0.2 * rate * max(matrix.shape) ** 0.5)
 
 
 def _as_matrix(kernel: Tensor) -> Tensor:

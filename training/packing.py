@@ -27,7 +27,7 @@ from training import datasets
 from training.datasets import Folders, Source
 
 _LIMBS = ((5, 7), (7, 9), (6, 8), (8, 10), (11, 13), (13, 15), (12, 14), (14, 16), (5, 12), (6, 11))
-_DETR_AREA = 448 * 336
+_DETR_AREA = 384 * 288
 _SURE_PERSON, _POSSIBLE_PERSON = 0.92, 0.3  # DETR's raw scores
 
 
@@ -54,16 +54,22 @@ def load(cache: Path, held_out: bool) -> dict[str, list[Picture]]:
     }
 
 
-def pack(folders: Folders, reserved: Path, cache: Path, names: list[str]) -> None:
-    """`reserved`: a script whose `is_reserved(grey)` knows the pictures kept for measuring."""
+def pack(folders: Folders, reserved: Path, cache: Path, names: list[str], most: float) -> None:
+    """`reserved`: a script whose `is_reserved(grey)` knows the pictures kept for measuring.
+
+    `most`: the pictures to pack in all, of which each set gives at most its share.
+    """
     is_reserved = runpy.run_path(str(reserved))["is_reserved"]
     located = Located(catalogue.DETR, hub.locate(catalogue.DETR))
     detr = Engine("cpu", callers=64).load(Weights("bodies", located.path, located.sha256, True))
-    for read in datasets.SHARES:
+    for read, share in datasets.SHARES.items():
         target = cache / f"{read.__name__}.pickle"
         if target.exists() or (names and read.__name__ not in names):
             continue
-        packed = [_packed(source, is_reserved, detr) for source in read(folders)]
+        sources = list(read(folders))
+        count = int(min(len(sources), most * share / sum(datasets.SHARES.values())))
+        spread = np.linspace(0, len(sources) - 1, count).astype(int)
+        packed = [_packed(sources[n], is_reserved, detr) for n in spread]
         kept = [picture for picture in packed if picture]
         target.write_bytes(pickle.dumps(kept))
         heads = sum(len(picture.labels.heads) for picture in kept)

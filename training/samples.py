@@ -106,7 +106,7 @@ def _view(labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generat
     if rng.random() < 0.8:  # spend little of the tile on what lies outside the picture
         half = np.minimum(size / scale, shape) / 2
         focus = np.clip(focus, half, shape - half)
-    angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.22 else rng.normal(0, 0.08)
+    angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.28 else rng.normal(0, 0.08)
     mirror, squash = rng.choice([-1, 1]), np.exp(rng.normal(0, 0.09))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn * (mirror * scale / squash, scale * squash)

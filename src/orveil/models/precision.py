@@ -6,11 +6,11 @@ import torch
 
 
 def quick(device: torch.device) -> torch.autocast:
-    return torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device.type))
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device.type))
 
 
 @cache
-def _has_bfloat16(kind: str) -> bool:
+def has_bfloat16(kind: str) -> bool:
     """Where it is only emulated, it is many times slower."""
     if kind == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
