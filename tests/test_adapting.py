@@ -28,6 +28,7 @@ from orveil.core.settings import Schedule, Timing
 from orveil.core.tables import Origin, People
 from orveil.media import inputs, pictures
 from orveil.media.footage import footage_of
+from orveil.models import catalogue, selection
 from orveil.models.students import centres, kinds, peaks
 
 CPU = torch.device("cpu")
@@ -291,6 +292,16 @@ def test_detector_learns_and_loads_as_any_other(name, frozen, tmp_path):
         np.sort(own[1]) for own in (tunable(source), tiny_models.finder(tmp_path / "saved")(rgb))
     ]
     np.testing.assert_allclose(*scores, atol=0.05)
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_d_fine_keeps_its_constants_and_its_own_thresholds_when_it_is_tuned(frozen, tmp_path):
+    folder = tiny_models.dfine(tmp_path / "start")
+    tunable = Tunable(folder, CPU, tmp_path / "cache" if frozen else None)
+    weights = dict(tunable.model.named_parameters())
+    assert [weights[f"model.decoder.{n}"].requires_grad for n in ("reg_scale", "up")] == [False] * 2
+    tunable.save(tmp_path / "saved")
+    assert selection.tuned_from(tmp_path / "saved").low == catalogue.DFINE.low
 
 
 @pytest.mark.parametrize("name", ["dfine", "deim"])

@@ -99,10 +99,7 @@ def labels_at(work, frame=4):
     return camera.labels(0, camera.plan.chunk(0)[0].of_frames([frame]))[0][0]
 
 
-def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_them(
-    made, work, monkeypatch
-):
-    monkeypatch.setattr(gathering, "_WHOLE_FRAME_GAP", 1)  # so that the lamp is a sure head
+def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_them(made, work):
     correct(work, HEAD, deletion(work, LAMP), marks.Zone(camera="cam", box=(0, 0, 20, 20)))
     with seated(made, work) as sitting:
         (rounds := Rounds(sitting, Erring())).begin()

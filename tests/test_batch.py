@@ -371,3 +371,32 @@ def test_case_list_reads_the_same_however_it_was_saved(tmp_path, text, encoding)
 def test_unusable_case_list_names_the_line_and_the_cause(tmp_path, lines, cause):
     with pytest.raises(InputError, match=cause):
         listed(tmp_path, f"pseudonym,file,case,start,end\n{lines}")
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("start (min),end (min)", "1.5,4"),
+        ("start,duration", "90,2:30"),
+        ("Start [ms],Length (minutes)", "90000,2.5"),
+        ("start,end,patient name,patient id", "90,240,Anna Meier,4711"),
+    ],
+)
+def test_case_lists_limits_are_read_under_any_usual_heading(tmp_path, headings, cells):
+    [case] = listed(tmp_path, f"pseudonym,file,{headings}\nP1,a.mp4,{cells}")
+    assert case[1:3] == (90, 240)
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells", "cause"),
+    [
+        ("start,end", "0.006944444,0.03125", "how a spreadsheet stores 0:10:00"),
+        ("start frame,end frame", "10,20", "looks like a limit"),
+        ("end,duration", "10,20", "disagree"),
+        ("start (min)", "1:30", "remove the unit"),
+        ("start,from", "1,2", "'start' and 'from' both"),
+    ],
+)
+def test_case_lists_limit_that_would_be_dropped_is_refused(tmp_path, headings, cells, cause):
+    with pytest.raises(InputError, match=cause):
+        listed(tmp_path, f"pseudonym,file,{headings}\nP1,a.mp4,{cells}")

@@ -122,3 +122,12 @@ def test_name_that_the_terminal_cannot_show_is_no_error(orveil_command, clip, ou
     plain = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = orveil_command("export", f"{out}.work", "-o", tmp_path / "café", env=plain)
     assert (done.returncode, done.stdout[-8:]) == (0, "caf\\xe9\n")
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"cameras": [drawn()]}, {"cameras": drawn()}, {"cameras": None}, {"output": 3}, {"zones": []}],
+)
+def test_python_call_refuses_what_is_no_path(clip, out, given):
+    with pytest.raises(orveil.InputError, match="takes paths"):
+        orveil.anonymize(**{"cameras": [clip], "output": out} | given)

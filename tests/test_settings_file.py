@@ -87,3 +87,9 @@ def test_paths_count_from_the_file_and_times_and_offsets_are_read(anonymize, tmp
 )
 def test_bad_settings_are_refused_with_the_cause(anonymize, settings, said):
     assert said in anonymize(settings)
+
+
+def test_limit_that_a_command_lacks_is_not_dropped_in_silence(command, tmp_path):
+    (tmp_path / "site.toml").write_text('end = "1:00"')
+    told = command("batch", "archive", "-o", "out", "--settings", "site.toml")[2]
+    assert "end is not used, since `orveil batch` has no such option" in told

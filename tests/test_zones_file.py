@@ -31,6 +31,10 @@ SAME_ZONES = {
     "two files joined": CLEAN.replace("süd", HEADER + "süd"),
     "a comment": CLEAN + "# more to come\n",
     "times of a clock": CLEAN.replace("90,120.5", "00:01:30,2:00.5"),
+    "corners": "camera,x1,y1,x2,y2,start,end,label\n"
+    "north,0,160,40.5,180,,,monitor\nsüd,1200,1000,1500,1060,90,120.5,\n",
+    "a duration": CLEAN.replace("end", "duration").replace("120.5", "30.5"),
+    "minutes": CLEAN.replace("start", "start (min)").replace("90,", "1.5,"),
     "the accent apart": CLEAN.replace("ü", "u\u0308"),
 }
 
@@ -53,9 +57,9 @@ def test_zones_read_the_same_however_they_were_saved(read, caplog, name):
     assert ("'seen' is not used" in caplog.text) == ("own" in name)
 
 
-@pytest.mark.parametrize("camera", ["*", ""])
-def test_zone_for_all_cameras_is_on_the_clock_of_each(read, camera):
-    found = read(f"camera,x,y,w,h,start\n{camera},0,0,9,9,30")
+@pytest.mark.parametrize(("heading", "camera"), [("camera,", "*,"), ("camera,", ","), ("", "")])
+def test_zone_for_all_cameras_is_on_the_clock_of_each(read, heading, camera):
+    found = read(f"{heading}x,y,w,h,start\n{camera}0,0,9,9,30")
     assert [(zone.camera, zone.start) for zone in found] == [("north", 30), ("süd", 20)]
 
 
@@ -75,14 +79,17 @@ def test_zone_for_all_cameras_is_on_the_clock_of_each(read, camera):
         (HEADER + 'north,0,0,9,9,,,"a\n' + ROWS, "line 2: a quote is left open"),
         (HEADER + ROWS * 501, "over 1000 zones"),
         (CLEAN.replace("start", "strat"), "no column 'strat'. Did you mean 'start'?"),
-        (CLEAN.replace("w,h", "x2,y2"), "no column 'w'"),
+        (HEADER + "north,0,0,9,9,0.006944444,0.03125", "how a spreadsheet stores 0:10:00"),
+        (HEADER + "north,0,0,9,9,,0.03125", "how a spreadsheet stores 0:45:00"),
+        (CLEAN.replace("start", "start frame"), "'start frame' looks like a limit"),
+        (CLEAN.replace("camera", "room"), "'room' may be meant as that"),
         (CLEAN.replace("w,h", "w (%),h (%)"), "no column 'w"),
         (CLEAN.encode("cp1252"), "Save it as CSV UTF-8"),
         (ROWS, "has no header"),
         ("", "is empty"),
         (b"PK\3\4\0\0", "Save it as CSV"),
     ],
-    ids=range(19),
+    ids=range(22),
 )
 def test_bad_file_is_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError) as error:
@@ -90,9 +97,16 @@ def test_bad_file_is_refused_with_the_cause(read, content, cause):
     assert cause in str(error.value)
 
 
-def test_zones_that_cover_nothing_get_a_notice(clip, out, tmp_path, caplog):
-    for rows, notice, count in [("cam,0,0,9,9,01:30:00", "after the end", 1), ("", "no zone", 0)]:
+@pytest.mark.parametrize("span", ["01:30:00,", "0.41,0.43"], ids=["late", "between frames"])
+def test_zone_that_holds_no_frame_gets_a_notice_and_is_not_counted(clip, out, tmp_path, span):
+    (tmp_path / "z.csv").write_text(f"{HEADER}cam,0,0,9,9,{span}")
+    report = run([clip], out, zones=tmp_path / "z.csv")
+    assert (report.edits, any("hold no frame" in one for one in report.notices)) == ({}, True)
+
+
+def test_file_with_only_a_header_removes_the_zones_and_says_so(clip, out, tmp_path, caplog):
+    for rows, count in [("cam,0,0,9,9", 1), ("", 0)]:
         (tmp_path / "z.csv").write_text(HEADER + rows)
         run([clip], out, zones=tmp_path / "z.csv")
         standing = store.read(tmp_path / "out.work").standing
-        assert (notice in caplog.text, sum(len(e.marks) for e in standing)) == (True, count)
+        assert ("no zone" in caplog.text, sum(len(e.marks) for e in standing)) == (not count, count)

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any, TypeGuard
 
+from orveil.core.errors import InputError
 from orveil.core.progress import Progress
 from orveil.core.settings import Layout, Timing, chosen
 
 _Path = str | PathLike[str]
+_PATHS = ("output", "work", "detector", "pose", "appearance", "detections", "site", "zones")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +60,7 @@ def anonymize(
     grid: str | None = None,
     neutral_names: bool = False,
     margin: float = 1.0,
+    paper: bool = False,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 
@@ -69,10 +73,13 @@ def anonymize(
     from orveil.pipeline import runs
     from orveil.release.report import NAME
 
+    for name in _PATHS:
+        if name == "output" or choices[name] is not None:
+            _path(choices[name], name)
     job = runs.Job.of(choices)
     paths = [
-        Path(one) if isinstance(one, str | PathLike) else [Path(part) for part in one]
-        for one in ([cameras] if isinstance(cameras, str | PathLike) else cameras)
+        [_path(part, "cameras") for part in one] if _is_several(one) else _path(one, "cameras")
+        for one in (cameras if _is_several(cameras) else [cameras])
     ]
     found = inputs.cameras(paths, chosen(Timing, choices), chosen(Layout, choices))
     report = runs.run(found, job, Progress())
@@ -82,3 +89,16 @@ def anonymize(
         work=job.work,
         notices=tuple(report.notices),
     )
+
+
+def _is_several(value: object) -> TypeGuard[Iterable[Any]]:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | PathLike)
+
+
+def _path(value: Any, name: str) -> Path:
+    try:
+        return Path(value)
+    except TypeError:
+        raise InputError(
+            f"{name} takes paths, and not {type(value).__name__}. Frames must be saved to files."
+        ) from None

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import tempfile
 import zipfile
 from collections.abc import Sequence
 from itertools import islice
@@ -12,6 +11,7 @@ import cv2
 import numpy as np
 from platformdirs import user_cache_path
 
+from orveil.core import private
 from orveil.core.errors import OrveilError
 from orveil.core.files import sha256, written_whole
 from orveil.media import decoding, pictures
@@ -31,8 +31,8 @@ def footage() -> list[Path]:
     videos = [folder / name for name in _NAMES]
     if not all(video.is_file() for video in videos):
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory() as scratch:
-            _unpack(_download(Path(scratch)), videos)
+        with private.temporary(folder) as scratch:
+            _unpack(_download(scratch), videos)
     return videos
 
 

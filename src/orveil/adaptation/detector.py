@@ -31,6 +31,7 @@ from orveil.work.folder import result_key
 TUNABLE = ("detr", "deformable_detr", "d_fine", "deimv2")
 
 _TRAINED_LAYERS = 3  # the last of a frozen detector's decoder
+_CONSTANTS = (".reg_scale", ".up")  # they space D-FINE's bins, and its authors never train them
 _IN_DOUBT = 0.4  # IoU with an unknown box
 _IN_A_CROWD = 0.7  # of a box, inside one
 _DROPPED = 0.1  # of the cached numbers, which would else come round unchanged
@@ -62,6 +63,9 @@ class Tunable:
                 weights.requires_grad_("decoder." in name or not name.startswith("model."))
             layers = self.model.model.decoder.layers
             layers[:-_TRAINED_LAYERS].requires_grad_(False)
+        for name, weights in self.model.named_parameters():
+            if name.endswith(_CONSTANTS):
+                weights.requires_grad_(False)
 
     @torch.no_grad()
     def __call__(self, source: Source) -> tuple[np.ndarray, np.ndarray]:

@@ -84,7 +84,7 @@ def fit(lesson: Lesson, progress: Progress) -> list[float]:
             raise OrveilError(f"Training the {lesson.name} gave invalid numbers. Try --device cpu.")
         optimizer.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+        nn.utils.clip_grad_norm_(weights, 1.0)
         optimizer.step()
         with torch.no_grad():
             for weight, anchor in zip(weights, anchors, strict=True) if plan.anchor else ():

@@ -49,7 +49,7 @@ class Rounds:
         self._on = device, cache
         self.detector: Tunable | TunableNetwork | None = None
         self.tuned: Tunable | TunableNetwork | None = None
-        self._scale, self._tuned_scale = located.model, catalogue.TUNED
+        self._scale, self._tuned_scale = located.model, selection.tuned_from(located.path)
         self._crowded: list[Example] = []
         if located.model.built_in:
             self.detector, self._tuned_scale = self.network, located.model

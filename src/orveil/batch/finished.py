@@ -16,7 +16,7 @@ from orveil.work import documents, folder
 from orveil.work.folder import WorkFolder, result_key
 
 _STAMP = "stamp.json"
-_FOOTAGE = decoding.SUFFIXES | pictures.SUFFIXES
+_FOOTAGE = decoding.SUFFIXES | pictures.WRITTEN
 _CUT_OF_A_CAMERA = {"name", "output", "start", "end", "offset"}
 
 
@@ -34,7 +34,9 @@ def stamp_of(case: Case, settings: str) -> Stamp:
 def _files_of(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path] if path.exists() else []
-    return sorted(file for file in path.rglob("*") if file.suffix.lower() in _FOOTAGE)
+    every = sorted(path.rglob("*"))
+    footage = [file for file in every if file.suffix.lower() in _FOOTAGE]
+    return footage or [file for file in every if file.suffix.lower() in pictures.SUFFIXES]
 
 
 def _sizes_and_times(files: Iterable[Path]) -> list[tuple[str, int, int]]:

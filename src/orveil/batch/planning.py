@@ -9,8 +9,10 @@ from orveil.batch.case import Case, Outcome, Status, Task
 from orveil.batch.grouping import Grouping
 from orveil.batch.request import Request
 from orveil.batch.tree import RESERVED, Tree
+from orveil.batch.watching import notices_to
 from orveil.core.errors import InputError
 from orveil.core.progress import Progress
+from orveil.formats import zones
 from orveil.release import report
 from orveil.work.folder import is_work
 
@@ -55,7 +57,19 @@ def plan(request: Request, found: Grouping, tree: Tree, progress: Progress) -> P
                 result.tasks.append(task)
         except (InputError, OSError) as error:
             result.settle(case, Outcome(Status.FAILED, str(error)))
+    if result.tasks and (path := request.given.get("zones")):
+        zones.check_all_used(path, _cameras_by_case(request, result.cases))
     return result
+
+
+def _cameras_by_case(request: Request, cases: list[Case]) -> Iterator[zones.Named]:
+    for case in cases:
+        try:
+            with notices_to(lambda _: None):  # they are given when the case is run
+                cameras = case.cameras(request.timing, request.layout)
+        except (InputError, OSError):
+            cameras = []
+        yield request.names_of(case), cameras
 
 
 def _task(request: Request, case: Case) -> Task:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from orveil.batch.case import Case
 from orveil.core.errors import InputError
 from orveil.core.files import sha256
 from orveil.core.frame import Perception
 from orveil.core.settings import Layout, Timing, chosen
 from orveil.media import decoding
-from orveil.pipeline import runs
+from orveil.pipeline import paper, runs
 from orveil.release.output import OutputFolder
 from orveil.site import stored
 from orveil.work.folder import result_key
@@ -40,7 +41,7 @@ class Request:
             raise InputError(f"{archive}: a video. For one recording, use `orveil anonymize`.")
         if archive.is_file() and given.get("depth"):
             raise InputError("--depth is for a folder. With a case list, leave it out.")
-        given = {**given, **_local_files(given)}
+        given = paper.options({**given, **_local_files(given)})
         job = runs.Job.of(given)
         output, work = job.output.resolve(), job.work.resolve()
         OutputFolder(output, work).check([])
@@ -61,6 +62,12 @@ class Request:
     @property
     def redo_signed(self) -> bool:
         return bool(self.given.get("redo_signed"))
+
+    def names_of(self, case: Case) -> tuple[str, ...]:
+        """By which a zone may call it: as in the output, and as in the archive."""
+        origin = Path(case.origin)
+        inside = [origin.relative_to(self.archive)] if origin.is_relative_to(self.archive) else []
+        return case.name, *(path.as_posix() for path in inside)
 
     @property
     def files(self) -> list[Path]:

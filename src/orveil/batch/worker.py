@@ -49,7 +49,8 @@ class Worker:
         if outcome := finished.left_signed(task, alike):
             return outcome
         work, rendered = WorkFolder(task.work), history.read(task.work).rendered
-        job = replace(self._job, output=task.output, work=task.work)
+        names = self._request.names_of(task.case)
+        job = replace(self._job, output=task.output, work=task.work, case=names)
         if alike and rendered:  # a reviewer may have chosen to cover more in this one
             job = replace(job, look=work.manifest.look, keep_audio=rendered.keep_audio)
         if alike and _is_analysed(work):

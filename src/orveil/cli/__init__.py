@@ -10,7 +10,8 @@ from orveil.core.errors import InputError, OrveilError
 def main() -> None:
     terminal.show_notices()
     try:
-        app(prog_name="orveil")
+        with terminal.interruptions_told():
+            app(prog_name="orveil")
     except OrveilError as error:
         terminal.fail(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -19,6 +19,7 @@ from orveil.cli import (
     reviewing,
     scores,
     terminal,
+    works,
 )
 from orveil.cli.options import taking
 from orveil.core.records import Camera
@@ -28,8 +29,10 @@ from orveil.evaluation.metrics import Rules
 from orveil.live import run as live_run
 from orveil.media import inputs
 from orveil.pipeline import associating, evaluating, runs
+from orveil.pipeline import paper as paper_method
 from orveil.release.report import Report
 from orveil.site import stored
+from orveil.work import folder
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -124,9 +127,13 @@ def adapt(
         list[Path] | None,
         Option(metavar="WORK", help="Learn from what reviewers corrected in these work folders."),
     ] = None,
+    paper: options.Paper = False,
     **given: Any,
 ) -> None:
     """Train on a site's own footage, with no labels. Then give --site to the other commands."""
+    if paper:
+        given, schedule = paper_method.options(given | {"paper": True}), Schedule.PAPER
+        terminal.warn(*paper_method.differences(given | {"site": output}))
     request = Request.of(_cameras(cameras, given), given | locals())
     from orveil.adaptation import run  # importing PyTorch takes seconds
 
@@ -162,6 +169,16 @@ def live(
         float, Option(metavar="SECONDS", help="How long to wait for a source's first frame.")
     ] = 30,
     report: Annotated[Path | None, Option(metavar="FILE", show_default="OUT/report.json")] = None,
+    fps: Annotated[
+        float | None, Option("--capture-fps", metavar="N", help="The rate to ask of a device.")
+    ] = None,
+    trust: Annotated[
+        Path | None, Option(metavar="FILE", help="Trust these certificates (PEM), and no others.")
+    ] = None,
+    insecure: Annotated[bool, Option("--insecure", help="Accept any certificate.")] = False,
+    proxy: Annotated[
+        str | None, Option(metavar="ADDRESS", help="An HTTP proxy for the streams.")
+    ] = None,
     **given: Any,
 ) -> None:
     """Cover streams as they come. It runs until they end, or Ctrl-C is pressed."""
@@ -172,12 +189,22 @@ def live(
 
 
 @taking(options.LOOK, options.ZONES, options.SOUND, options.ENCODING)
-def render(work: options.WorkFolder, output: options.Output, **given: Any) -> None:
+def render(work: works.Works, output: options.Output, **given: Any) -> None:
     """Paint again, running no model. The look and the encoding stay as they were unless stated."""
     changes = chosen(Look, given).model_dump(exclude_unset=True)
-    with terminal.progress() as progress:
-        report = runs.repaint(work, output, changes, given["keep_audio"], progress, given["zones"])
-    _summarize(report, output, work)
+    sound, zones_file = given["keep_audio"], given["zones"]
+    if zones_file and not folder.is_work(work):
+        runs.check_zones(work, zones_file)
+
+    def repaint(case: Path) -> None:
+        names = (case.as_posix(),) if case.parts else ()
+        with terminal.progress() as progress:
+            report = runs.repaint(
+                work / case, output / case, changes, sound, progress, zones_file, names
+            )
+        _summarize(report, output / case, work / case)
+
+    works.for_each(work, repaint)
 
 
 def associate(
@@ -197,7 +224,7 @@ def associate(
 
 def evaluate(
     predicted: Annotated[
-        Path, Argument(metavar="PREDICTED", help="A work folder, or a folder of MOT files.")
+        Path, Argument(metavar="PREDICTED", help="A work folder, a batch's, or MOT files.")
     ],
     truth: Annotated[
         Path,

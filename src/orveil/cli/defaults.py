@@ -7,12 +7,14 @@ from typing import Any
 
 import typer
 
+from orveil.cli import terminal
 from orveil.core.errors import InputError
 from orveil.formats import settings_file
 from orveil.formats.sheets import suggestion
 
 _PATHS = {"DIR", "FILE", "OUT", "SITE", "WORK"}  # as --help shows them
 _MAYBE_PATHS = {"detector", "pose", "appearance", "student"}
+_LIMITS = {"start", "end", "zones"}  # without which more is shown than the user meant
 _Options = Mapping[str, Any]  # by their long names, without the dashes in front
 
 
@@ -28,6 +30,8 @@ def from_file(context: typer.Context, path: Path | None) -> None:
     top = _by_option(path, content, anywhere, list(options))
     by_command = {name: _by_option(path, table, options[name]) for name, table in tables.items()}
     name = str(context.command.name)
+    for key in sorted(_LIMITS & top.keys() - options[name].keys()):
+        terminal.warn(f"{path}: {key} is not used, since `orveil {name}` has no such option.")
     context.default_map = {
         options[name][key].name: _value(path, key, value, options[name][key], context)
         for key, value in (top | by_command.get(name, {})).items()

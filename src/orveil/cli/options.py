@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from typer import Argument, Option
+from typer import Option
 
 from orveil.cli import defaults
 from orveil.core import settings
@@ -15,7 +15,6 @@ from orveil.core.errors import InputError
 Output = Annotated[
     Path, Option("--output", "-o", metavar="OUT", help="The folder for the covered files.")
 ]
-WorkFolder = Annotated[Path, Argument(metavar="WORK", help="A work folder, such as OUT.work.")]
 Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="The folder to write.")]
 Zones = Annotated[
     Path | None, Option(metavar="FILE", help="Places to cover or keep: a CSV of camera,x,y,w,h.")
@@ -112,6 +111,9 @@ Association = Annotated[
     settings.Association,
     Option(case_sensitive=False, help="How cameras are joined. small and paper are Self-MVA."),
 ]
+Paper = Annotated[
+    bool, Option("--paper", help="Use the paper's method as nearly as the models allow. Slow.")
+]
 Settings = Annotated[
     Path | None,
     Option(
@@ -159,6 +161,7 @@ VIDEO_RUN: _Group = {
     "cross_view": (CrossView, True),
     "association": (Association, settings.Association.MIXTURE),
     "appearance": (Appearance, None),
+    "paper": (Paper, False),
 }
 
 _Command = TypeVar("_Command", bound=Callable[..., None])

@@ -10,20 +10,20 @@ import typer
 from typer import Argument, Option
 
 from orveil.cli import options, terminal
-from orveil.core.errors import OrveilError
+from orveil.cli.works import Works, for_each
+from orveil.core.errors import InputError, OrveilError
 from orveil.core.frame import Perception
 from orveil.pipeline import auditing, clearing, runs, signing, verifying
 from orveil.pipeline.standing import Standing
 from orveil.work import folder
 
-_Works = Annotated[Path, Argument(metavar="WORK", help="A work folder, or a folder of them.")]
 _SeveralWorks = Annotated[
     list[Path], Argument(metavar="WORK...", help="Work folders, or folders of them.")
 ]
 
 
 def review(
-    work: _Works,
+    work: Works,
     port: Annotated[
         int, Option(metavar="N", min=0, max=65535, show_default="any that is free")
     ] = 0,
@@ -48,7 +48,7 @@ def review(
 
 
 def verify(
-    work: _Works,
+    work: Works,
     search_every: Annotated[
         float, Option(metavar="SECONDS", min=0, help="How often to search afresh; 0: every frame.")
     ] = verifying.SEARCH_GAP,
@@ -103,16 +103,22 @@ def release(
 
 
 def report(
-    work: options.WorkFolder,
+    work: Works,
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", show_default=f"WORK/{auditing.NAME}")
     ] = None,
 ) -> None:
     """Write the report for a data-protection officer. It is one HTML page, with no faces."""
-    path = output or work / auditing.NAME
-    with folder.opened(work) as opened:
-        auditing.write(Standing(opened), path)
-    terminal.say(f"Wrote {path}")
+    if output and folder.among(work) != [work]:
+        raise InputError(f"{work}: each case has a report of its own. Leave out -o, or name one.")
+
+    def write(case: Path) -> None:
+        path = output or work / case / auditing.NAME
+        with folder.opened(work / case) as opened:
+            auditing.write(Standing(opened), path)
+        terminal.say(f"Wrote {path}")
+
+    for_each(work, write)
 
 
 def clear(

@@ -1,7 +1,10 @@
 """Results, and on standard error progress, notices and errors. Names stay plain text."""
 
 import logging
+import signal
+import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -47,6 +50,29 @@ class _Notices(logging.Handler):
 
 def show_notices() -> None:
     logging.getLogger("orveil").handlers = [_Notices()]
+
+
+@contextmanager
+def interruptions_told() -> Iterator[None]:
+    """From a thread, since Python's own handler waits for a network's call to return."""
+    reader, writer = socket.socketpair()
+
+    def listen() -> None:
+        with reader:
+            while numbers := reader.recv(16):
+                if signal.SIGINT in numbers:
+                    tell("Stopping. The work in hand may take some seconds to end.")
+
+    writer.setblocking(False)
+    before = signal.set_wakeup_fd(writer.fileno())
+    (listener := threading.Thread(target=listen, daemon=True)).start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        writer.shutdown(socket.SHUT_WR)  # closing alone waits for each forked process's copy
+        listener.join()
+        writer.close()
 
 
 class _Bars(Progress):

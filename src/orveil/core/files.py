@@ -2,10 +2,24 @@
 
 import hashlib
 import os
+import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_PAUSES = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)  # seconds
+
+
+def replace(source: Path, target: Path) -> None:
+    """Windows refuses for as long as a reader, such as a virus scanner, has either one open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
 
 
 @contextmanager
@@ -17,7 +31,7 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -35,6 +35,7 @@ class Camera(Record):
     `width` and `height` are those of the upright frame. `output` is its name in the output folder.
     Adding `offset` to a frame's time puts it on the clock that all cameras share. `shares_folder`:
     its pictures lie among other cameras', as in 4D-OR, and this is its name there.
+    `instants`: when each of those was taken, in steps of 1 / `fps`, unless its number says so.
 
     With `start` or `end`, in the source's own seconds, the camera is only the frames between them,
     and its times and numbers count from the first of those.
@@ -60,6 +61,7 @@ class Camera(Record):
     continued_in: tuple[Part, ...] = ()
     tile: Tile | None = None
     mirrored: bool = False
+    instants: tuple[float, ...] = ()
 
     @property
     def parts(self) -> list[Part]:

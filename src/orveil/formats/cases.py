@@ -7,12 +7,11 @@ from itertools import product
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.formats import numbers, sheets, spelling
+from orveil.formats import numbers, sheets, spans, spelling
 
 _REQUIRED = ("pseudonym|alias|study id", "file|files|path|paths|folder|video|videos|file name")
 _OPTIONAL = (
-    "start|start time|from|begin",
-    "end|end time|to|until|stop|stop time",
+    *spans.COLUMNS,
     "camera",
     "offset",
     "case|case id|patient|patient id|patient name|name",
@@ -47,7 +46,8 @@ class Listed:
 def read(path: Path, reserved: Collection[str] = ()) -> list[Listed]:
     """The rows with one pseudonym are one case. Paths count from the list's folder."""
     cases: dict[str, Listed] = {}
-    for line, cells in _rows(path):
+    sheet = _sheet(path)
+    for line, cells in sheet.rows:
         try:
             pseudonym = _pseudonym(cells, reserved)
             case = cases.setdefault(pseudonym.casefold(), Listed(pseudonym, line))
@@ -56,26 +56,27 @@ def read(path: Path, reserved: Collection[str] = ()) -> list[Listed]:
                     f"the pseudonym {pseudonym!r} differs from {case.pseudonym!r}, in line "
                     f"{case.line}, only by capitals. Write both alike, or change one."
                 )
-            _add_particulars(case, cells)
+            _add_particulars(case, cells, spans.read(cells, sheet))
             _add_files(case, cells, path.absolute().parent)
         except ValueError as error:
             raise InputError(f"{path}, line {line}: {error}") from None
     return list(cases.values())
 
 
-def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
+def _sheet(path: Path) -> sheets.Sheet:
     """With points for decimal commas. A hospital's list has columns of its own."""
-    sheet = sheets.read(path, _REQUIRED, _OPTIONAL, strict=False)
+    sheet = sheets.read(path, _REQUIRED, _OPTIONAL, strict=False, repeatable=("case", "note"))
+    spans.check_none_unused(path, sheet)
     if not sheet.rows:
         raise InputError(f"{path}: has no cases below its header. Add some.")
     marks = numbers.DecimalMarks(path)
-    for (line, cells), name in product(sheet.rows, ("start", "end", "offset")):
+    for (line, cells), name in product(sheet.rows, ("start", "end", "duration", "offset")):
         cell = cells[name].replace("\u2212", "-")
         cells[name] = (
             marks.with_point(cell, line) if sheet.separator != "," or "," in cell else cell
         )
     marks.check_settled()
-    return sheet.rows
+    return sheet
 
 
 def _pseudonym(cells: dict[str, str], reserved: Collection[str]) -> str:
@@ -89,14 +90,14 @@ def _pseudonym(cells: dict[str, str], reserved: Collection[str]) -> str:
         )
     if _WINDOWS_DEVICE.fullmatch(name) or name.casefold() in reserved:
         raise ValueError(f"Windows or orveil reserves the name {name!r}. Choose another pseudonym.")
-    if name.casefold() == cells["case"].casefold():
+    if f" {name.casefold()} " in f" {cells['case'].casefold()} ":
         raise ValueError(f"the pseudonym {name!r} is the case's own name. Choose another.")
     return name
 
 
-def _add_particulars(case: Listed, cells: dict[str, str]) -> None:
+def _add_particulars(case: Listed, cells: dict[str, str], span: tuple[float | None, ...]) -> None:
     """One row of a case may state them for all."""
-    times = {name: sheets.seconds(name, cells[name]) for name in ("start", "end") if cells[name]}
+    times = {name: t for name, t in zip(("start", "end"), span, strict=True) if t is not None}
     for name, value in (times | ({"case": cells["case"]} if cells["case"] else {})).items():
         if getattr(case, name) not in (None, "", value):
             raise ValueError(

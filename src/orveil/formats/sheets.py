@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.core.settings import Timing
 from orveil.formats import text
 from orveil.formats.numbers import is_number
 
@@ -22,26 +21,41 @@ _SEPARATORS = ",;\t| "
 
 @dataclass(frozen=True)
 class Sheet:
-    """`rows`: each one's line, and a cell for every column, empty where the file has none."""
+    """`rows`: each one's line, and a cell for every column, empty where the file has none.
+
+    `headings`: of each column that it has, as written. `unused`: those of the user's own columns.
+    """
 
     rows: list[tuple[int, dict[str, str]]]
     separator: str
+    headings: dict[str, str]
+    unused: list[str]
 
 
 def read(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), strict: bool = True
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    strict: bool = True,
+    repeatable: Collection[str] = (),
+    usual: str | None = None,
 ) -> Sheet:
     """A column is named with its synonyms after it, as in "w|width".
 
-    Unless `strict`, there may be no rows, and columns of the user's own.
+    Unless `strict`, there may be no rows, and columns of the user's own. The cells of a
+    `repeatable` column's several headings are joined. `usual`: the header to suggest.
     """
     names = {_key(name): c.split("|")[0] for c in (*required, *optional) for name in c.split("|")}
     needed = [column.split("|")[0] for column in required]
     lines = text.lines(path, "CSV", _MOST_KILOBYTES)
-    top, separator = _header(path, lines, names, needed)
+    usual = usual or ",".join(needed)
+    top, separator = _header(path, lines, names, len(needed), usual)
     records = _records(path, lines, top, separator)
     headings = next(records)[1]
-    header = _columns(f"{path}, line {top + 1}", headings, names, needed, strict)
+    where = f"{path}, line {top + 1}"
+    header = _columns(where, headings, names, repeatable, strict)
+    if missing := [name for name in needed if name not in header]:
+        raise InputError(f"{where}: no column {missing[0]!r}. It needs {usual}.")
     rows = []
     for line, cells in records:
         filled = [cell for cell in cells if cell]
@@ -54,21 +68,16 @@ def read(
                     f"{path}, line {line}: {cell[:30]!r} is under no heading. Delete it, or put "
                     f"quotes around a cell that holds {separator!r}."
                 )
-        stated = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-        rows.append((line, dict.fromkeys(names.values(), "") | stated))
+        stated = dict.fromkeys(names.values(), "")
+        for name, cell in zip(header, cells, strict=False):
+            if name:
+                stated[name] = f"{stated[name]} {cell}".strip()
+        rows.append((line, stated))
     if strict and not rows:
         raise InputError(f"{path}: has no rows below its header. Add some.")
-    return Sheet(rows, separator)
-
-
-def seconds(column: str, cell: str) -> float:
-    try:
-        time = float(cell) if is_number(cell) else cell.replace(",", ".")
-        return Timing.model_validate({"start": time}).start
-    except ValueError:
-        raise ValueError(
-            f"{column} is {cell[:30]!r}. Write it as seconds or H:MM:SS, such as 90.5 or 0:01:30.5."
-        ) from None
+    named = list(zip(header, headings, strict=True))
+    unused = [heading for name, heading in named if heading and not name]
+    return Sheet(rows, separator, {name: heading for name, heading in named if name}, unused)
 
 
 def suggestion(name: str, known: Collection[str]) -> str:
@@ -93,7 +102,7 @@ def _named(cells: Iterable[str], names: dict[str, str]) -> list[str | None]:
 
 
 def _header(
-    path: Path, lines: list[str], names: dict[str, str], needed: list[str]
+    path: Path, lines: list[str], names: dict[str, str], needed: int, usual: str
 ) -> tuple[int, str]:
     """Its place and separator: the line that names the most columns, above any row of data."""
     most, found = 0, (0, ",")
@@ -101,14 +110,14 @@ def _header(
         splits = {separator: line.split(separator) for separator in _SEPARATORS}
         for separator, cells in splits.items():
             count = len(set(_named(cells, names)) - {None})
-            has_all = count >= len(needed) and separator != " "
+            has_all = count >= needed and separator != " "
             if count > most and (has_all or 2 * count >= sum(bool(cell.strip()) for cell in cells)):
                 most, found = count, (place, separator)
-        if most >= len(needed) or _is_data(splits[s] for s in _SEPARATORS.strip(" ")):
+        if most >= needed or _is_data(splits[s] for s in _SEPARATORS.strip(" ")):
             break
     if not most:
         state = "has no header above its rows" if "".join(lines).strip() else "is empty"
-        raise InputError(f"{path}: {state}. Begin it with the line {','.join(needed)}.")
+        raise InputError(f"{path}: {state}. Begin it with the line {usual}.")
     return found
 
 
@@ -134,7 +143,7 @@ def _records(
 
 
 def _columns(
-    where: str, cells: list[str], names: dict[str, str], needed: list[str], strict: bool
+    where: str, cells: list[str], names: dict[str, str], repeatable: Collection[str], strict: bool
 ) -> list[str]:
     header: list[str] = []
     for cell, name in zip(cells, _named(cells, names), strict=True):
@@ -143,9 +152,10 @@ def _columns(
                 cure = suggestion(cell, dict.fromkeys(names.values()))
                 raise InputError(f"{where}: there is no column {cell[:30]!r}. {cure}")
             log.warning("%s: the column %r is not used.", where, cell[:30])
-        if name in header:
-            raise InputError(f"{where}: the column {name!r} occurs twice. Delete one.")
+        if name in header and name not in repeatable:
+            raise InputError(
+                f"{where}: the headings {cells[header.index(name)][:30]!r} and {cell[:30]!r} both "
+                f"mean {name}, which occurs twice. Delete or rename one."
+            )
         header.append(name or "")
-    if missing := [name for name in needed if name not in header]:
-        raise InputError(f"{where}: no column {missing[0]!r}. It needs {','.join(needed)}.")
     return header

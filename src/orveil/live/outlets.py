@@ -99,9 +99,9 @@ class Stream:
             return False
         try:
             if not self._open:
-                target, kind, options = vars(self._address).values()
-                options = options | {"flush_packets": "1"}
-                container = av.open(target, "w", kind, container_options=options)
+                address = self._address
+                options = address.options_now(self._name) | {"flush_packets": "1"}
+                container = av.open(address.target, "w", address.format, container_options=options)
                 self._open = _Open(container, frame, self._look)
             self._open.add(frame, paint)
         except av.FFmpegError as error:

@@ -25,6 +25,7 @@ _TICK = Fraction(1, 90_000)
 _UNTIMED = {"mpjpeg", "mjpeg", "jpeg_pipe", "h264", "hevc"}  # FFmpeg invents their timestamps
 _REFUSALS = (av.HTTPUnauthorizedError, av.HTTPForbiddenError)
 _PAUSES = (0.5, 1.0, 2.0)  # seconds between tries; the last repeats
+_POLL = 0.003  # seconds
 _PROBING = {"analyzeduration": "500000"}  # microseconds, which all add to the first delay
 
 
@@ -82,9 +83,10 @@ class Receiver:
     def _streamed(self, address: Address) -> Iterator[Arrival]:
         self._clock.reconnected()
         self._behind = 0.0
+        options = address.options_now(self._source.name) | _PROBING
         try:
             with av.open(
-                address.target, "r", address.format, container_options=address.options | _PROBING,
+                address.target, "r", address.format, container_options=options,
                 metadata_errors="ignore", timeout=(2 * SILENCE, SILENCE), hwaccel=nvidia.decoder(),
             ) as container:  # fmt: skip
                 if not container.streams.video:
@@ -110,7 +112,7 @@ class Receiver:
         self, container: InputContainer, stream: av.VideoStream
     ) -> Iterator[av.VideoFrame]:
         skipping, asked = False, time.monotonic()
-        for packet in decoding.packets_of(container, stream):
+        for packet in _patiently(container, stream):
             self._waited = time.monotonic() - asked
             if self._stop.is_set():
                 return
@@ -133,6 +135,21 @@ class Receiver:
         )  # fmt: skip
         self._first = self._first or arrival
         return arrival
+
+
+def _patiently(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """A Mac's camera answers "try again" whenever its next frame is not ready."""
+    last = time.monotonic()
+    while True:
+        try:
+            for packet in decoding.packets_of(container, stream):
+                yield packet
+                last = time.monotonic()
+            return
+        except BlockingIOError:
+            if time.monotonic() - last > SILENCE:
+                raise
+            time.sleep(_POLL)
 
 
 def _plausible(track: Track) -> Track:

@@ -14,13 +14,14 @@ import numpy as np
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.files import written_whole
 from orveil.core.frame import Frame, Perception, Site
-from orveil.core.settings import FINEST_HEAD, Look, Preset, Streaming, chosen
+from orveil.core.settings import FINEST_HEAD, Look, Preset, Streaming, Timing, chosen
 from orveil.core.tables import Detections
 from orveil.live import addresses, report
 from orveil.live.addresses import Address, Source
 from orveil.live.channel import Channel
 from orveil.live.outlets import Outlet, Segments, Stream
 from orveil.live.report import LiveReport
+from orveil.live.security import UNCHECKED, Security
 from orveil.live.tally import Tally
 from orveil.pipeline import runs
 from orveil.tracking import merging
@@ -39,12 +40,14 @@ class Job:
     streaming: Streaming
     models: Callable[[], Perception]
     site: Callable[[Any], Site] | None
+    security: Security
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Job":
         """From the parameters of the command."""
-        sources = addresses.sources(given["sources"])
-        outlets, named = addresses.outlets(given["output"], sources), given.get("report")
+        security = Security(given.get("trust"), bool(given.get("insecure")), given.get("proxy"))
+        sources = addresses.sources(given["sources"], security, chosen(Timing, given).fps)
+        outlets, named = addresses.outlets(given["output"], sources, security), given.get("report")
         if named and (named.exists() or not named.parent.is_dir()):
             raise InputError(f"{named}: the report needs a new file, in a folder that exists.")
         if isinstance(outlets, Path):
@@ -52,7 +55,7 @@ class Job:
         # Each camera has a thread that analyses and one that scans.
         models, site = runs.models_of(given, callers=2 * len(sources))
         look = chosen(Look, {**given, "preset": given.get("preset") or Preset.ULTRAFAST})
-        return Job(sources, outlets, named, look, chosen(Streaming, given), models, site)
+        return Job(sources, outlets, named, look, chosen(Streaming, given), models, site, security)
 
 
 def _check(folder: Path, sources: list[Source]) -> None:
@@ -71,6 +74,7 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
     general = job.models()
     site = job.site(general) if job.site else None
     notices = general.notices + [report.NO_CROSS_VIEW] * (len(job.sources) > 1)
+    notices += [UNCHECKED] * job.security.insecure
     for notice in notices:
         log.warning(notice)
     _warm_up(general, site)
@@ -87,8 +91,12 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
     def reported(finished: bool = False) -> LiveReport:
         result = report.describe(channels, job.look, job.streaming, models, notices, finished)
         if path:
-            with written_whole(path) as file:
-                file.write(result.model_dump_json(indent=1).encode())
+            try:
+                with written_whole(path) as file:
+                    file.write(result.model_dump_json(indent=1).encode())
+            except PermissionError:  # on Windows, while someone has it open
+                if finished or not path.exists():
+                    raise
         return result
 
     def update() -> None:
@@ -96,7 +104,8 @@ def run(job: Job, stop: Event, show: Callable[[dict[str, Tally]], None]) -> Live
         show({channel.source.name: replace(channel.tally) for channel in channels})
 
     update()
-    _attend(channels, job.streaming, stop, update)
+    with job.security.proxy_set():
+        _attend(channels, job.streaming, stop, update)
     result = reported(finished=True)
     for notice in result.notices[len(notices) :]:
         log.warning("%s", notice)

@@ -79,6 +79,7 @@ def _chosen(
         "rc": "vbr",
         "cq": str(look.quality),
         "b": "0",
+        **nvidia.encoder_options(),
     } | ({"tune": "ll", "delay": "0", "bf": "0"} if at_once else {})
     if not interlaced and nvidia.encodes(hardware, options, *size, pixels):
         return hardware, options

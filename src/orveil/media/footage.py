@@ -106,4 +106,6 @@ def fingerprint(camera: Camera) -> str:
     digest = sha256_of_all(files)
     # So an orveil that knows nothing of these refuses the work folder, and misplaces no cover.
     how = camera.tile, camera.mirrored, [part.start for part in camera.continued_in]
+    if camera.instants:
+        digest = hashlib.sha256(json.dumps([digest, camera.instants]).encode()).hexdigest()
     return hashlib.sha256(json.dumps([digest, *how]).encode()).hexdigest() if any(how) else digest

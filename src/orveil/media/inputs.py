@@ -57,15 +57,19 @@ def _timed(camera: Camera, offset: float, timing: Timing) -> Camera:
 
 def stills(paths: Sequence[Path], layout: Layout = _PLAIN) -> list[Camera]:
     """Unrelated pictures, each as a camera with one frame."""
-    files = [file for p in _checked(paths) for file in (_pictures_in(p) if p.is_dir() else [p])]
+    files = [
+        file for p in _checked(paths) for file in (_pictures_in(p, True) if p.is_dir() else [p])
+    ]
     found = []
     for file in _checked(files):
-        if file.suffix.lower() not in pictures.SUFFIXES:
+        _refuse_dicom(file)
+        if file.suffix.lower() not in pictures.SUFFIXES or pictures.is_video(file):
             kinds = ", ".join(sorted(pictures.SUFFIXES))
             raise InputError(f"{file}: not a picture ({kinds}). For video, use `orveil anonymize`.")
         width, height = pictures.size_of(file)
+        output = pictures.output_name(file).name
         still = Camera(
-            name=file.stem, kind="picture", path=file, output=file.name, width=width, height=height
+            name=file.stem, kind="picture", path=file, output=output, width=width, height=height
         )
         found += grid.tiles(still, *layout.columns_and_rows)
     return naming.named(found, layout.neutral_names)
@@ -144,11 +148,22 @@ def _video_cameras(stem: str, files: Sequence[Path], on_trust: bool) -> Iterator
 def _tracks(path: Path) -> list[int]:
     if path.is_dir():
         raise InputError(f"{path}: a folder among one camera's files. Give it alone, or its files.")
-    if path.suffix.lower() in pictures.SUFFIXES:
+    _refuse_dicom(path)
+    if path.suffix.lower() in pictures.SUFFIXES and not pictures.is_video(path):
         raise InputError(
             f"{path}: a picture, not a video. Give its folder, or use `orveil images`."
         )
     return decoding.tracks(path)
+
+
+def _refuse_dicom(path: Path) -> None:
+    """FFmpeg finds pictures in some, but reads their order, rate and colours wrongly."""
+    with path.open("rb") as file:
+        if file.read(132)[128:] == b"DICM" or path.suffix.lower() == ".dcm":
+            raise InputError(
+                f"{path}: a DICOM file, whose header names the patient. Export its frames as "
+                "MP4 or PNG from your viewer, or with DCMTK: `dcmj2pnm +Fa +on FILE NAME`."
+            )
 
 
 def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
@@ -164,9 +179,13 @@ def _picture_cameras(folder: Path, fps: float | None) -> Iterator[Camera]:
         "what is no camera's picture",
     )
     fps, earliest = fps or four_d_or.FPS, min(map(min, shared.values()))
+    instants = four_d_or.instants(inner, {name: list(own) for name, own in shared.items()})
+    by_number = all(instants[name] == [n - earliest for n in own] for name, own in shared.items())
     for name, own in shared.items():
-        offset = (min(own) - earliest) / fps
-        yield _folder_camera(name, inner, own[min(own)], fps=fps, offset=offset, shares_folder=name)
+        yield _folder_camera(
+            name, inner, own[min(own)], fps=fps, offset=instants[name][0] / fps,
+            shares_folder=name, instants=() if by_number else instants[name],
+        )  # fmt: skip
 
 
 def _folder_camera(name: str, folder: Path, first: Path, **more: Any) -> Camera:
@@ -176,9 +195,11 @@ def _folder_camera(name: str, folder: Path, first: Path, **more: Any) -> Camera:
     )
 
 
-def _pictures_in(folder: Path) -> list[Path]:
-    found, strays = pictures.listed(folder)
+def _pictures_in(folder: Path, unrelated: bool = False) -> list[Path]:
+    found, strays = pictures.listed(folder, unrelated)
     if not found:
+        for stray in filter(Path.is_file, strays[:_NAMED_STRAYS]):
+            _refuse_dicom(stray)
         raise InputError(
             f"{folder}: holds no pictures. Give a folder of them, or name video files."
         )

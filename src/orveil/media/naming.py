@@ -3,7 +3,7 @@
 import logging
 
 from orveil.core.records import Camera
-from orveil.media.pictures import as_text
+from orveil.media.pictures import as_text, output_name
 
 log = logging.getLogger("orveil")
 
@@ -37,7 +37,7 @@ def _neutral(camera: Camera, number: int, source_name: str) -> Camera:
 
 
 def _suffix(camera: Camera) -> str:
-    return {"picture": camera.path.suffix, "video": ".mp4", "folder": ""}[camera.kind]
+    return {"picture": output_name(camera.path).suffix, "video": ".mp4", "folder": ""}[camera.kind]
 
 
 def numbered(wanted: list[tuple[str, str]], taken: set[str]) -> list[str]:

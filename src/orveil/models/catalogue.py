@@ -90,7 +90,7 @@ RESNET = Model(
     "Apache-2.0",
     files=("config.json", "model.safetensors"),
 )
-# A detector that `adapt` has fine-tuned is modest: a person whom it barely sees scores under 0.1.
+# Once `adapt` has fine-tuned DETR, a person whom it barely sees scores under 0.1.
 TUNED = Model("fine-tuned", "bodies", "orveil adapt", revision="", low=0.02)
 
 FROM_HUB = (DFINE, DETR, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET, RESNET)

@@ -151,10 +151,17 @@ def _folder(path: Path, role: str) -> Located:
     if model_type(path) in ("sam3", "sam3_video"):
         model = replace(model, files=catalogue.SAM3_FILES, prompt="person")
     if _configured(path, TUNED_MARK):
-        model = catalogue.TUNED
+        model = tuned_from(path)
     if missing := [file for file in model.files if not (path / file).is_file()]:
         raise InputError(f"{path}: no {missing[0]}. Give a folder saved by `transformers`.")
     return Located(model, path)
+
+
+def tuned_from(folder: Path) -> Model:
+    """What `adapt` makes, or made, of the detector in `folder`."""
+    if model_type(folder) in ("d_fine", "deimv2"):
+        return replace(catalogue.TUNED, low=catalogue.DFINE.low, high=catalogue.DFINE.high)
+    return catalogue.TUNED
 
 
 def model_type(folder: Path) -> str | None:

@@ -30,6 +30,7 @@ def analyse(
     site: Site | None,
     given: GivenBodies | None,
     analysis: Analysis,
+    notices: Sequence[str],
     progress: Progress,
 ) -> None:
     models = perception.models | ({"bodies": given.record()} if given else {})
@@ -47,7 +48,7 @@ def analyse(
         models=models,
         analysis=analysis,
         notices=[
-            *perception.notices,
+            *notices,
             *(notice for camera in cameras for notice in joining.notices(camera)),
             *[ONE_CAMERA] * (analysis.cross_view and not crossed),
         ],

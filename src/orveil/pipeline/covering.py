@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from orveil.core.cuts import Cuts
+from orveil.core.cuts import SLACK, Cuts
 from orveil.core.errors import InputError
 from orveil.core.settings import Look, Region
 from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Tracks
 from orveil.corrections import store
-from orveil.corrections.applying import Numbered, corrected
-from orveil.corrections.marks import Cut, Painted
+from orveil.corrections.applying import Numbered, corrected, span_of
+from orveil.corrections.marks import Cut, Keep, Painted, Zone
 from orveil.corrections.store import Applied
 from orveil.cover import heads
 from orveil.cover.plan import plan
@@ -73,6 +73,16 @@ class Plan:
             for row, (number, time) in enumerate(zip(frames.frame, frames.time, strict=True)):
                 if not self.cuts.holds(time):
                     yield frames[row : row + 1], covers[covers.frame == number]
+
+
+def holds_a_frame(view: Results, zone: Zone | Keep) -> bool:
+    span, last = span_of(zone), view.timeline.chunks - 1
+    first = int(np.clip(view.chunk_at(max(span.start - SLACK, 0)), 0, last))
+    for chunk in range(first, last + 1):
+        times = view["frames"].read(chunk, "frames", Frames).time
+        if (times >= span.start - SLACK).any():
+            return bool(span.holds(times).any())
+    return False
 
 
 def scene_around(view: Results, chunk: int) -> Scene:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 import numpy as np
@@ -13,6 +13,7 @@ from orveil.evaluation.failures import Failures, explain
 from orveil.evaluation.metrics import Measured, Part, Picture, Rules, measure
 from orveil.formats import four_d_or, json_labels, mot, picture_names
 from orveil.pipeline.predictions import ByFrame, Predicted, cameras_in, figures_in
+from orveil.work import folder
 
 log = logging.getLogger("orveil")
 
@@ -39,20 +40,48 @@ def evaluate(predicted: Path, truth: Path, rules: Rules, first: int | None = Non
             raise InputError(f"{path}: no such file or folder. Check the path.")
     if predicted.suffix.lower() == ".json" and predicted.is_file():
         raise InputError(f"{predicted}: predictions are a work folder or MOT files. JSON is TRUTH.")
-    if not (cameras := cameras_in(predicted)):
-        raise InputError(f"{predicted}: neither a work folder nor a folder of <camera>.txt files.")
-    told = {Part.BODY}
-    if truth.suffix.lower() == ".json" and truth.is_file():
-        labels = json_labels.read(truth)
-        pictures = list(_named(cameras, labels, truth, first))
-        if all(camera.source for camera in cameras.values()):
-            told |= {Part.EYES, Part.FACE} if labels.has_chins else {Part.EYES}
-    else:
-        pictures = list(_numbered(cameras, truth))
+    pictures, told = [], set(Part)
+    for case, own in _recordings(predicted, truth).items():
+        found, can_tell = _laid_together(predicted / case, own, first)
+        pictures += [replace(picture, instant=(case, picture.instant)) for picture in found]
+        told &= can_tell
     parts = {part: measure(pictures, part, rules) if part in told else None for part in Part}
     if not parts[Part.BODY]:
         raise InputError(f"{truth}: holds no labelled person.")
     return Evaluation(pictures, parts, rules)
+
+
+def _recordings(predicted: Path, truth: Path) -> dict[Path, Path]:
+    """The labels of each, by its way from `predicted`. Only a batch has several."""
+    if folder.is_work(predicted) or not any(predicted.glob(f"*/**/{folder.MANIFEST}")):
+        return {Path(): truth}
+    cases = [work.relative_to(predicted) for work in folder.among(predicted)]
+    if len(cases) == 1 and truth.is_file():
+        return {cases[0]: truth}
+    found = {c: path for c in cases for path in (truth / c, truth / f"{c}.json") if path.exists()}
+    if not found:
+        raise InputError(
+            f"{truth}: for a batch, it must hold each case's labels, such as {cases[0]}.json or "
+            f"a folder {cases[0]}."
+        )
+    if unlabelled := [case.as_posix() for case in cases if case not in found]:
+        log.warning("Left out, for want of labels: %s.", ", ".join(unlabelled))
+    return found
+
+
+def _laid_together(
+    predicted: Path, truth: Path, first: int | None
+) -> tuple[list[Picture], set[Part]]:
+    """One recording's pictures, and the parts that can be measured on them."""
+    if not (cameras := cameras_in(predicted)):
+        raise InputError(f"{predicted}: neither a work folder nor a folder of <camera>.txt files.")
+    told = {Part.BODY}
+    if truth.suffix.lower() != ".json" or not truth.is_file():
+        return list(_numbered(cameras, truth)), told
+    labels = json_labels.read(truth)
+    if all(camera.source for camera in cameras.values()):
+        told |= {Part.EYES, Part.FACE} if labels.has_chins else {Part.EYES}
+    return list(_named(cameras, labels, truth, first)), told
 
 
 def _numbered(cameras: dict[str, Predicted], truth: Path) -> Iterator[Picture]:
@@ -118,9 +147,7 @@ def _named(
         named = {frame: picture for picture, (of, frame) in places.items() if of == name}
         found = camera.read(named.keys()) if named else {}
         for frame, picture in named.items():
-            # In 4D-OR the number is the time, even where a camera starts late or skips a picture.
-            numbered = four_d_or.camera_and_number(PureWindowsPath(picture).name)
-            instant = numbered[1] if numbered else _instant(name, camera, frame)
+            instant = _instant(name, camera, frame, picture)
             yield Picture(instant, found.get(frame, []), labels.pictures[picture])
 
 
@@ -128,5 +155,10 @@ def _known(cameras: dict[str, Predicted]) -> dict[str, picture_names.Known]:
     return {name: picture_names.Known(c.pictures, c.frames) for name, c in cameras.items()}
 
 
-def _instant(name: str, camera: Predicted, frame: int) -> Hashable:
+def _instant(name: str, camera: Predicted, frame: int, picture: str = "") -> Hashable:
+    """In 4D-OR a camera may start late or skip a picture, so its frames do not tell the time."""
+    if camera.source and len(camera.source.instants) == camera.frames:
+        return round(camera.source.instants[frame])
+    if numbered := four_d_or.camera_and_number(PureWindowsPath(picture).name):
+        return numbered[1]
     return name if camera.stands_alone else frame

@@ -25,6 +25,7 @@ from orveil.formats.cvat import labels, reading, writing
 from orveil.pipeline import exported, recognizing
 from orveil.pipeline.covering import Plan
 from orveil.pipeline.recognizing import Part
+from orveil.work import folder
 from orveil.work.folder import WorkFolder
 from orveil.work.results import Results
 
@@ -53,6 +54,20 @@ class _Differences:
     others: list[Covers] = field(default_factory=list)
     deleted: list[Covers] = field(default_factory=list)
     stale: int = 0
+
+
+def by_recording(path: Path, files: Sequence[Path]) -> dict[Path, list[Path]]:
+    """In a batch, a file goes to the case whose footage its export was stamped with."""
+    if (works := folder.among(path)) == [path]:
+        return {path: list(files)}
+    keys = {work: set(map(exported.footage_key, WorkFolder(work).cameras())) for work in works}
+    found: dict[Path, list[Path]] = {}
+    for file in files:
+        footage = {stamp.footage for stamp in recognizing.stamps_in(reading.read(file))}
+        if len(own := [work for work in works if footage & keys[work]]) != 1:
+            raise InputError(f"{file}: does not tell its case. Give that case's own work folder.")
+        found.setdefault(own[0], []).append(file)
+    return found
 
 
 def import_cvat(

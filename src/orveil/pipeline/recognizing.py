@@ -36,8 +36,7 @@ class Part:
 def parts(task: Task, file: Path, work: Path, views: Sequence[Results]) -> list[Part]:
     """Raises `ValueError` for a file of other footage."""
     if views[0].camera.kind != "picture":
-        texts = task.stamps.union(*(image.stamps for image in task.images.values()))
-        views = [_camera(task, file, _stamps(texts), work, views)]
+        views = [_camera(task, file, stamps_in(task), work, views)]
     if views[0].camera.kind == "video":
         part = _of_video(task, views[0])
         if task.source and _folded(_video_name(task)) not in _names(part.view):
@@ -47,6 +46,10 @@ def parts(task: Task, file: Path, work: Path, views: Sequence[Results]) -> list[
     if not task.images or task.stamps:
         raise ValueError("is for video, and these are pictures. Export 'CVAT for images 1.1'")
     return _of_pictures(task, views)
+
+
+def stamps_in(task: Task) -> set[Stamp]:
+    return _stamps(task.stamps.union(*(image.stamps for image in task.images.values())))
 
 
 def _stamps(texts: set[str]) -> set[Stamp]:

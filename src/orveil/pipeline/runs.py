@@ -16,8 +16,11 @@ from orveil.core.settings import Analysis, Association, Look, chosen
 from orveil.corrections import store
 from orveil.corrections.marks import Keep, Zone
 from orveil.formats import zones
+from orveil.media import nvidia
 from orveil.models.catalogue import VERIFIER
+from orveil.pipeline import paper
 from orveil.pipeline.analysis import analyse
+from orveil.pipeline.covering import holds_a_frame
 from orveil.pipeline.given import GivenBodies
 from orveil.pipeline.rendering import render
 from orveil.release.output import OutputFolder
@@ -30,7 +33,10 @@ log = logging.getLogger("orveil")
 
 @dataclass(frozen=True)
 class Job:
-    """`models` is called only once the inputs are known to be good, and `site` with its result."""
+    """`models` is called only once the inputs are known to be good, and `site` with its result.
+
+    `case`: the recording's names in a batch. `notices`: what is known before the run.
+    """
 
     output: Path
     work: Path
@@ -41,11 +47,13 @@ class Job:
     detections: Path | None = None
     site: Callable[[Any], Site] | None = None
     zones: Path | None = None
+    case: tuple[str, ...] = ()
+    notices: Sequence[str] = ()
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Job":
         """From the parameters of `orveil.anonymize` or of a command, which are named alike."""
-        given = {"cross_view": True, **given}
+        given = paper.options({"cross_view": True, **given})
         output, detections = Path(given["output"]), given.get("detections")
         if detections and given.get("detector"):
             raise InputError("--detections takes the place of --detector. Give one of them.")
@@ -66,6 +74,7 @@ class Job:
             Path(detections) if detections else None,
             site,
             Path(given["zones"]) if given.get("zones") else None,
+            notices=paper.differences(given),
         )
 
 
@@ -92,7 +101,9 @@ def head_models(device: str | None) -> Callable[[], Perception]:
 def _general_models(finds_bodies: bool, **choices: Any) -> Perception:
     from orveil.models.general import GeneralModels
 
-    return GeneralModels(finds_bodies=finds_bodies, **choices)
+    models = GeneralModels(finds_bodies=finds_bodies, **choices)
+    nvidia.use(models.engine.device)
+    return models
 
 
 def _site(path: Path) -> Callable[[Any], Site]:
@@ -109,17 +120,18 @@ def _site(path: Path) -> Callable[[Any], Site]:
 def run(cameras: Sequence[Camera], job: Job, progress: Progress) -> Report:
     OutputFolder(job.output, job.work).check(cameras)
     given = GivenBodies.read(job.detections, cameras) if job.detections else None
-    wanted = zones.read(job.zones, cameras) if job.zones else None
+    wanted = zones.read(job.zones, cameras, job.case) if job.zones else None
     with folder.opened(job.work, create=True) as work:
         store.read(work.path)  # now, so that a damaged file shows before hours of analysis
         perception = job.models()
-        for notice in perception.notices:
+        notices = [*perception.notices, *job.notices]
+        for notice in notices:
             log.warning(notice)
         work.update(look=job.look, cleared=False)
         site = job.site(perception) if job.site else None
-        analyse(work, cameras, perception, site, given, job.analysis, progress)
+        analyse(work, cameras, perception, site, given, job.analysis, notices, progress)
         _keep_zones(work, wanted)
-        return _told(render(work, job.output, job.keep_audio, progress), perception.notices)
+        return _told(render(work, job.output, job.keep_audio, progress), notices)
 
 
 def repaint(
@@ -129,22 +141,31 @@ def repaint(
     keep_audio: bool,
     progress: Progress,
     zones_file: Path | None = None,
+    case: tuple[str, ...] = (),
 ) -> Report:
     """`changes`: what is to differ from the last render's `Look`."""
     with folder.opened(path) as work:
         if zones_file:
-            _keep_zones(work, zones.read(zones_file, [v.camera for v in work.finished_cameras()]))
+            cameras = [view.camera for view in work.finished_cameras()]
+            _keep_zones(work, zones.read(zones_file, cameras, case))
         work.update(look=work.manifest.look.model_copy(update=changes))
         return _told(render(work, output, keep_audio, progress))
+
+
+def check_zones(batch: Path, zones_file: Path) -> None:
+    """Before any case of a `batch`'s work folder is painted."""
+    manifests = {p.relative_to(batch): folder.WorkFolder(p).manifest for p in folder.among(batch)}
+    cases = [([p.as_posix()], [one.camera for one in m.cameras]) for p, m in manifests.items()]
+    zones.check_all_used(zones_file, cases)
 
 
 def _keep_zones(work: folder.WorkFolder, wanted: list[Zone | Keep] | None) -> None:
     """With the corrections, so that a later run which forgets the file still covers them."""
     if wanted is not None:
-        zones.tell_of_late(wanted, {v.camera.name: v.timeline.seconds for v in work.cameras()})
-        clocks = {v.camera.name: (v.camera.offset, store.clock_of(v)) for v in work.cameras()}
+        views = {view.camera.name: view for view in work.cameras()}
+        clocks = {v.camera.name: (v.camera.offset, store.clock_of(v)) for v in views.values()}
         wanted = [zones.on_both_clocks(zone, *clocks[zone.camera]) for zone in wanted]
-        summary = f"Zones from a file: {len(wanted)}"
+        summary = f"Zones from a file: {sum(holds_a_frame(views[z.camera], z) for z in wanted)}"
         store.replace(work.path, work.cameras(), summary, wanted, "zones file")
 
 

@@ -10,11 +10,21 @@ from typing import Literal
 from orveil.core.doubts import Doubt
 from orveil.core.progress import Progress
 from orveil.corrections import closing, sampling, store
-from orveil.corrections.marks import Clear, Keep, Painted, Removal, Sampled, ZonesChecked
+from orveil.corrections.marks import (
+    Clear,
+    Keep,
+    Mark,
+    Painted,
+    Removal,
+    Sampled,
+    Zone,
+    ZonesChecked,
+)
 from orveil.pipeline import doubting
-from orveil.pipeline.covering import Plan
+from orveil.pipeline.covering import Plan, holds_a_frame
 from orveil.release import history
 from orveil.release.report import Doubts, Moment, Review
+from orveil.tracking.bytetrack import BODIES
 from orveil.work.folder import WorkFolder, result_key
 from orveil.work.results import Results
 
@@ -91,6 +101,16 @@ class Standing:
         ]
         return Doubts(open=len(still), closed=len(every) - len(still), first=first)
 
+    @cached_property
+    def _idle(self) -> list[tuple[int, Mark]]:
+        """The zones that hold no frame, with their edits. They stay, for a longer span."""
+        return [
+            (edit, mark)
+            for plan in self.plans
+            for edit, mark in plan.marks
+            if isinstance(mark, Zone | Keep) and not holds_a_frame(plan.view, mark)
+        ]
+
     @property
     def edits(self) -> list[store.Edit]:
         """Those that change what is released."""
@@ -105,8 +125,9 @@ class Standing:
     @property
     def edit_counts(self) -> dict[str, int]:
         """By the kinds of marks in them."""
-        kinds = ({m.mark for m in edit.marks if isinstance(m, Painted)} for edit in self.edits)
-        return dict(sorted(Counter(kind for own in kinds for kind in own).items()))
+        every = (numbered for plan in self.plans for numbered in plan.marks)
+        kinds = {(edit, mark.mark) for edit, mark in every if (edit, mark) not in self._idle}
+        return dict(sorted(Counter(kind for _, kind in kinds).items()))
 
     @property
     def notices(self) -> list[str]:
@@ -115,6 +136,17 @@ class Standing:
             notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
         if any(isinstance(mark, Keep) for plan in self.plans for _, mark in plan.marks):
             notices.append("In the zones of kind keep, only the heads that are sure are covered.")
+        if sparse := [view.camera.name for view in self.views if _is_sparse(view)]:
+            notices.append(
+                f"The frames of {', '.join(sparse)} are over {BODIES.patience:g} s apart, so "
+                "tracking cannot recover anyone who is missed in one. Is that their true rate?"
+            )
+        if self._idle:
+            notices.append(
+                f"Zones that hold no frame, and so do nothing: {len(self._idle)}, the first in "
+                f"{self._idle[0][1].camera}. Each lies before the start, after the end or between "
+                "two frames. Are their times seconds or H:MM:SS?"
+            )
         if strays := self.applied.strays:
             notices.append(
                 f"Corrections that are for other or changed footage: {strays}. They are kept, "
@@ -142,3 +174,7 @@ class Standing:
         }
         frames = [view.timeline.frames for view in self.views]
         return sampling.Sample(frames, checked, self.corrections.seed, self.sample_basis)
+
+
+def _is_sparse(view: Results) -> bool:
+    return view.timeline.seconds > BODIES.patience * (view.timeline.frames - 1) + 0.01

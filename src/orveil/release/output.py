@@ -11,7 +11,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from orveil.core.errors import InputError
-from orveil.core.files import sha256, written_whole
+from orveil.core.files import replace, sha256, written_whole
 from orveil.core.records import Camera, Record
 from orveil.media.footage import footage_of
 from orveil.release import report
@@ -161,4 +161,4 @@ class OutputFolder:
         with (staging / name).open("rb+") as file:
             os.fsync(file.fileno())
         (self._path / name).parent.mkdir(exist_ok=True)
-        (staging / name).replace(self._path / name)
+        replace(staging / name, self._path / name)

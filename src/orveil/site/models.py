@@ -25,7 +25,7 @@ def _tuned(folder: Path, manifest: stored.Manifest, general: GeneralModels) -> d
         if "bodies" not in general.located or not general.located["bodies"].model.built_in:
             del located["bodies"]
     if stored.DETECTOR in names:
-        located["bodies"] = Located(catalogue.TUNED, folder / stored.DETECTOR)
+        located["bodies"] = Located(selection.tuned_from(path := folder / stored.DETECTOR), path)
     if stored.HEADS in names:
         located["site heads"] = Located(readers.HEADS, folder / stored.HEADS)
     if stored.KEYPOINTS in names and "pose" not in general.located:

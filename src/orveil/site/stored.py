@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from orveil.core import private
 from orveil.core.errors import InputError
 from orveil.core.files import sha256
 from orveil.core.records import ModelRecord, Record
@@ -107,7 +108,7 @@ def written_whole(folder: Path) -> Iterator[Path]:
     new, old = (folder.with_name(f".{folder.name}.orveil-{age}") for age in ("new", "old"))
     for left in (new, old):
         shutil.rmtree(left, ignore_errors=True)
-    new.mkdir(mode=0o700, parents=True)
+    private.make(new)
     try:
         yield new
         check_free(folder)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from orveil.core import private
 from orveil.core.errors import InputError, OrveilError
 from orveil.work import documents
 from orveil.work.manifest import VERSION, Manifest
@@ -101,8 +102,7 @@ def opened(path: Path, create: bool = False) -> Iterator[WorkFolder]:
 def held(path: Path) -> Iterator[None]:
     """For this run alone. A new or empty folder is made its owner's alone, too."""
     if not (path.exists() and any(path.iterdir())):
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.chmod(0o700)
+        private.make(path)
     try:
         lock = FileLock(path / LOCK).acquire(timeout=0)
     except Timeout:

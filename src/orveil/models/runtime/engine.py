@@ -5,12 +5,12 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Lock
 from typing import Literal
 
 from platformdirs import user_cache_path
 
+from orveil.core import files, private
 from orveil.core.errors import OrveilError
 from orveil.core.parallel import CORES
 from orveil.models.arrays import Network
@@ -83,9 +83,9 @@ class Engine:
 
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a site's are sensitive
-            with TemporaryDirectory(dir=path.parent) as scratch:
+            with private.temporary(path.parent) as scratch:
                 pictures = calibration.pictures() if int8 else []
-                converting.converted(weights, Path(scratch), pictures).replace(path)
+                files.replace(converting.converted(weights, scratch, pictures), path)
         except UnconvertibleError as error:
             log.warning("The %s model runs in PyTorch, more slowly: %s.", weights.kind, error)
             return None
