@@ -9,24 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import baselines, bodies, scoring, tools
-from orveil.adaptation import fitting, run
-from orveil.adaptation.detector import Tunable
-from orveil.adaptation.examples import Example
-from orveil.adaptation.request import Request
-from orveil.adaptation.rounds import Rounds, round_names
-from orveil.core.frame import Frame
-from orveil.core.labels import Figure
+from orveil.adaptation import self_training, trainer
+from orveil.adaptation.detector_rounds import DetectorRounds, round_names
+from orveil.adaptation.request import AdaptRequest
+from orveil.adaptation.training_data import Example
+from orveil.adaptation.tune_detector import TunableDetector
+from orveil.core.labels import Instance
 from orveil.core.progress import Progress
-from orveil.core.settings import Timing
+from orveil.core.protocols import Frame
+from orveil.core.settings import AdaptSettings, RunSettings, TimingSettings
 from orveil.core.tables import Detections
 from orveil.evaluation import metrics
-from orveil.media import decoding, inputs
-from orveil.models import catalogue
-from orveil.models.general import GeneralModels, bodies_among
-from orveil.models.lighting import relit
-from orveil.pipeline.predictions import figures_in
-from orveil.site import stored
-from orveil.site.models import SiteModels
+from orveil.evaluation.evaluator import read_mot
+from orveil.io.media import decoding, inputs
+from orveil.models import catalogue, site_store
+from orveil.models.general import GeneralModels, filter_bodies
+from orveil.models.preprocess import correct_light
+from orveil.models.site_models import SiteModels
 
 
 def videos(data: Path, part: str) -> list[Path]:
@@ -37,13 +36,15 @@ def alone(detect: Callable[[str, Frame], Detections], data: Path) -> str:
     """A detector with no tracking, on five frames a second, at its best threshold."""
     pictures = []
     for video in videos(data, "crowded"):
-        true = figures_in(video.parent / f"bodies/{video.stem}.txt", labels=True)
-        for number, frame in enumerate(decoding.frames(video, 0)):
+        true = read_mot(video.parent / f"bodies/{video.stem}.txt", labels=True)
+        for number, frame in enumerate(decoding.read_frames(video, 0)):
             if number % 5 == 0:
                 found = detect(f"{video}, {number}", Frame(number, frame.time, frame.rgb()))
-                figures = list(map(Figure, found.box, found.score.tolist()))
-                pictures.append(metrics.Picture(number, figures, true.get(number, [])))
-    scores = metrics.measure(pictures, metrics.Part.BODY, metrics.Rules(iou=bodies.IOU)).scores
+                figures = list(map(Instance, found.box, found.score.tolist()))
+                pictures.append(metrics.EvalFrame(number, figures, true.get(number, [])))
+    scores = metrics.measure(
+        pictures, metrics.EvalPart.BODY, metrics.EvalSettings(iou=bodies.IOU)
+    ).scores
     return f"{scores.f3:.3f} | {scores.precision:.3f} | {scores.recall:.3f}"
 
 
@@ -55,10 +56,10 @@ def site(args: argparse.Namespace) -> None:
 
 def detector(args: argparse.Namespace) -> None:
     folder = args.runs / "site"
-    models = SiteModels(folder, stored.read(folder), GeneralModels()).large
+    models = SiteModels(folder, site_store.read_manifest(folder), GeneralModels()).teacher
 
     def detect(_: str, frame: Frame) -> Detections:
-        found = models.bodies(frame)
+        found = models.detect_bodies(frame)
         return models.detect([frame]).poses if found is None else found
 
     print("| Detector | F3 | Precision | Recall |\n|---|---|---|---|")
@@ -80,49 +81,58 @@ def faces(args: argparse.Namespace) -> None:
 
 def rounds(args: argparse.Namespace) -> None:
     """As `adapt` does them. Then each baseline gets the same pictures and as many steps."""
-    cameras = inputs.cameras(videos(args.data, "early"), Timing())
-    request = Request.of(cameras, {"output": args.runs / "rounds", "minutes": args.minutes})
-    models, tuned = GeneralModels("detr-r50"), catalogue.TUNED  # as the baselines need
+    cameras = inputs.load_cameras(videos(args.data, "early"), TimingSettings())
+    training = AdaptSettings(minutes=args.minutes)
+    request = AdaptRequest.create(cameras, args.runs / "rounds", RunSettings(), training)
+    models, tuned = GeneralModels("detr-r50"), catalogue.TUNED_DETECTOR  # as the baselines need
 
-    def report(name: str, number: object, detector: Tunable, scale: catalogue.Model) -> None:
+    def report(
+        name: str, number: object, detector: TunableDetector, scale: catalogue.ModelSpec
+    ) -> None:
         def detect(key: str, frame: Frame) -> Detections:
-            return bodies_among(frame, *detector((key, lambda: relit(frame.rgb))), scale)
+            return filter_bodies(frame, *detector((key, lambda: correct_light(frame.rgb))), scale)
 
         print(f"| {name} | {number} | {alone(detect, args.data)} |", flush=True)
 
     print("| Labels | Round | F3 | Precision | Recall |\n|---|---|---|---|---|")
-    with run.seated(request, models, Progress()) as sitting:
-        ours, first_scale = Rounds(sitting, models), models.located["bodies"].model
-        detector, start = ours.detector, fitting.learnable(ours.detector.model)
-        ours.begin()
-        checks, names = sitting.workshop.ledger.checks, round_names(request.training.rounds)
+    with self_training.open_session(request, models, Progress()) as sitting:
+        ours, first_scale = DetectorRounds(sitting, models), models.located["bodies"].model
+        detector, start = ours.detector, trainer.copy_trainable_state(ours.detector.model)
+        ours.label_initial()
+        checks, names = sitting.checkpoint_dir.state.checks, round_names(request.training.rounds)
         for name in names:
-            if not ours.repeat(name):
+            if not ours.run_round(name):
                 break
         detector.model.load_state_dict(start, strict=False)
         report("none", 0, detector, first_scale)
         for number, check in enumerate(checks.values(), 1):
-            fitting.restore(detector.model, sitting.workshop.path / f"{check.name}.pt")
+            trainer.load_checkpoint(
+                detector.model, sitting.checkpoint_dir.path / f"{check.name}.pt"
+            )
             report("orveil", f"{number}{'' if check.kept else ', not kept'}", detector, tuned)
 
         examples, plan = (
-            [Example(p.path) for p in sitting.taught(sitting.album.pictures)],
-            sitting.course.detector,
+            [Example(p.path) for p in sitting.train_split(sitting.dataset.samples)],
+            sitting.recipe.detector,
         )
-        forever = sitting.budget.phase("clips").less(-np.inf)
+        forever = sitting.budget.begin_phase("clips").shorten(-np.inf)
         for method in args.baselines:
             detector.model.load_state_dict(start, strict=False)
             for number, check in enumerate(checks.values(), 1):
                 scale = first_scale if number == 1 else tuned
                 loss, result = baselines.METHODS[method](detector, examples, scale, plan.batch)
                 size, name = check.steps * plan.batch / plan.epochs, f"{method}, {number}"
-                checkpoint = sitting.workshop.path / f"{name}.pt"
-                fitting.fit(
-                    fitting.Lesson(name, detector.model, loss, plan, size, forever, checkpoint),
+                checkpoint = sitting.checkpoint_dir.path / f"{name}.pt"
+                trainer.fit(
+                    trainer.TrainingJob(
+                        name, detector.model, loss, plan, size, forever, checkpoint
+                    ),
                     Progress(),
                 )
                 report(method, number, result, tuned)
-                detector.model.load_state_dict(fitting.learnable(result.model), strict=False)
+                detector.model.load_state_dict(
+                    trainer.copy_trainable_state(result.model), strict=False
+                )
 
 
 PARTS = {"site": site, "detector": detector, "faces": faces, "rounds": rounds}

@@ -10,9 +10,9 @@ import numpy as np
 from benchmarks import pairs
 from orveil.core.progress import Progress
 from orveil.core.settings import Association
-from orveil.evaluation.metrics import Part, Rules
-from orveil.pipeline.associating import associate
-from orveil.pipeline.evaluating import evaluate
+from orveil.evaluation.evaluator import evaluate
+from orveil.evaluation.metrics import EvalPart, EvalSettings
+from orveil.runners.associate import associate_files
 
 SIZES = {"mvor": "640x480", "terrace/crowded": "360x288", "wildtrack": "1920x1080"}
 SHIFTS = (("terrace/crowded", 25), ("terrace/crowded", 120), ("terrace/crowded", 300), ("mvor", 50))
@@ -52,7 +52,9 @@ def fitting(data: Path, scratch: Path, _: argparse.Namespace) -> None:
                 part[:, 0] = 750 * turn + (747 - part[:, 0] if turn % 2 else part[:, 0])
             np.savetxt(scratch / name, np.concatenate(parts), "%.10g", ",")
         files = sorted(scratch.glob("*.txt"))
-        associate(files, (360, 288), scratch / "joined", Association.MIXTURE, watch := _Stopwatch())
+        associate_files(
+            files, (360, 288), scratch / "joined", Association.MIXTURE, watch := _Stopwatch()
+        )
         seconds = watch.begun["Joining the cameras"] - watch.begun["Relating the cameras"]
         print(f"| {turns / 2:g} min | {seconds:.0f} s |", flush=True)
 
@@ -60,11 +62,11 @@ def fitting(data: Path, scratch: Path, _: argparse.Namespace) -> None:
 def recovery(data: Path, scratch: Path, args: argparse.Namespace) -> None:
     """Every box that is kept, beside the best threshold that is at least as precise."""
     found, truth = data / "mvor/detections", data / "mvor/bodies"
-    plain = evaluate(found, truth, Rules()).parts[Part.BODY].curve
+    plain = evaluate(found, truth, EvalSettings()).parts[EvalPart.BODY].curve
     print("| Association | Precision | Recall | A threshold's recall |\n|---|---|---|---|")
     for way in args.ways:
         folder, _, _ = pairs.associate(pairs.read(found), SIZES["mvor"], scratch, way)
-        ours = evaluate(folder, truth, Rules()).parts[Part.BODY].curve
+        ours = evaluate(folder, truth, EvalSettings()).parts[EvalPart.BODY].curve
         precision, recall = ours.precision[-1], ours.recall[-1]
         rival = plain.recall[plain.precision >= precision].max()
         print(f"| {way} | {precision:.3f} | {recall:.3f} | {rival:.3f} |", flush=True)

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import pairs
-from orveil.core.instants import Watched
+from orveil.core.interpolation import KeyframeTracks
 from orveil.core.progress import Progress
 from orveil.core.settings import Association
 from orveil.core.tables import Frames, Origin, Tracks
-from orveil.pipeline import crossing
-from orveil.views import association
-from orveil.views.sampling import View
+from orveil.multiview import association
+from orveil.multiview.pair_sampling import TrackedCamera
+from orveil.pipeline import box_stages
 
 SCORE = 0.9
 
@@ -35,24 +35,24 @@ class Fault:
         return own * (1 - self.slow)
 
 
-def view(name: str, size: tuple[int, int], rows: np.ndarray, own: np.ndarray) -> View:
+def view(name: str, size: tuple[int, int], rows: np.ndarray, own: np.ndarray) -> TrackedCamera:
     """`rows`: (frame, id, x1, y1, x2, y2), in order. `own`: each frame's time, or NaN."""
     rows = rows[~np.isnan(own[rows[:, 0].astype(int)])]
     frame, keys, sure = rows[:, 0].astype(int), np.flatnonzero(~np.isnan(own)), np.ones(len(rows))
     score, origin = sure * SCORE, sure * Origin.DETECTED
     tracks = Tracks(frame, own[frame], rows[:, 2:], score, rows[:, 1], origin, accepted=sure)
-    watched = Watched(tracks, Frames(keys, own[keys], np.ones(len(keys))))
-    return View.of(name, size, watched, float(np.median(np.diff(own[keys]))))
+    watched = KeyframeTracks(tracks, Frames(keys, own[keys], np.ones(len(keys))))
+    return TrackedCamera.in_memory(name, size, watched, float(np.median(np.diff(own[keys]))))
 
 
-def learned(views: list[View]) -> association.Learned:
-    way, wording = Association.MIXTURE, crossing.InSeconds()
-    return association.learn(views, way, crossing.REACH, wording, Progress())
+def learned(views: list[TrackedCamera]) -> association.AssociationModel:
+    way, wording = Association.MIXTURE, box_stages.SecondsFormat()
+    return association.fit_associator(views, way, box_stages.MAX_CLOCK_ERROR, wording, Progress())
 
 
-def errors(views: list[View], owns: list[np.ndarray]) -> np.ndarray:
+def errors(views: list[TrackedCamera], owns: list[np.ndarray]) -> np.ndarray:
     """At each moment, the seconds between the two cameras that are placed furthest apart."""
-    placed = np.array([view.clock.shared(own) for view, own in zip(views, owns, strict=True)])
+    placed = np.array([view.clock.to_shared(own) for view, own in zip(views, owns, strict=True)])
     return np.ptp(placed[:, ~np.isnan(placed).any(axis=0)], axis=0)
 
 
@@ -133,10 +133,10 @@ def main() -> None:
             views = [view(f"cam{n}", made.size, cameras[n], own) for n, own in enumerate(owns)]
             begun = time.process_time()
             found = learned(views)
-            seconds, off = time.process_time() - begun, errors(found.views, owns)
+            seconds, off = time.process_time() - begun, errors(found.cameras, owns)
             cells = [fault, *(f"{n:.2f} s" for n in np.quantile(off, (0.5, 0.95)))]
             cells += [f"{(off > 0.5).mean():.1%}", f"{seconds:.0f} s"]
-            print(f"| {name}", *cells, " ".join(found.ties[0].notices) + " |", sep=" | ")
+            print(f"| {name}", *cells, " ".join(found.sync[0].notices) + " |", sep=" | ")
 
 
 if __name__ == "__main__":

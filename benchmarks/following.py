@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.scaling import resized
-from orveil.core.settings import Timing
-from orveil.media import inputs
-from orveil.media.footage import footage_of
-from orveil.review.editing import TRACKED_GROWTH
-from orveil.tracking import by_looks
+from orveil.core.images import resize
+from orveil.core.settings import TimingSettings
+from orveil.io.media import inputs
+from orveil.io.media.footage import open_footage
+from orveil.review.editing import TRACKED_BOX_SCALE
+from orveil.tracking import template_tracker
 
 FPS, LABELLED_EVERY = 25, 3
 SAME_FACE = 0.3  # IoU
@@ -44,12 +44,14 @@ def chains(labels: dict[str, list[list[float]]]) -> list[Chain]:
 
 def outcomes(chain: Chain, frames: list[np.ndarray]) -> Iterator[str]:
     middle = list(chain)[len(chain) // 2]
-    drawn = boxes.grown(chain[middle], HEAD)
-    scale, path = by_looks.scale_for(drawn), {}
+    drawn = boxes.scale(chain[middle], HEAD)
+    scale, path = template_tracker.working_scale(drawn), {}
     for numbers in (range(middle, max(chain) + 1), range(middle, min(chain) - 1, -1)):
         size = np.multiply(frames[0].shape[1::-1], scale).round().astype(int)
-        pictures = ((n / FPS, resized(frames[n], *size)) for n in numbers)
-        path |= {time: box / scale for time, box in by_looks.followed(drawn * scale, pictures)}
+        pictures = ((n / FPS, resize(frames[n], *size)) for n in numbers)
+        path |= {
+            time: box / scale for time, box in template_tracker.track_box(drawn * scale, pictures)
+        }
     times = sorted(path)
     for frame, face in chain.items():
         if frame != middle:
@@ -65,8 +67,8 @@ def outcomes(chain: Chain, frames: list[np.ndarray]) -> Iterator[str]:
 
 
 def _hides(box: np.ndarray, face: np.ndarray) -> bool:
-    cover = boxes.grown(box, TRACKED_GROWTH)
-    return boxes.share_inside(face[None], cover[None])[0, 0] >= HIDDEN_FROM
+    cover = boxes.scale(box, TRACKED_BOX_SCALE)
+    return boxes.ioa(face[None], cover[None])[0, 0] >= HIDDEN_FROM
 
 
 def main() -> None:
@@ -74,8 +76,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     folder, counts = parser.parse_args().data / "terrace/crowded", Counter()
     labels = json.loads((folder / "faces.json").read_text())
-    for camera in inputs.cameras(sorted(folder.glob("*.mp4")), Timing()):
-        frames = [frame.rgb() for frame in footage_of(camera).frames()]
+    for camera in inputs.load_cameras(sorted(folder.glob("*.mp4")), TimingSettings()):
+        frames = [frame.rgb() for frame in open_footage(camera).frames()]
         for chain in chains(labels[camera.name]):
             counts.update(["boxes", *outcomes(chain, frames)])
     drawn, faces = counts.pop("boxes"), counts.pop("faces")

@@ -12,8 +12,8 @@ from pathlib import Path
 import av
 
 from benchmarks import tools
-from orveil.pipeline.covering import Plan
-from orveil.work.folder import WorkFolder
+from orveil.redaction.cover_plan import CoverPlan
+from orveil.store.work_folder import WorkFolder
 
 SECONDS = 6  # of each camera: more than one chunk
 
@@ -26,7 +26,7 @@ def _frames(video: Path) -> list[tuple[float, str]]:
 def _covers(out: Path) -> list[list[bytes]]:
     return [
         [getattr(covers, column.name).tobytes() for column in fields(covers)]
-        for plan in Plan.of(WorkFolder(out.with_suffix(".work")))
+        for plan in CoverPlan.load_all(WorkFolder(out.with_suffix(".work")))
         for _, covers in plan.by_frame()
     ]
 

@@ -24,11 +24,12 @@ import av
 import numpy as np
 from playwright.sync_api import Browser, Page, sync_playwright
 
+from orveil.core import corrections
 from orveil.core.progress import Progress
-from orveil.corrections import marks, store
-from orveil.pipeline import doubting
-from orveil.work.folder import WorkFolder
-from orveil.work.results import Results
+from orveil.redaction import camera_doubts
+from orveil.store import edit_log
+from orveil.store.camera_results import CameraResults
+from orveil.store.work_folder import WorkFolder
 from tests import fakes
 
 SECONDS, FPS, CAMERAS, SIZE = 10, 25, 4, (1920, 1080)
@@ -73,7 +74,9 @@ def analysed(folder: Path) -> Path:
 
 def past_the_first_screen(work: Path) -> Path:
     views = WorkFolder(work).finished_cameras()
-    store.add(work, views, "No zones", [marks.ZonesChecked(camera=v.camera.name) for v in views])
+    edit_log.add(
+        work, views, "No zones", [corrections.ZonesChecked(camera=v.camera.name) for v in views]
+    )
     return work
 
 
@@ -91,7 +94,7 @@ def lengthen(work: Path) -> None:
 def store_doubts(work: Path) -> None:
     """As a render does. Those of an earlier version would be worked out anew on opening."""
     for view in WorkFolder(work).finished_cameras():
-        doubting.doubts_of(view, Progress())
+        camera_doubts.find_doubts(view, Progress())
 
 
 def repeat_doubts(short: Path, long: Path) -> None:
@@ -120,7 +123,7 @@ def _repeat_video(path: Path) -> None:
     longer.replace(path)
 
 
-def _repeat_chunks(view: Results, stage: str) -> None:
+def _repeat_chunks(view: CameraResults, stage: str) -> None:
     count = view.timeline.chunks
     for chunk in range(count):
         first = view[stage].folder / f"{chunk:06}.npz"
@@ -142,7 +145,7 @@ def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, f
     """Seconds to the address, then to the page, and from doubt to doubt; and their count."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(bytecode)}
     command = [sys.executable, "-m", "orveil", "review", str(work), "--no-browser"]
-    kept, page = (work / store.NAME).read_bytes(), browser.new_page(bypass_csp=True)
+    kept, page = (work / edit_log.EDITS_FILE).read_bytes(), browser.new_page(bypass_csp=True)
     start = time.perf_counter()
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
@@ -157,7 +160,7 @@ def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, f
         finally:
             page.close()
             server.send_signal(signal.SIGINT)
-            (work / store.NAME).write_bytes(kept)
+            (work / edit_log.EDITS_FILE).write_bytes(kept)
     return starting, opening, step, doubts
 
 

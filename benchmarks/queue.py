@@ -11,14 +11,14 @@ import numpy as np
 from benchmarks import scoring
 from benchmarks.remembering import RememberingModels
 from benchmarks.weakening import WAYS, Weakened
-from orveil.core.doubts import Doubt
-from orveil.core.frame import Perception
 from orveil.core.progress import Progress
-from orveil.core.settings import Timing
-from orveil.media import inputs
-from orveil.pipeline import runs
-from orveil.pipeline.standing import Standing
-from orveil.work import folder
+from orveil.core.protocols import Models
+from orveil.core.records import Doubt
+from orveil.core.settings import RunSettings, TimingSettings
+from orveil.io.media import inputs
+from orveil.release.review_status import ReviewStatus
+from orveil.runners import offline
+from orveil.store import work_folder
 
 SHARES = (0.05, 0.1, 0.2, 0.5)  # of camera time
 # Each way is made stronger, step by step, until it misses enough. The queue has no say in that.
@@ -77,15 +77,17 @@ def best_within(run: Reviewed, share: float) -> float:
     return float(best[0, -1] / max(sum(map(np.sum, run.missed)), 1))
 
 
-def reviewed(footage: Path, models: Perception, runs_folder: Path) -> Reviewed:
+def reviewed(footage: Path, models: Models, runs_folder: Path) -> Reviewed:
     output, work = runs_folder / "covered", runs_folder / "work"
-    job = runs.Job.of({"output": output, "work": work, "color": scoring.MAGENTA})
-    cameras = inputs.cameras(sorted(footage.glob("*.mp4")), Timing())
-    runs.run(cameras, replace(job, models=lambda: models), Progress())
+    job = offline.OfflineJob.create(
+        output, RunSettings.from_flags(work=work, color=scoring.MAGENTA)
+    )
+    cameras = inputs.load_cameras(sorted(footage.glob("*.mp4")), TimingSettings())
+    offline.run_recording(cameras, replace(job, models=lambda: models), Progress())
     labels = json.loads((footage / "faces.json").read_text())
     times, missed = zip(*(_misses(camera.name, labels, output) for camera in cameras), strict=True)
-    with folder.opened(work) as opened:
-        queue = [(raised.camera, raised.doubt) for raised in Standing(opened).doubts()]
+    with work_folder.open_work(work) as opened:
+        queue = [(raised.camera, raised.doubt) for raised in ReviewStatus(opened).doubts()]
     return Reviewed(list(times), list(missed), queue)
 
 

@@ -14,25 +14,31 @@ from functools import reduce, wraps
 # Time in a function that is listed does not count for those that called it.
 STAGES = {
     "Hashing": ["core.files:sha256"],
-    "Decoding": ["media.decoding:frames"],
-    "Choosing keyframes": ["media.keyframes:_watched"],
-    "Converting to RGB": ["media.video_frames:VideoFrame.rgb"],
+    "Decoding": ["io.media.decoding:read_frames"],
+    "Choosing keyframes": ["io.media.keyframes:_scan_frames"],
+    "Converting to RGB": ["io.media.frame_types:VideoFrame.rgb"],
     "Loading networks": ["models.runtime.engine:Engine.load"],
     "The network": ["models.general:GeneralModels.detect"],
-    "Another detector": ["models.general:GeneralModels.bodies"],
-    "Knowing the view": ["site.models:SiteModels.knows"],
-    "Student": ["site.models:SiteModels.glance"],
-    "Second looks": ["models.general:GeneralModels.look"],
+    "Another detector": ["models.general:GeneralModels.detect_bodies"],
+    "Knowing the view": ["models.site_models:SiteModels.knows_camera"],
+    "Student": ["models.site_models:SiteModels.run_student"],
+    "Crop passes": ["models.general:GeneralModels.estimate_poses"],
     "Searching for small heads": [
-        "models.general:GeneralModels.heads",
-        "pipeline.seeing:moment",
-        "search.following:searched",
+        "models.general:GeneralModels.search_heads",
+        "inference.router:search_frame",
+        "inference.head_search:search_heads",
     ],
-    "Tracking": ["pipeline.tracking:track", "live.analyst:Analyst.see"],
-    "Joining cameras": ["pipeline.crossing:link"],
-    "Planning covers": ["pipeline.covering:Plan.by_frame", "live.outlook:Outlook.covers"],
-    "Painting": ["pipeline.rendering:paint", "live.channel:paint"],
-    "Encoding": ["media.encoding:Encoder.add", "media.encoding:Encoder.finish"],
+    "Tracking": [
+        "pipeline.box_stages:track_bodies",
+        "runners.live.online_analysis:OnlineAnalyser.analyse",
+    ],
+    "Association": ["pipeline.box_stages:associate"],
+    "Planning covers": [
+        "redaction.cover_plan:CoverPlan.by_frame",
+        "runners.live.online_analysis:LiveCoverPlanner.plan_covers",
+    ],
+    "Painting": ["release.rendering:paint", "runners.live.camera_worker:paint"],
+    "Encoding": ["io.media.encoding:VideoEncoder.add", "io.media.encoding:VideoEncoder.finish"],
 }
 
 spent: Counter[str] = Counter()

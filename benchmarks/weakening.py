@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.frame import Findings, Frame, Perception
+from orveil.core.protocols import Findings, Frame, Models
 from orveil.core.tables import LOW_SCORE, Detections, Poses, Tracks
 
 _SPELL = 3.0  # seconds: longer than a track lives unseen
@@ -60,9 +60,14 @@ WAYS = {way.__name__.lower(): way for way in (Unsure, Patchy, Blurred)}
 class Weakened:
     """Treats bodies, heads and keypoints alike, and drops what falls too low."""
 
-    def __init__(self, real: Perception, way: Way) -> None:
+    def __init__(self, real: Models, way: Way) -> None:
         self._real, self._way = real, way
-        self.notices, self.appearance, self.posed = real.notices, real.appearance, real.posed
+        self.detect_objects = real.detect_objects
+        self.notices, self.embed, self.refine_poses = (
+            real.notices,
+            real.embed,
+            real.refine_poses,
+        )
         self.models = {
             role: model.model_copy(update={"sha256": f"{model.sha256} {way}"})
             for role, model in real.models.items()
@@ -76,15 +81,15 @@ class Weakened:
             parts.append(Findings(poses, self._left(frame, found.heads), found.faces))
         return Findings.join(parts)
 
-    def bodies(self, frame: Frame) -> Detections | None:
-        found = self._real.bodies(self._way.shown(frame))
+    def detect_bodies(self, frame: Frame) -> Detections | None:
+        found = self._real.detect_bodies(self._way.shown(frame))
         return None if found is None else self._left(frame, found)
 
-    def heads(self, frame: Frame, *search: object) -> Detections:
-        return self._left(frame, self._real.heads(self._way.shown(frame), *search))
+    def search_heads(self, frame: Frame, *search: object) -> Detections:
+        return self._left(frame, self._real.search_heads(self._way.shown(frame), *search))
 
-    def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
-        poses, heads = self._real.look(self._way.shown(frame), bodies)
+    def estimate_poses(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
+        poses, heads = self._real.estimate_poses(self._way.shown(frame), bodies)
         return self._posed(frame, poses), self._left(frame, heads)
 
     def _posed(self, frame: Frame, poses: Poses) -> Poses:

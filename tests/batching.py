@@ -10,7 +10,7 @@ from pathlib import Path
 from fakes import FakeModels, walk, write_video
 
 from orveil import cli
-from orveil.pipeline import runs
+from orveil.runners import loading
 
 FPS = 5
 DEADLY = (352, 180)  # a video of this size kills whoever looks at it
@@ -59,17 +59,17 @@ class _Mortal(FakeModels):
         super().__init__()
         self._loader = loader
 
-    def bodies(self, frame):
+    def detect_bodies(self, frame):
         loader = self._loader
         loader.note(frame.time)
         is_due = loader.dies_once and frame.time >= _DEADLY_ONCE_FROM and not loader.who("died")
         if is_due or frame.rgb.shape[1::-1] == DEADLY:
             loader.note("died")
             signal.raise_signal(signal.SIGKILL)
-        return super().bodies(frame)
+        return super().detect_bodies(frame)
 
 
 def main():
     """The command line around the stand-in. The first argument is the file for its notes."""
-    runs._general_models = Loader(Path(sys.argv.pop(1)), dies_once=True)
+    loading.load_models = Loader(Path(sys.argv.pop(1)), dies_once=True)
     cli.main()

@@ -7,7 +7,7 @@ from fakes import walk, write_video
 from hypothesis import settings
 
 from orveil import cli
-from orveil.pipeline import runs
+from orveil.runners import loading
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -46,7 +46,7 @@ def shared_data():
 def command(monkeypatch, capsys, tmp_path):
     """Runs in this process, in `tmp_path`, where loading a model fails the test."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runs, "_general_models", lambda *_, **__: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(loading, "load_models", lambda *_, **__: pytest.fail("a model was loaded"))
 
     def call(*arguments):
         capsys.readouterr()

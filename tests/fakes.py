@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
+from pathlib import Path
 from threading import Lock
 
 import av
@@ -10,13 +12,13 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes, skeleton
-from orveil.core.frame import Findings
 from orveil.core.progress import Progress
+from orveil.core.protocols import Findings
 from orveil.core.records import ModelRecord
-from orveil.core.settings import Layout, Timing, chosen
-from orveil.core.tables import APPEARANCE, Detections, Faces, Poses, Tracks
-from orveil.media import inputs
-from orveil.pipeline import runs
+from orveil.core.settings import RunSettings
+from orveil.core.tables import EMBEDDING_SIZE, Detections, Faces, Objects, Poses, Tracks
+from orveil.io.media import inputs
+from orveil.runners import offline
 
 SIZE = (320, 180)
 ROOM, SKIN, GOWN = (110, 120, 110), (240, 200, 40), (20, 60, 230)
@@ -134,24 +136,27 @@ class FakeModels:
         faces = Faces(**face.columns(), points=points, head=heads.box)
         return Findings(self._poses(frame, untracked, "head"), heads, faces)
 
-    def bodies(self, frame):
+    def detect_bodies(self, frame):
         return None
 
-    def heads(self, frame, smallest, where=None, only_finer=False):
+    def detect_objects(self, frame):
+        return Objects.empty()
+
+    def search_heads(self, frame, smallest, where=None, only_finer=False):
         self._count("head")
         kind = "small" if only_finer else "head"
         found = self._found(kind, frame, _blobs(near(frame.rgb, SKIN)))
         self.scans += [frame.time] * (where is None)
         return found if where is None else found[boxes.iou(found.box, where).any(axis=1)]
 
-    def look(self, frame, bodies):
+    def estimate_poses(self, frame, bodies):
         if not len(bodies):
             return Poses.empty(), Detections.empty()
         self._count("close")
         poses = self._poses(frame, bodies, "close")
         return poses, self._found("close", frame, poses.head)
 
-    def posed(self, frame, poses):
+    def refine_poses(self, frame, poses):
         return poses
 
     def _poses(self, frame, bodies, what):
@@ -159,7 +164,10 @@ class FakeModels:
         score = self._score[what](frame.time)
         if score and len(seen := boxes.centres(_blobs(near(frame.rgb, SKIN)))):
             centre = seen[np.linalg.norm(centre[:, None] - seen, axis=-1).argmin(axis=1)]
-        head, points = boxes.around(centre, 2 * RADIUS + 1), self._points(frame, centre, score > 0)
+        head, points = (
+            boxes.from_centres(centre, 2 * RADIUS + 1),
+            self._points(frame, centre, score > 0),
+        )
         scores = np.full(len(bodies), score)
         return Poses(**bodies.columns(), points=points, head=head, head_score=scores)
 
@@ -176,17 +184,21 @@ class FakeModels:
         points[:, skeleton.HIPS] += [(9, 50, 0.9), (-9, 50, 0.9)]
         return points
 
-    def appearance(self, frame, bodies):
+    def embed(self, frame, bodies):
         self.calls["appearance"] += 1
-        return np.full((len(bodies), APPEARANCE), APPEARANCE**-0.5)
+        return np.full((len(bodies), EMBEDDING_SIZE), EMBEDDING_SIZE**-0.5)
 
 
-def run(sources, output, models=None, stills=False, fps=None, adapted=None, **choices):
+def job_for(output, models=None, adapted=None, **choices):
+    paths = {n: Path(choices[n]) for n in ("work", "zones", "detections") if choices.get(n)}
+    job = offline.OfflineJob.create(Path(output), RunSettings.from_flags(**choices | paths))
+    site = (lambda _: adapted) if adapted else job.site
+    return replace(job, models=lambda: models or FakeModels(), site=site)
+
+
+def run(sources, output, models=None, stills=False, **choices):
     """The real pipeline around the stand-in."""
-    job = runs.Job.of({"output": output, **choices})
-    job = runs.Job(**vars(job) | {"models": lambda: models or FakeModels()})
-    if adapted:
-        job = runs.Job(**vars(job) | {"site": lambda _: adapted})
-    timing, layout = chosen(Timing, {"fps": fps, **choices}), chosen(Layout, choices)
-    cameras = inputs.stills(sources, layout) if stills else inputs.cameras(sources, timing, layout)
-    return runs.run(cameras, job, Progress())
+    job = job_for(output, models, **choices)
+    timing, layout = job.settings.timing, job.settings.layout
+    load = inputs.load_stills if stills else partial(inputs.load_cameras, timing=timing)
+    return offline.run_recording(load(sources, layout=layout), job, Progress())

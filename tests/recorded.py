@@ -7,10 +7,9 @@ import numpy as np
 from fakes import FakeModels
 
 from orveil.core.progress import Progress
-from orveil.media.footage import footage_of
-from orveil.media.seeking import Seeker
-from orveil.pipeline import verifying
-from orveil.work import folder
+from orveil.io.media.footage import FrameSeeker, open_footage
+from orveil.release import verification
+from orveil.store import work_folder
 
 FPS = 5
 _RATE, _BLOCK = 8000, 160
@@ -51,11 +50,13 @@ def cut_to(path, share):
 
 def assert_seeks_and_verifies(work):
     """A reviewer who jumps about sees the frames that were analysed, and `verify` passes."""
-    with folder.opened(work) as opened:
+    with work_folder.open_work(work) as opened:
         for view in opened.cameras():
-            wanted = list(footage_of(view.camera).frames())[::-3]
-            found = Seeker(view.camera, view.timeline.seconds).at(frame.time for frame in wanted)
+            wanted = list(open_footage(view.camera).frames())[::-3]
+            found = FrameSeeker(view.camera, view.timeline.seconds).frames_at(
+                frame.time for frame in wanted
+            )
             np.testing.assert_equal([f.rgb() for f in found], [f.rgb() for f in wanted])
-        verdict = verifying.verify(opened, FakeModels, 1, Progress())
+        verdict = verification.verify(opened, FakeModels, 1, Progress())
     assert (verdict.faults, any(verdict.found.values())) == ([], False)
     assert verdict.covers >= verdict.frames > 0

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 from fakes import FakeModels
 from starlette.testclient import TestClient
 
-from orveil.review import routes, serving
-from orveil.review.guard import Guard
+from orveil.review import routes, server
+from orveil.review.server import AuthMiddleware
 
 ADDRESS, TOKEN = "http://127.0.0.1:8000", "secret"
 
@@ -22,7 +22,7 @@ def blind_from(start, end):
 
 
 def app_of(work, models=FakeModels):
-    return Guard(routes.application(serving.recordings_in(work), models), TOKEN)
+    return AuthMiddleware(routes.create_app(server.open_recordings(work), models), TOKEN)
 
 
 class Reviewer:

@@ -9,18 +9,18 @@ from types import SimpleNamespace
 import av
 import pytest
 import torch
+from adaptation.test_adapting import lesson_for
 from fakes import FakeModels
-from test_adapting import lesson_for
-from test_live import live
+from runners.test_live import live
 
-from orveil.adaptation import fitting
-from orveil.core import files, private
+from orveil.adaptation import trainer
+from orveil.core import files
 from orveil.core.progress import Progress
-from orveil.core.settings import Look
-from orveil.live import addresses, receiving
-from orveil.media import decoding, encoding, nvidia
+from orveil.core.settings import RenderSettings
+from orveil.io.media import decoding, encoding, nvidia
 from orveil.models import general
-from orveil.pipeline import runs
+from orveil.runners import loading
+from orveil.runners.live import addresses, capture
 
 
 def windows(monkeypatch, module, version=(3, 13, 0)):
@@ -43,13 +43,13 @@ def test_windows_file_is_replaced_once_its_reader_lets_go(tmp_path, monkeypatch)
     windows(monkeypatch, files)
     answers = iter([True, True, False])
     refusing(monkeypatch, lambda _: next(answers))
-    with files.written_whole(tmp_path / "a") as file:
+    with files.atomic_write(tmp_path / "a") as file:
         file.write(b"new")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"new"]
 
 
 def test_windows_reader_of_the_live_report_stops_no_camera(clip, out, monkeypatch):
-    monkeypatch.setattr("orveil.live.run._REPORT_GAP", 0.1)
+    monkeypatch.setattr("orveil.runners.live.live_run._REPORT_SECONDS", 0.1)
     refused = []
 
     def is_held(target):
@@ -69,16 +69,16 @@ def test_windows_reader_of_the_live_report_stops_no_camera(clip, out, monkeypatc
 def test_windows_folder_that_python_cannot_protect_gets_a_notice(
     tmp_path, monkeypatch, caplog, version, warned
 ):
-    windows(monkeypatch, private, version)
+    windows(monkeypatch, files, version)
     with caplog.at_level(logging.WARNING):
-        private.make(tmp_path / "work")
+        files.make_private_folder(tmp_path / "work")
     assert ("could not be made private" in caplog.text) == warned
 
 
 def test_mac_camera_is_asked_for_a_rate_that_it_has():
     for fps, asked in [(None, "30"), (15, "15")]:
-        [source] = addresses.sources(["avfoundation:0"], fps=fps)
-        assert source.address.options_now("cam") == {"framerate": asked}
+        [source] = addresses.parse_sources(["avfoundation:0"], fps=fps)
+        assert source.address.connect_options("cam") == {"framerate": asked}
 
 
 def test_mac_camera_that_says_try_again_is_not_lost(monkeypatch):
@@ -90,19 +90,19 @@ def test_mac_camera_that_says_try_again_is_not_lost(monkeypatch):
                 raise av.error.BlockingIOError(errno.EAGAIN, "Resource temporarily unavailable")
             yield answer
 
-    monkeypatch.setattr(decoding, "packets_of", packets_of)
-    assert list(receiving._patiently(None, None)) == ["first", "second"]
+    monkeypatch.setattr(decoding, "demux", packets_of)
+    assert list(capture._poll_packets(None, None)) == ["first", "second"]
 
 
 def test_training_asks_for_no_foreach_kernels_which_mps_lacks(tmp_path, monkeypatch):
     clipping = sys.modules["torch.nn.utils.clip_grad"]
     for check in ("_has_foreach_support", "_device_has_foreach_support"):
         monkeypatch.setattr(clipping, check, lambda *_: False)
-    model, plan = torch.nn.Linear(1, 1), fitting.Plan(0.1, 20, 1)
+    model, plan = torch.nn.Linear(1, 1), trainer.Hyperparameters(0.1, 20, 1)
     lesson = lesson_for(
         model, lambda _: (model(torch.ones(1)) - 5).square().sum(), tmp_path, plan=plan
     )
-    losses = fitting.fit(lesson, Progress())
+    losses = trainer.fit(lesson, Progress())
     assert losses[-1] < losses[0]
 
 
@@ -110,11 +110,11 @@ def test_nvidia_video_goes_to_the_card_that_was_named(monkeypatch):
     models = FakeModels()
     models.engine = SimpleNamespace(device="cuda:1")
     monkeypatch.setattr(general, "GeneralModels", lambda **_: models)
-    monkeypatch.setattr(nvidia, "_card", "0")
-    monkeypatch.setattr(nvidia, "_decodes", lambda card: card == "1")
-    monkeypatch.setattr(nvidia, "encodes", lambda *_: True)
+    monkeypatch.setattr(nvidia, "_gpu", "0")
+    monkeypatch.setattr(nvidia, "_can_decode", lambda card: card == "1")
+    monkeypatch.setattr(nvidia, "can_encode", lambda *_: True)
     monkeypatch.setattr(nvidia, "HWAccel", lambda *given, options, **_: (*given, options))
-    runs._general_models(True, device="cuda:1")
-    assert nvidia.decoder() == ("cuda", "1", {"primary_ctx": "1"})
-    name, options = encoding._chosen(Look(), (640, 360), "yuv420p", False, False)
+    loading.load_models(True, device="cuda:1")
+    assert nvidia.hardware_decoder() == ("cuda", "1", {"primary_ctx": "1"})
+    name, options = encoding._choose_encoder(RenderSettings(), (640, 360), "yuv420p", False, False)
     assert (name, options["gpu"]) == ("h264_nvenc", "1")

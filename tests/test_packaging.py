@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fakes import drawn
 
-from orveil.media import pictures
+from orveil.io.media import pictures
 
 
 def test_built_wheel_runs_outside_the_checkout_with_its_own_weights(tmp_path):

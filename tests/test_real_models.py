@@ -11,10 +11,10 @@ from fakes import FakeModels, near, read_video, run, write_video
 
 import orveil
 from benchmarks import footage, scoring
-from orveil import demo
+from orveil.cli import demo_data
 from orveil.core import boxes
-from orveil.core.frame import Frame
-from orveil.media import decoding, pictures
+from orveil.core.protocols import Frame
+from orveil.io.media import decoding, pictures
 from orveil.models.general import GeneralModels
 from orveil.release import history
 
@@ -42,11 +42,11 @@ HEADS = {
 
 
 def frames_of(video, wanted):
-    return {n: f.rgb() for n, f in enumerate(decoding.frames(video, 0)) if n in wanted}
+    return {n: f.rgb() for n, f in enumerate(decoding.read_frames(video, 0)) if n in wanted}
 
 
 def hidden(fill, centre, reach):
-    x1, y1, x2, y2 = boxes.around(np.array(centre), 2 * reach).clip(0).round().astype(int)
+    x1, y1, x2, y2 = boxes.from_centres(np.array(centre), 2 * reach).clip(0).round().astype(int)
     return fill[y1:y2, x1:x2].all()
 
 
@@ -73,8 +73,8 @@ def test_demo_keeps_every_frame_and_releases_nothing_else(demo_output):
     assert sorted(path.name for path in demo_output.iterdir()) == [*names, "report.json"]
     assert demo_output.with_name("out-before-after.jpg").is_file()
     before, after = (
-        [frame.source.time for frame in decoding.frames(video, 0)]
-        for video in (demo.footage()[0], demo_output / names[0])
+        [frame.source.time for frame in decoding.read_frames(video, 0)]
+        for video in (demo_data.fetch_footage()[0], demo_output / names[0])
     )
     assert after == before
     assert "too little footage" in (demo_output / "report.json").read_text()
@@ -92,7 +92,7 @@ def test_demo_exports_the_people_under_steady_ids(demo_output, orveil_command, t
 @pytest.fixture(scope="module")
 def two_people():
     """Half size; the upper part of the frame."""
-    rgb = frames_of(demo.footage()[3], {0})[0]
+    rgb = frames_of(demo_data.fetch_footage()[3], {0})[0]
     return cv2.resize(rgb[200:1300], None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
@@ -203,7 +203,7 @@ def test_verify_finds_a_face_that_the_covers_missed(two_people, tmp_path, orveil
     assert orveil_command("verify", tmp_path / "out.work").returncode == 0
     verdict = history.read(tmp_path / "out.work").verified
     assert verdict.models["heads"].name == "orveil-verifier"
-    assert any(boxes.holds(np.array(doubt.box), WOMAN) for doubt in verdict.found["door"])
+    assert any(boxes.contains(np.array(doubt.box), WOMAN) for doubt in verdict.found["door"])
 
 
 def test_detr_can_still_find_the_bodies(two_people, tmp_path):

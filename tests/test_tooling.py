@@ -8,10 +8,10 @@ from fakes import drawn, write_video
 
 from benchmarks import scoring
 from orveil.core import skeleton
-from orveil.core.examples import PRESENT, UNKNOWN
-from orveil.media import pictures
+from orveil.core.labels import PRESENT, UNKNOWN
+from orveil.io.media import pictures
 from orveil.models import catalogue, hub
-from orveil.models.builtin.annotations import HEADS, Annotations, Objects
+from orveil.models.builtin.annotations import HEADS, Annotations, ObjectLabels
 from orveil.models.builtin.network import BuiltInNetwork
 from training import datasets, fit, head_fit, packing
 from training.samples import Samples
@@ -45,7 +45,7 @@ def test_flicker_counts_a_blink_and_not_a_cover_that_sways(tmp_path):
 
 def test_body_with_no_labelled_head_is_not_taught_as_having_none():
     bodies = np.array([[0.0, 0, 40, 120], [100, 0, 140, 120]])
-    heads = Annotations(Objects.of([[10, 0, 30, 20]]))
+    heads = Annotations(ObjectLabels.from_boxes([[10, 0, 30, 20]]))
     labels = packing.completed(heads, 0, bodies, np.ones(2))
     assert labels.people.points[:, skeleton.HEAD_CENTRE, 2].tolist() == [PRESENT, UNKNOWN]
     unknown = labels.unknown[labels.unknown[:, 4].astype(int) & HEADS > 0, :4]
@@ -54,7 +54,10 @@ def test_body_with_no_labelled_head_is_not_taught_as_having_none():
 
 def test_training_takes_steps_and_goes_on_from_its_checkpoint(tmp_path):
     jpeg = cv2.imencode(".jpg", drawn((160, 40)))[1].tobytes()
-    labels = Annotations(Objects.of([[151, 31, 169, 49]]), Objects.of([[145, 31, 175, 140]]))
+    labels = Annotations(
+        ObjectLabels.from_boxes([[151, 31, 169, 49]]),
+        ObjectLabels.from_boxes([[145, 31, 175, 140]]),
+    )
     picture = packing.Picture("drawn", jpeg, labels, [])
     samples = Samples({read.__name__: [picture] for read in datasets.SHARES})
     base, steps = hub.locate(catalogue.DINOV2), []

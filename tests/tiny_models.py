@@ -8,9 +8,9 @@ import torch
 import transformers
 from safetensors.torch import save_file
 
-from orveil.models.bodies import BodyFinder
-from orveil.models.detector import TransformersDetector
-from orveil.models.runtime import on_torch
+from orveil.models.adapters.hf_bodies import BodyDetector
+from orveil.models.adapters.hf_detector import TransformersDetector
+from orveil.models.runtime import torch_backend
 
 LABELS = {"id2label": {0: "bed", 1: "person"}}
 
@@ -133,4 +133,4 @@ def sam3(folder):
 def finder(folder):
     """The detector in this folder as a run on a CPU has it, but not converted."""
     detector = TransformersDetector(folder, torch.device("cpu"))
-    return BodyFinder(on_torch.network(detector, "cpu", half=False), folder)
+    return BodyDetector(torch_backend.wrap_module(detector, "cpu", half=False), folder)

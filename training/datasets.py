@@ -13,8 +13,8 @@ import scipy.io
 from defusedxml import ElementTree
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import ABSENT, PRESENT, unknown_points
-from orveil.models.builtin.annotations import HEADS, KEYPOINTS, PEOPLE, Annotations, Objects
+from orveil.core.labels import ABSENT, PRESENT, unknown_points
+from orveil.models.builtin.annotations import HEADS, KEYPOINTS, PEOPLE, Annotations, ObjectLabels
 from training import head_fit
 
 _EVERYWHERE = np.array([0, 0, 1e4, 1e4])
@@ -72,20 +72,22 @@ def _yolo(path: Path, size: np.ndarray, points: int) -> tuple[np.ndarray, np.nda
     lines = path.read_text().splitlines() if path.exists() else []
     rows = np.reshape([row.split() for row in lines if row.startswith("0 ")], (-1, 5 + 3 * points))
     rows = rows.astype(float)
-    found = boxes.around(rows[:, 1:3] * size, rows[:, 3:5] * size)
+    found = boxes.from_centres(rows[:, 1:3] * size, rows[:, 3:5] * size)
     return found, rows[:, 5:].reshape(len(rows), points, 3) * (*size, 1)
 
 
-def _from_faces(faces: np.ndarray) -> Objects:
+def _from_faces(faces: np.ndarray) -> ObjectLabels:
     """A head derived from a face teaches where a head is, but hardly its size."""
     (x, _), (width, height) = boxes.centres(faces).T, boxes.sizes(faces).T
     radius = np.maximum(0.62 * width, 0.47 * height)
     top, bottom = faces[:, 1] - 0.28 * height, faces[:, 3] + 0.02 * height
-    return Objects.of(np.column_stack([x - radius, top, x + radius, bottom]), 0.3, face=faces)
+    return ObjectLabels.from_boxes(
+        np.column_stack([x - radius, top, x + radius, bottom]), 0.3, face=faces
+    )
 
 
 def _from_poses(found: np.ndarray, poses: np.ndarray) -> Annotations:
-    heads, points = Objects.of(), unknown_points(len(found))
+    heads, points = ObjectLabels.from_boxes(), unknown_points(len(found))
     points[:, : skeleton.COCO] = poses.clip(max=(np.inf, np.inf, PRESENT))
     for own, pose in zip(points, poses, strict=True):
         if head := head_fit.fit(pose):
@@ -93,11 +95,11 @@ def _from_poses(found: np.ndarray, poses: np.ndarray) -> Annotations:
             own[skeleton.HEAD_CENTRE] = (*head.centre, PRESENT)
             own[skeleton.HEAD_TOP] = (*head.top, PRESENT)
             own[skeleton.CHIN] = (*head.chin, has_face)
-            one = Objects.of(boxes.bounds(head.outline), 0.6, own)
+            one = ObjectLabels.from_boxes(boxes.bounds(head.outline), 0.6, own)
             heads += replace(one, has_face=np.array([has_face]))
         elif not pose[: skeleton.SHOULDERS[1] + 1, 2].any():
             own[skeleton.HEAD_CENTRE, 2] = ABSENT
-    return Annotations(heads, Objects.of(found, points=points))
+    return Annotations(heads, ObjectLabels.from_boxes(found, points=points))
 
 
 def coco(folders: Folders) -> Iterator[Source]:
@@ -110,7 +112,7 @@ def coco(folders: Folders) -> Iterator[Source]:
         labels = _from_poses(found[posed], points[posed])
         everyone, _ = _yolo(root / "labels" / path.parent.name / f"{path.stem}.txt", size, 0)
         others = everyone[boxes.iou(everyone, found[posed]).max(axis=1, initial=0) < 0.9]
-        labels = replace(labels, people=labels.people + Objects.of(others))
+        labels = replace(labels, people=labels.people + ObjectLabels.from_boxes(others))
         seen.add(path.stem)
         yield Source(path, labels, PEOPLE if len(everyone) < _CROWD else 0)
     for path, found, points, _ in _coco_format(folders.shared / "coco/keypoints.json"):
@@ -131,14 +133,16 @@ def lspet(folders: Folders) -> Iterator[Source]:
         # Seen along its axis a head looks short, but it is no smaller.
         length = max(np.hypot(*(top - neck)), 0.124 * np.hypot(*boxes.sizes(box)))
         points[skeleton.HEAD_CENTRE] = (*centre, PRESENT)
-        head = Objects.of(boxes.around(centre, 0.88 * length), 0.3, points)
-        person = Objects.of(boxes.grown(box, 0.93), 0.2, points)  # its boxes are loose
+        head = ObjectLabels.from_boxes(boxes.from_centres(centre, 0.88 * length), 0.3, points)
+        person = ObjectLabels.from_boxes(boxes.scale(box, 0.93), 0.2, points)  # its boxes are loose
         yield Source(path, Annotations(head, person), longest=352)
 
 
 def hardhat(folders: Folders) -> Iterator[Source]:
     for path, heads, _, _ in _coco_format(folders.shared / "hardhat/heads.json"):
-        yield Source(path, Annotations(Objects.of(heads, 0.8)), HEADS, crop=_unmirrored)
+        yield Source(
+            path, Annotations(ObjectLabels.from_boxes(heads, 0.8)), HEADS, crop=_unmirrored
+        )
 
 
 def _unmirrored(rgb: np.ndarray) -> np.ndarray:
@@ -162,7 +166,7 @@ def scut(folders: Folders) -> Iterator[Source]:
     root = folders.repositories / "test-for-image"
     for path in sorted(root.glob("JPEGImages/*.jpg")):
         heads, _ = _voc(root / "Annotations" / f"{path.stem}.xml")
-        heads = Objects.of(boxes.grown(heads, 0.92), 0.7)  # its boxes are loose
+        heads = ObjectLabels.from_boxes(boxes.scale(heads, 0.92), 0.7)  # its boxes are loose
         # No detector can label the people in these packed rooms.
         labels = Annotations(heads).with_unknown(_EVERYWHERE, PEOPLE | KEYPOINTS)
         yield Source(path, labels, HEADS | PEOPLE, 1076)

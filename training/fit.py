@@ -15,8 +15,8 @@ from torch import Tensor, multiprocessing, nn
 from torch.utils.data import DataLoader
 
 from orveil.models.builtin.network import BuiltInNetwork
-from orveil.models.builtin.targets import LOSS_NAMES, losses
-from orveil.models.precision import has_bfloat16, quick
+from orveil.models.builtin.targets import LOSS_NAMES, compute_losses
+from orveil.models.torch_ops import autocast, has_bfloat16
 from training import shortcuts
 from training.samples import Samples
 
@@ -76,7 +76,7 @@ def _train(
         shortcuts.apply(network)
     optimizer = _Optimizer(network)
     own, mean = (
-        [values for values in one.own_state().values() if values.is_floating_point()]
+        [values for values in one.trainable_state().values() if values.is_floating_point()]
         for one in (network, average.to(device))
     )
     start, saved, recent = time.monotonic() - float(progress[0]), time.monotonic(), []
@@ -84,9 +84,9 @@ def _train(
         if (done := float(progress[0]) / job.seconds) >= 1:
             return
         pictures, *wanted = (part.to(device) for part in batch)
-        with quick(device):
+        with autocast(device):
             outputs = network(pictures)
-        parts = losses(outputs, wanted)
+        parts = compute_losses(outputs, wanted)
         parts.sum().backward()
         rate = min(1, step / _WARM_UP) * min(1, 0.02 + (1 - done) / 0.75)
         optimizer.step(rate, rate * min(1, float(progress[1]) / _BACKBONE_WAIT) ** 2)
@@ -137,7 +137,7 @@ def _muon(kernel: Tensor, momentum: Tensor, rate: float) -> None:
     matrix, gradient = _as_matrix(kernel.data), _as_matrix(kernel.grad)
     step = gradient.lerp(momentum.lerp_(gradient, 0.1), 0.9)
     step /= step.norm().clamp(min=1e-7)
-    with quick(step.device):
+    with autocast(step.device):
         for _ in range(5):  # Newton-Schulz: brings the singular values near to one
             gram = step @ step.T
             step = 3.4445 * step + (2.0315 * gram @ gram - 4.775 * gram) @ step
@@ -149,7 +149,11 @@ def _as_matrix(kernel: Tensor) -> Tensor:
 
 
 def _save(network: BuiltInNetwork, average: BuiltInNetwork, progress: Tensor, path: Path) -> None:
-    state = {"network": network.own_state(), "average": average.own_state(), "progress": progress}
+    state = {
+        "network": network.trainable_state(),
+        "average": average.trainable_state(),
+        "progress": progress,
+    }
     torch.save(state, partial := path.with_suffix(".partial"))
     partial.replace(path)
     average.save(path.with_suffix(".safetensors"))

@@ -16,13 +16,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import ABSENT, PRESENT
-from orveil.core.scaling import cut, resized, shrunk
+from orveil.core.images import crop_box, resize, shrink
+from orveil.core.labels import ABSENT, PRESENT
 from orveil.models import catalogue, hub
-from orveil.models.arrays import Network
-from orveil.models.builtin.annotations import HEADS, KEYPOINTS, PEOPLE, Annotations, Objects
-from orveil.models.runtime.engine import Engine, Weights
-from orveil.models.selection import Located
+from orveil.models.arrays import Network, Weights
+from orveil.models.builtin.annotations import HEADS, KEYPOINTS, PEOPLE, Annotations, ObjectLabels
+from orveil.models.runtime.engine import Engine
+from orveil.models.selection import LocalModel
 from training import datasets
 from training.datasets import Folders, Source
 
@@ -60,7 +60,7 @@ def pack(folders: Folders, reserved: Path, cache: Path, names: list[str], most: 
     `most`: the pictures to pack in all, of which each set gives at most its share.
     """
     is_reserved = runpy.run_path(str(reserved))["is_reserved"]
-    located = Located(catalogue.DETR, hub.locate(catalogue.DETR))
+    located = LocalModel(catalogue.DETR, hub.locate(catalogue.DETR))
     detr = Engine("cpu", callers=64).load(Weights("bodies", located.path, located.sha256, True))
     for read, share in datasets.SHARES.items():
         target = cache / f"{read.__name__}.pickle"
@@ -83,9 +83,12 @@ def _packed(source: Source, is_reserved: Callable[..., bool], detr: Network) -> 
     crop = source.crop(rgb) if source.crop else np.array([0, 0, *rgb.shape[1::-1]])
     scale = min(1, source.longest / boxes.sizes(crop).max())
     size = (boxes.sizes(crop) * scale).round().astype(int).tolist()
-    rgb, matrix = resized(cut(rgb, crop), *size), scale * np.column_stack([np.eye(2), -crop[:2]])
+    rgb, matrix = (
+        resize(crop_box(rgb, crop), *size),
+        scale * np.column_stack([np.eye(2), -crop[:2]]),
+    )
     heads, people = (
-        objects.transformed(matrix, True).cropped(*size)
+        objects.transform(matrix, True).crop(*size)
         for objects in (source.labels.heads, source.labels.people)
     )
     inside = boxes.areas(heads.box) > 0
@@ -98,9 +101,11 @@ def _packed(source: Source, is_reserved: Callable[..., bool], detr: Network) -> 
 
 
 def _people(detr: Network, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    [shares], [scores] = detr(shrunk(rgb, _DETR_AREA)[None])
-    found = boxes.around(shares[:, :2], shares[:, 2:]).clip(0, 1) * np.tile(rgb.shape[1::-1], 2)
-    kept = boxes.suppress(found, scores, 0.75)
+    [shares], [scores] = detr(shrink(rgb, _DETR_AREA)[None])
+    found = boxes.from_centres(shares[:, :2], shares[:, 2:]).clip(0, 1) * np.tile(
+        rgb.shape[1::-1], 2
+    )
+    kept = boxes.nms(found, scores, 0.75)
     kept = kept[scores[kept] >= _POSSIBLE_PERSON]
     return found[kept], scores[kept]
 
@@ -111,7 +116,10 @@ def completed(
     """`found`, `scores`: a detector's people."""
     new = boxes.iou(found, labels.people.box).max(axis=1, initial=0) < 0.45
     sure = scores >= _SURE_PERSON
-    people, possible = labels.people + Objects.of(found[new & sure], 0.7), found[new & ~sure]
+    people, possible = (
+        labels.people + ObjectLabels.from_boxes(found[new & sure], 0.7),
+        found[new & ~sure],
+    )
     people, lone = _joined(people, labels.heads)
     labels = replace(labels, people=people, limbs=_limbs(people))
     labels = labels.with_unknown(possible, PEOPLE | KEYPOINTS | (HEADS & ~complete))
@@ -126,14 +134,14 @@ def completed(
     return labels
 
 
-def _joined(people: Objects, heads: Objects) -> tuple[Objects, np.ndarray]:
+def _joined(people: ObjectLabels, heads: ObjectLabels) -> tuple[ObjectLabels, np.ndarray]:
     """Gives each person without keypoints the head at the top of their box. And the heads left."""
     points, centres = people.points.copy(), boxes.centres(heads.box)
     free = heads.points[:, skeleton.HEAD_CENTRE, 2] != PRESENT
     open_ = (points[..., 2] != PRESENT).all(axis=1)
     size, width = boxes.sizes(heads.box).mean(axis=1), boxes.sizes(people.box)[:, :1]
     drop = np.abs(heads.box[:, 1] - people.box[:, 1, None]) / size
-    fits = boxes.holds(people.box[:, None], centres) & (drop < 0.7) & (8 * size > width)
+    fits = boxes.contains(people.box[:, None], centres) & (drop < 0.7) & (8 * size > width)
     fits &= open_[:, None] & free
     aside = np.abs(centres[:, 0] - boxes.centres(people.box)[:, :1]) / width.clip(1)
     for person, head in zip(*linear_sum_assignment(np.where(fits, drop + aside, 9)), strict=True):
@@ -142,7 +150,7 @@ def _joined(people: Objects, heads: Objects) -> tuple[Objects, np.ndarray]:
     return replace(people, points=points), heads.box[free]
 
 
-def _limbs(people: Objects) -> np.ndarray:
+def _limbs(people: ObjectLabels) -> np.ndarray:
     ends = people.points[:, _LIMBS]
     thickness = np.hypot(*boxes.sizes(people.box).T)[:, None].repeat(len(_LIMBS), 1) / 20
     rows = np.dstack([ends[..., 0, :2], ends[..., 1, :2], thickness])

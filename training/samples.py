@@ -10,11 +10,11 @@ import torch
 from numpy.random import Generator
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import ABSENT, PRESENT
-from orveil.core.scaling import resized
+from orveil.core.images import resize
+from orveil.core.labels import ABSENT, PRESENT
 from orveil.models.builtin.annotations import Annotations
-from orveil.models.builtin.targets import targets
-from orveil.models.grids import PATCH
+from orveil.models.builtin.targets import build_targets
+from orveil.models.preprocess import PATCH
 from training import datasets, theatre
 from training.packing import Picture
 
@@ -59,7 +59,7 @@ class Samples(torch.utils.data.IterableDataset):
         rgb = warped(rgb, matrix, size, border)
         if rng.random() < 0.38:
             rgb, labels = _dressed(rgb, labels, matrix, rng)
-        return [theatre.filmed(rgb, rng), *targets(labels, matrix, size)]
+        return [theatre.filmed(rgb, rng), *build_targets(labels, matrix, size)]
 
 
 def _with_repeats(pictures: list[Picture]) -> list[Picture]:
@@ -74,7 +74,7 @@ def _dressed(
     rgb: np.ndarray, labels: Annotations, matrix: np.ndarray, rng: Generator
 ) -> tuple[np.ndarray, Annotations]:
     """`rgb` has been through the `matrix`, and the labels have not."""
-    heads, people = labels.heads.transformed(matrix, True), labels.people.transformed(matrix, False)
+    heads, people = labels.heads.transform(matrix, True), labels.people.transform(matrix, False)
     inside = boxes.iou(np.array([[0, 0, *rgb.shape[1::-1]]]), heads.box)[0] > 0
     rows = np.flatnonzero(inside & (boxes.sizes(heads.box).min(axis=1) > 10))[:6]
     rgb, faceless = theatre.dressed(rgb, replace(labels, heads=heads[rows], people=people[:6]), rng)
@@ -119,7 +119,7 @@ def warped(
     linear, shape = matrix[:, :2], np.array(rgb.shape[1::-1])
     if (scale := abs(np.linalg.det(linear)) ** 0.5) < 0.7:  # warping alone would alias
         small = (shape * scale * 1.2).round().astype(int).clip(1)
-        rgb, linear = resized(rgb, *small), linear * shape / small
+        rgb, linear = resize(rgb, *small), linear * shape / small
     # OpenCV puts a pixel's centre at whole numbers, and boxes put its corner there.
     centred = np.column_stack([linear, matrix[:, 2] + linear.sum(axis=1) / 2 - 0.5])
     return cv2.warpAffine(rgb, centred, size, borderValue=border)

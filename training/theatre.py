@@ -5,9 +5,9 @@ import numpy as np
 from numpy.random import Generator
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import PRESENT
+from orveil.core.labels import PRESENT
 from orveil.models.builtin.annotations import Annotations
-from orveil.models.lighting import relit
+from orveil.models.preprocess import correct_light
 
 _CLOTH = np.array(
     [(135, 175, 220), (90, 140, 205), (70, 160, 160), (40, 115, 105), (228, 230, 235),
@@ -142,7 +142,7 @@ def _dye(patch: np.ndarray, area: np.ndarray, colour: np.ndarray, blur: int) -> 
 
 def _patch(rgb: np.ndarray, points: np.ndarray, margin: float) -> tuple[np.ndarray, np.ndarray]:
     box = boxes.bounds(points) + np.array([-margin, -margin, margin, margin])
-    x1, y1, x2, y2 = boxes.clipped(box, *rgb.shape[1::-1]).astype(int)
+    x1, y1, x2, y2 = boxes.clip(box, *rgb.shape[1::-1]).astype(int)
     return rgb[y1:y2, x1:x2], np.array([x1, y1])
 
 
@@ -197,4 +197,4 @@ def filmed(rgb: np.ndarray, rng: Generator, dim: bool | None = None) -> np.ndarr
     if rng.random() < 0.6:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))]
         rgb = cv2.imdecode(cv2.imencode(".jpg", rgb, quality)[1], cv2.IMREAD_COLOR)
-    return cv2.resize(relit(rgb), size, interpolation=cv2.INTER_CUBIC)
+    return cv2.resize(correct_light(rgb), size, interpolation=cv2.INTER_CUBIC)

@@ -8,17 +8,16 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes, skeleton
-from orveil.core.examples import PRESENT
-from orveil.core.parallel import WORKERS, mapped
-from orveil.core.tables import COVERED_HEAD, HIGH_SCORE, Covers, Shape
-from orveil.cover import regions
-from orveil.cover.checking import share_covered
-from orveil.cover.plan import MARGIN, WEAK_MARGIN
-from orveil.models.builtin import readout
-from orveil.models.builtin.found import HEAD, Found
-from orveil.models.builtin.fusion import fused
-from orveil.models.catalogue import Model
+from orveil.core.labels import PRESENT
+from orveil.core.parallel import WORKERS, parallel_map
+from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Shape
+from orveil.models.builtin import postprocess
+from orveil.models.builtin.postprocess import HEAD, RawDetections, fuse_detections
+from orveil.models.catalogue import ModelSpec
 from orveil.models.general import GeneralModels
+from orveil.redaction import regions
+from orveil.redaction.cover_rules import HEAD_MARGIN, WEAK_MARGIN
+from orveil.redaction.painting import covered_fraction
 from training import theatre
 from training.packing import Picture
 from training.samples import warped
@@ -62,7 +61,7 @@ def _heads(pictures: list[Picture], trait: str | None, least: float) -> list[tup
 
 def _tone(picture: Picture, head: int) -> float:
     """Of the middle of the face. Light changes it as much as skin does. NaN if it has no colour."""
-    x1, y1, x2, y2 = boxes.grown(picture.labels.heads.face[head], 0.45).round().astype(int)
+    x1, y1, x2, y2 = boxes.scale(picture.labels.heads.face[head], 0.45).round().astype(int)
     lab = cv2.cvtColor(np.float32(picture.read()[y1:y2, x1:x2] / 255), cv2.COLOR_RGB2Lab)
     light, _, yellow = np.median(lab, axis=(0, 1))
     return np.degrees(np.arctan2(light - 50, yellow)) if yellow > 5 else np.nan
@@ -90,33 +89,35 @@ def cases(sets: dict[str, list[Picture]]) -> Iterator[Case]:
         yield from (Case(f"Skin {name}, 16 px", *one, 16) for one in own[:_MOST])
 
 
-def seen(models: GeneralModels, rgb: np.ndarray) -> Found:
-    return fused(readout.read(*(maps[0] for maps in models.networks.network(rgb[None]))))
+def seen(models: GeneralModels, rgb: np.ndarray) -> RawDetections:
+    return fuse_detections(
+        postprocess.decode_maps(*(maps[0] for maps in models.networks.network(rgb[None])))
+    )
 
 
-def covers(found: Found, model: Model, width: int, height: int) -> Covers:
+def covers(found: RawDetections, model: ModelSpec, width: int, height: int) -> Covers:
     """As one picture gets them from its heads alone."""
-    heads = found.only(HEAD)
-    score = model.on_common_scale(heads.score)
-    margin = np.where(score >= HIGH_SCORE, MARGIN, WEAK_MARGIN)[:, None]
-    box = regions.head(boxes.clipped(heads.box, width, height), width, height, margin)
+    heads = found.of_kind(HEAD)
+    score = model.calibrate_scores(heads.score)
+    margin = np.where(score >= HIGH_SCORE, HEAD_MARGIN, WEAK_MARGIN)[:, None]
+    box = regions.head_cover(boxes.clip(heads.box, width, height), width, height, margin)
     zeros = np.zeros(len(box))
-    return Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros)[score >= COVERED_HEAD]
+    return Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros)[score >= COVER_SCORE]
 
 
-def report(sets: dict[str, list[Picture]], model: Model) -> None:
+def report(sets: dict[str, list[Picture]], model: ModelSpec) -> None:
     models = GeneralModels(callers=WORKERS, network=model)
 
     def judged(case: Case) -> tuple[str, bool, bool]:
         rgb, matrix = case.shown()
-        true = case.picture.labels.heads[[case.head]].transformed(matrix, True)
+        true = case.picture.labels.heads[[case.head]].transform(matrix, True)
         own = covers(seen(models, rgb), model, SIDE, SIDE)
         target = true.box if np.isnan(true.face).any() else true.face
-        found = boxes.holds(own.box, boxes.centres(target)).any()
-        return case.group, found, share_covered(target, own, SIDE, SIDE)[0] >= _HIDDEN
+        found = boxes.contains(own.box, boxes.centres(target)).any()
+        return case.group, found, covered_fraction(target, own, SIDE, SIDE)[0] >= _HIDDEN
 
     results = defaultdict(list)
-    for group, *outcome in mapped(judged, cases(sets)):
+    for group, *outcome in parallel_map(judged, cases(sets)):
         results[group].append(outcome)
     print("| Head | Count | Found | Hidden |\n|---|---|---|---|")
     for group, own in results.items():
@@ -126,18 +127,18 @@ def report(sets: dict[str, list[Picture]], model: Model) -> None:
 
 
 def _report_whole_pictures(
-    sets: dict[str, list[Picture]], models: GeneralModels, model: Model
+    sets: dict[str, list[Picture]], models: GeneralModels, model: ModelSpec
 ) -> None:
-    def found_in(picture: Picture) -> tuple[Found, tuple[int, ...]]:
+    def found_in(picture: Picture) -> tuple[RawDetections, tuple[int, ...]]:
         rgb = picture.read()
         return models.networks.built_in([rgb])[0], rgb.shape[1::-1]
 
     rooms = sets["rooms"][:60]
-    false = sum(len(covers(found, model, *size)) for found, size in mapped(found_in, rooms))
+    false = sum(len(covers(found, model, *size)) for found, size in parallel_map(found_in, rooms))
     print(f"\nCovers in {len(rooms)} pictures of empty rooms: {false}")
     errors, posed = [], [one for one in sets["coco"] if len(one.labels.heads)][:80]
-    for picture, (found, _) in zip(posed, mapped(found_in, posed), strict=True):
-        heads, true = found.only(HEAD), picture.labels.heads
+    for picture, (found, _) in zip(posed, parallel_map(found_in, posed), strict=True):
+        heads, true = found.of_kind(HEAD), picture.labels.heads
         for overlap, box, points in zip(
             boxes.iou(true.box, heads.box), true.box, true.points, strict=True
         ):

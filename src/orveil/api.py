@@ -1,22 +1,30 @@
-"""The front door for Python programs."""
+"""The Python API: `anonymize` and its `Result`."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, TypeGuard
 
 from orveil.core.errors import InputError
 from orveil.core.progress import Progress
-from orveil.core.settings import Layout, Timing, chosen
+from orveil.core.settings import (
+    AnalysisSettings,
+    LayoutSettings,
+    ModelSettings,
+    RenderSettings,
+    RunSettings,
+    TimingSettings,
+    validate,
+)
 
 _Path = str | PathLike[str]
-_PATHS = ("output", "work", "detector", "pose", "appearance", "detections", "site", "zones")
+_DEFAULT = RunSettings()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What a run made.
+    """The paths and notices of a finished run.
 
     `cameras`: each camera's covered video or picture folder, by name. `report`: `report.json`.
     `work`: the work folder, which is sensitive. `notices`: what to know before any release.
@@ -32,9 +40,9 @@ def anonymize(
     cameras: _Path | Iterable[_Path | Iterable[_Path]],
     output: _Path,
     *,
-    region: str = "head",
-    style: str = "fill",
-    color: str = "#000000",
+    region: str = _DEFAULT.render.region.value,
+    style: str = _DEFAULT.render.style.value,
+    color: str = _DEFAULT.render.color,
     work: _Path | None = None,
     device: str | None = None,
     detector: _Path | None = None,
@@ -46,46 +54,63 @@ def anonymize(
     every_frame: bool = False,
     smallest_head: float | None = None,
     detections: _Path | None = None,
-    tracking: bool = True,
-    cross_view: bool = True,
-    association: str = "mixture",
+    tracking: bool = _DEFAULT.analysis.tracking,
+    cross_view: bool = _DEFAULT.analysis.cross_view,
+    association: str = _DEFAULT.analysis.association.value,
     site: _Path | None = None,
     start: float | str | None = None,
     end: float | str | None = None,
-    codec: str = "h264",
-    quality: int = 18,
-    preset: str = "superfast",
+    codec: str = _DEFAULT.render.codec.value,
+    quality: int = _DEFAULT.render.quality,
+    preset: str = _DEFAULT.render.preset.value,
     full_precision: bool = False,
     zones: _Path | None = None,
     grid: str | None = None,
     neutral_names: bool = False,
-    margin: float = 1.0,
+    margin: float = _DEFAULT.render.margin,
     paper: bool = False,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 
     An inner list holds one camera's consecutive files. The options are those of `orveil anonymize`.
     Raises `InputError` for a bad path or option, `OSError` if the disk fails, and `OrveilError`
-    otherwise. A second call goes on where the first stopped.
+    otherwise. A second call resumes where the first stopped.
     """
-    choices = dict(locals())
-    from orveil.media import inputs  # here, so that `import orveil` is quick
-    from orveil.pipeline import runs
-    from orveil.release.report import NAME
+    from orveil.core.files import REPORT_FILE  # here, so that `import orveil` is quick
+    from orveil.io.media import inputs
+    from orveil.runners import offline
 
-    for name in _PATHS:
-        if name == "output" or choices[name] is not None:
-            _path(choices[name], name)
-    job = runs.Job.of(choices)
+    def path(value: _Path | None, name: str) -> Path | None:
+        return None if value is None or value == "" else _path(value, name)
+
+    def model(value: _Path | None, name: str) -> str | None:
+        return fspath(value) if value is not None and path(value, name) else None
+
+    # fmt: off
+    settings = RunSettings(
+        ModelSettings(model(detector, "detector"), model(pose, "pose"),
+                      model(appearance, "appearance"), device=device),
+        validate(AnalysisSettings, every_frame=every_frame, smallest_head=smallest_head,
+                 tracking=tracking, cross_view=cross_view, association=association,
+                 full_precision=full_precision),
+        validate(RenderSettings, region=region, style=style, color=color, codec=codec,
+                 quality=quality, preset=preset, margin=margin),
+        validate(TimingSettings, fps=fps, offsets=offsets, start=start, end=end),
+        validate(LayoutSettings, grid=grid, neutral_names=neutral_names),
+        path(work, "work"), path(site, "site"), path(detections, "detections"),
+        path(zones, "zones"), keep_audio, paper,
+    )
+    # fmt: on
+    job = offline.OfflineJob.create(_path(output, "output"), settings)
     paths = [
         [_path(part, "cameras") for part in one] if _is_several(one) else _path(one, "cameras")
         for one in (cameras if _is_several(cameras) else [cameras])
     ]
-    found = inputs.cameras(paths, chosen(Timing, choices), chosen(Layout, choices))
-    report = runs.run(found, job, Progress())
+    loaded = inputs.load_cameras(paths, settings.timing, settings.layout)
+    report = offline.run_recording(loaded, job, Progress())
     return Result(
         cameras={camera.name: job.output / camera.output for camera in report.cameras},
-        report=job.output / NAME,
+        report=job.output / REPORT_FILE,
         work=job.work,
         notices=tuple(report.notices),
     )
@@ -99,6 +124,5 @@ def _path(value: Any, name: str) -> Path:
     try:
         return Path(value)
     except TypeError:
-        raise InputError(
-            f"{name} takes paths, and not {type(value).__name__}. Frames must be saved to files."
-        ) from None
+        problem = f"{name} takes paths, and not {type(value).__name__}."
+        raise InputError(f"{problem} Frames must be saved to files.") from None

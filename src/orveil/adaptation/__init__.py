@@ -1,1 +1,1 @@
-"""Self-training on the footage of one site. Start at `run.py`."""
+"""Self-training on the footage of one site. Start at `self_training.py`."""

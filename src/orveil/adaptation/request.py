@@ -1,57 +1,54 @@
-"""What the user asked of `adapt`, checked before any model is loaded."""
+"""The arguments of `orveil adapt`, validated before PyTorch or any model is loaded."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from orveil.adaptation import clips, reviewed
+from orveil.adaptation import frame_dataset, reviewer_labels
 from orveil.core.errors import InputError
-from orveil.core.examples import Labels
+from orveil.core.labels import TrainingLabels
 from orveil.core.records import Camera
-from orveil.core.settings import Training, checked
-from orveil.formats import replay
-from orveil.site import stored
+from orveil.core.settings import AdaptSettings, ModelSettings, RunSettings
+from orveil.io.formats import replay_labels
+from orveil.models import site_store
 
 
 @dataclass(frozen=True)
-class Request:
-    """`clips`: how many the footage has."""
+class AdaptRequest:
+    """The validated arguments. `clips` is the number of clips in the footage."""
 
     cameras: Sequence[Camera]
     output: Path
     work: Path
-    training: Training
+    training: AdaptSettings
     clips: int
     replay_files: list[Path]
-    replay: list[tuple[Path, Labels]]
-    corrections: list[reviewed.Reviewed]
+    replay: list[tuple[Path, TrainingLabels]]
+    corrections: list[reviewer_labels.ReviewedCamera]
     started: float
     student: str | None
-    detector: str | None
-    pose: str | None
-    device: str | None
+    models: ModelSettings
 
     @staticmethod
-    def of(cameras: Sequence[Camera], given: Mapping[str, Any]) -> "Request":
-        """From the parameters of the command."""
-        started, output = time.monotonic(), Path(given["output"])
-        work = Path(given.get("work") or f"{output.resolve()}.work")
-        if work.resolve().is_relative_to(output.resolve()) or output.resolve().is_relative_to(
-            work.resolve()
-        ):
+    def create(
+        cameras: Sequence[Camera], output: Path, settings: RunSettings, training: AdaptSettings,
+        student: str | None = None, replay: list[Path] | None = None,
+        corrections: list[Path] | None = None,
+    ) -> "AdaptRequest":  # fmt: skip
+        """Checks the folders, and reads the replay sets and the corrections."""
+        started, work, files = time.monotonic(), settings.work_for(output), replay or []
+        first, second = work.resolve(), output.resolve()
+        if first.is_relative_to(second) or second.is_relative_to(first):
             raise InputError(f"{work}: the work folder and the site must lie apart. Change --work.")
-        training = checked(Training, **{name: given.get(name) for name in Training.model_fields})
-        stored.check_free(output)
-        files = list(given.get("replay") or [])
-        names = {name: given.get(name) for name in ("student", "detector", "pose", "device")}
-        count = clips.count_in(cameras)
-        labelled = [one for file in files for one in replay.read(file)]
-        corrections = reviewed.cameras_in(given.get("corrections") or [])
-        return Request(
-            cameras, output, work, training, count, files, labelled, corrections, started, **names
-        )
+        site_store.check_replaceable(output)
+        count = frame_dataset.count_clips(cameras)
+        labelled = [item for file in files for item in replay_labels.read(file)]
+        reviewed = reviewer_labels.load_reviewed_cameras(corrections or [])
+        return AdaptRequest(
+            cameras, output, work, training, count, files, labelled, reviewed, started, student,
+            settings.models,
+        )  # fmt: skip
 
-    def seconds_so_far(self) -> float:
+    def elapsed(self) -> float:
         return time.monotonic() - self.started

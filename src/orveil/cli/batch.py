@@ -1,26 +1,27 @@
-"""The command `batch`."""
+"""The `batch` command and its printed summary."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich import filesize
 from rich.cells import cell_len, set_cell_size
 from typer import Argument, Option
 
-from orveil.batch import forecast, run, summary
-from orveil.batch.case import Case, Outcome, Status
-from orveil.batch.request import Request
-from orveil.batch.watching import Watcher
 from orveil.cli import options, terminal
 from orveil.core.progress import Progress
+from orveil.core.settings import RunSettings
+from orveil.runners.batch import driver, forecast
+from orveil.runners.batch.case import BatchListener, Case, CaseOutcome, CaseStatus
+from orveil.runners.batch.request import BatchRequest
 
-_NAMED = 10
+_MAX_LISTED = 10
 
 
-@options.taking(options.VIDEO_RUN, options.TIMING, options.GRID)
+@options.with_options(options.VIDEO_RUN, options.TIMING, options.GRID)
 def batch(
     archive: Annotated[
         Path,
@@ -46,87 +47,93 @@ def batch(
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster: HOST:PORT, or auto.")
     ] = None,
-    **given: Any,
+    *,
+    run: RunSettings,
 ) -> None:
     """Cover the people in many recordings. Run it again to do what is new, changed or failed."""
-    given |= {"output": output, "work": work, "depth": depth, "redo_signed": redo_signed}
-    request = Request.of(archive, given, options.timing(given))
+    request = BatchRequest.create(archive, output, replace(run, work=work), depth, redo_signed)
     if dry_run:
-        expected = forecast.forecast(request, _Printing())
-        _show_forecast(expected)
-        raise typer.Exit(1 if expected.plan.count(Status.FAILED) else 0)
-    ending = run.run(request, _Printing(), ray)
-    _show_ending(ending, request)
-    if ending.stopped_by:
-        raise ending.stopped_by
-    raise typer.Exit(1 if ending.plan.count(Status.FAILED) else 0)
+        expected = forecast.estimate_batch(request, _TerminalListener())
+        _print_forecast(expected)
+        raise typer.Exit(1 if expected.plan.count(CaseStatus.FAILED) else 0)
+    result = driver.run_batch(request, _TerminalListener(), ray)
+    _print_result(result, request)
+    if result.stopped_by:
+        raise result.stopped_by
+    raise typer.Exit(1 if result.plan.count(CaseStatus.FAILED) else 0)
 
 
-class _Printing(Watcher):
+class _TerminalListener(BatchListener):
     def progress(self) -> AbstractContextManager[Progress]:
         return terminal.progress()
 
-    def began(self, case: Case, number: int, total: int) -> None:
-        terminal.tell(f"Case {number} of {total}: {case.name}")
+    def on_start(self, case: Case, number: int, total: int) -> None:
+        terminal.info(f"Case {number} of {total}: {case.name}")
 
-    def ended(self, case: Case, outcome: Outcome) -> None:
-        if outcome.status is Status.FAILED:
-            terminal.fail(f"{case.name}: {outcome.reason}")
+    def on_end(self, case: Case, outcome: CaseOutcome) -> None:
+        if outcome.status is CaseStatus.FAILED:
+            terminal.error(f"{case.name}: {outcome.reason}")
         else:
-            terminal.tell(f"{case.name}: {outcome.status}.")
+            terminal.info(f"{case.name}: {outcome.status}.")
 
 
-def _show_ending(ending: run.Ending, request: Request) -> None:
-    plan = ending.plan
-    _name_some("Left out", [f"{path} ({why})" for path, why in plan.left_out.items()])
-    _name_some("In the output folder, and not of this batch", list(map(str, ending.strangers)))
-    _table([summary.COLUMNS, *(summary.row(case, plan.outcome(case)) for case in plan.cases)])
-    counts = [f"{count} {status}" for status in Status if (count := plan.count(status))]
-    terminal.say(f"Cases: {', '.join(counts)}. Files left out: {len(plan.left_out)}.")
-    if ending.tables:
-        terminal.say(f"For a spreadsheet: {' and '.join(map(str, ending.tables))}")
-    if plan.count(Status.DONE):
-        terminal.say(f"Wrote {request.output}. See the doubts with `orveil review {request.work}`.")
-    terminal.say(f"Keep {request.work} private: it names the sources and says where everyone is.")
+def _print_result(result: driver.BatchResult, request: BatchRequest) -> None:
+    plan = result.plan
+    _warn_list("Left out", [f"{path} ({why})" for path, why in plan.left_out.items()])
+    _warn_list("In the output folder, and not of this batch", list(map(str, result.stray_outputs)))
+    rows = [driver.summary_row(case, plan.outcome(case)) for case in plan.cases]
+    _print_table([driver.SUMMARY_COLUMNS, *rows])
+    counts = [f"{count} {status}" for status in CaseStatus if (count := plan.count(status))]
+    terminal.echo(f"Cases: {', '.join(counts)}. Files left out: {len(plan.left_out)}.")
+    if result.tables:
+        terminal.echo(f"For a spreadsheet: {' and '.join(map(str, result.tables))}")
+    if plan.count(CaseStatus.DONE):
+        review = f"orveil review {request.work}"
+        terminal.echo(f"Wrote {request.output}. See the doubts with `{review}`.")
+    terminal.echo(f"Keep {request.work} private: it names the sources and says where everyone is.")
 
 
-def _name_some(what: str, names: Sequence[str]) -> None:
-    for name in names[:_NAMED]:
+def _warn_list(what: str, names: Sequence[str]) -> None:
+    for name in names[:_MAX_LISTED]:
         terminal.warn(f"{what}: {name}")
-    if names[_NAMED:]:
-        terminal.warn(f"{what}: {len(names) - _NAMED} more.")
+    if names[_MAX_LISTED:]:
+        terminal.warn(f"{what}: {len(names) - _MAX_LISTED} more.")
 
 
-def _table(rows: Sequence[Sequence[str]]) -> None:
+def _print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        terminal.say("  ".join(map(set_cell_size, row, widths)).rstrip())
+        terminal.echo("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
-def _show_forecast(expected: forecast.Forecast) -> None:
-    plan, filmed = expected.plan, expected.filmed
-    states = {Status.NOT_RUN: "to do", Status.SKIPPED: "finished", Status.FAILED: "would fail"}
+def _print_forecast(expected: forecast.Forecast) -> None:
+    plan, cameras = expected.plan, expected.all_cameras
+    states = {
+        CaseStatus.NOT_RUN: "to do",
+        CaseStatus.SKIPPED: "finished",
+        CaseStatus.FAILED: "would fail",
+    }
     for case in plan.cases:
         outcome = plan.outcome(case)
-        terminal.say(f"{case.name}: {states[outcome.status]}, from {case.origin}")
+        terminal.echo(f"{case.name}: {states[outcome.status]}, from {case.origin}")
         for line in outcome.reason.splitlines():
-            terminal.say(f"  {line}")
+            terminal.echo(f"  {line}")
         for one in expected.cameras.get(case.name, []):
-            camera, length = one.camera, summary.hours(one.seconds)
-            span = f" from {summary.hours(camera.start)}" if camera.start else ""
+            camera, length = one.camera, driver.format_hms(one.seconds)
+            span = f" from {driver.format_hms(camera.start)}" if camera.start else ""
             files = f" ({one.files} files)" if one.files > 1 else ""
             size = f"{camera.width}x{camera.height}"
-            terminal.say(f"  {camera.output}  {size}  {length}{span}  {camera.path}{files}")
+            terminal.echo(f"  {camera.output}  {size}  {length}{span}  {camera.path}{files}")
     for path, why in plan.left_out.items():
-        terminal.say(f"Left out: {path} ({why})")
+        terminal.echo(f"Left out: {path} ({why})")
     counts = [f"{plan.count(status)} {state}" for status, state in states.items()]
-    seconds = sum(one.seconds for one in filmed)
-    terminal.say(f"Cases: {', '.join(counts)}.")
-    terminal.say(f"To do: {summary.hours(seconds)} of footage, in {len(filmed)} cameras.")
-    needs = {"output": [one.output for one in filmed], "work": [one.work for one in filmed]}
+    seconds = sum(one.seconds for one in cameras)
+    terminal.echo(f"Cases: {', '.join(counts)}.")
+    terminal.echo(f"To do: {driver.format_hms(seconds)} of footage, in {len(cameras)} cameras.")
+    needs = {"output": [one.output for one in cameras], "work": [one.work for one in cameras]}
     for (what, sizes), free in zip(needs.items(), expected.free, strict=True):
         least, most = (int(sum(size[end] for size in sizes)) for end in (0, 1))
-        terminal.say(
+        terminal.echo(
             f"Disk for the {what}: {filesize.decimal(least)} to {filesize.decimal(most)}, "
             f"with {filesize.decimal(free)} free." + " That may not be enough." * (most > free)
         )

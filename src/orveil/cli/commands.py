@@ -1,38 +1,34 @@
-"""The commands. Their names, flags and outputs are a contract."""
+"""Defines the commands. Their names, flags and outputs are a contract."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from orveil import demo as demo_footage
-from orveil.adaptation.request import Request
-from orveil.cli import (
-    batch,
-    exchange,
-    live_status,
-    model_list,
-    options,
-    reviewing,
-    scores,
-    terminal,
-    works,
-)
-from orveil.cli.options import taking
+from orveil.adaptation.request import AdaptRequest
+from orveil.cli import batch, demo_data, display, options, terminal, work_commands
+from orveil.cli.options import with_options
+from orveil.core import settings
 from orveil.core.records import Camera
-from orveil.core.settings import Association, Layout, Look, Schedule, checked, chosen
-from orveil.evaluation import plot as plots
-from orveil.evaluation.metrics import Rules
-from orveil.live import run as live_run
-from orveil.media import inputs
-from orveil.pipeline import associating, evaluating, runs
-from orveil.pipeline import paper as paper_method
-from orveil.release.report import Report
-from orveil.site import stored
-from orveil.work import folder
+from orveil.core.settings import AdaptSettings, LiveSettings, RunSettings, Schedule, validate
+from orveil.evaluation import evaluator
+from orveil.evaluation.metrics import EvalSettings
+from orveil.evaluation.plot import check_suffix, save_curves
+from orveil.io.media import inputs
+from orveil.models import site_store
+from orveil.release.json_report import ReleaseReport
+from orveil.release.rendering import check_zones, render_again
+from orveil.runners import offline
+from orveil.runners.associate import associate_files
+from orveil.runners.live import live_run
+from orveil.runners.live.addresses import StreamSecurity
+from orveil.runners.loading import apply_paper, paper_differences
+from orveil.runners.offline import OfflineJob
+from orveil.store import work_folder
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -42,13 +38,9 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-_Cameras = Annotated[
-    list[Path],
-    Argument(
-        metavar="CAMERA...",
-        help="Videos, or folders of numbered pictures or of one camera's files.",
-    ),
-]
+_RUN, _ADAPT, _LIVE, _EVAL = RunSettings(), AdaptSettings(), LiveSettings(), EvalSettings()
+_CAMERAS_HELP = "Videos, or folders of numbered pictures or of one camera's files."
+_Cameras = Annotated[list[Path], Argument(metavar="CAMERA...", help=_CAMERAS_HELP)]
 
 
 def _print_version(wanted: bool) -> None:
@@ -66,49 +58,54 @@ def _orveil(
     """Hides every face in video from several fixed cameras."""
 
 
-@taking(
+@with_options(
     options.VIDEO_RUN, options.WORK, options.TIMING, options.SPAN, options.GRID, options.DETECTIONS
 )
-def anonymize(cameras: _Cameras, output: options.Output, **given: Any) -> None:
+def anonymize(cameras: _Cameras, output: options.Output, *, run: RunSettings) -> None:
     """Cover the people in one recording, from one or more cameras."""
-    job = runs.Job.of(given | {"output": output})
-    _run(_cameras(cameras, given), job)
+    job = OfflineJob.create(output, run)
+    _run_job(inputs.load_cameras(cameras, run.timing, run.layout), job)
 
 
-@taking(options.ANY_RUN, options.WORK)
+@with_options(options.ANY_RUN, options.WORK)
 def images(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Pictures, or folders of them.")],
     output: options.Output,
-    **given: Any,
+    *,
+    run: RunSettings,
 ) -> None:
     """Cover the people in unrelated pictures."""
-    # No other frame can make up for what int8 shifts.
-    job = runs.Job.of(given | {"output": output, "cross_view": False, "full_precision": True})
-    _run(inputs.stills(paths, chosen(Layout, given)), job)
+    # Full precision, since a still has no neighbouring frame to make up for an int8 miss.
+    analysis = run.analysis.model_copy(update={"cross_view": False, "full_precision": True})
+    job = OfflineJob.create(output, replace(run, analysis=analysis))
+    _run_job(inputs.load_stills(paths, run.layout), job)
 
 
-@taking(options.VIDEO_RUN, options.WORK, options.TIMING, options.DETECTIONS)
-def demo(output: options.Output = Path("orveil-demo"), **given: Any) -> None:
+@with_options(options.VIDEO_RUN, options.WORK, options.TIMING, options.DETECTIONS)
+def demo(output: options.Output = Path("orveil-demo"), *, run: RunSettings) -> None:
     """Download real four-camera footage and anonymize it."""
-    job = runs.Job.of(given | {"output": output})
-    videos = demo_footage.footage()
-    report = _run(_cameras(videos, given), job)
+    job = OfflineJob.create(output, run)
+    videos = demo_data.fetch_footage()
+    report = _run_job(inputs.load_cameras(videos, run.timing, run.layout), job)
     picture = Path(f"{output.resolve()}-before-after.jpg")
-    demo_footage.compare(videos, [output / camera.output for camera in report.cameras], picture)
-    terminal.say(f"Before and after: {picture}")
+    covered = [output / camera.output for camera in report.cameras]
+    demo_data.write_comparison(videos, covered, picture)
+    terminal.echo(f"Before and after: {picture}")
 
 
-@taking(options.MODELS, options.TIMING, options.GRID)
+@with_options(options.MODELS, options.TIMING, options.GRID)
 def adapt(
     cameras: _Cameras,
     output: Annotated[Path, Option("--output", "-o", metavar="SITE", help="The folder to write.")],
-    rounds: Annotated[int, Option(metavar="N", help="Of fine-tuning the detector.")] = 2,
+    rounds: Annotated[
+        int, Option(metavar="N", help="Of fine-tuning the detector.")
+    ] = _ADAPT.rounds,
     minutes: Annotated[
         float | None, Option(metavar="M", help="The most time to take.", show_default="30")
     ] = None,
     schedule: Annotated[
         Schedule, Option(case_sensitive=False, help="paper: all layers and epochs, for a GPU.")
-    ] = Schedule.BUDGET,
+    ] = _ADAPT.schedule,
     replay: Annotated[
         list[Path] | None,
         Option(
@@ -128,27 +125,30 @@ def adapt(
         Option(metavar="WORK", help="Learn from what reviewers corrected in these work folders."),
     ] = None,
     paper: options.Paper = False,
-    **given: Any,
+    *,
+    run: RunSettings,
 ) -> None:
     """Train on a site's own footage, with no labels. Then give --site to the other commands."""
-    if paper:
-        given, schedule = paper_method.options(given | {"paper": True}), Schedule.PAPER
-        terminal.warn(*paper_method.differences(given | {"site": output}))
-    request = Request.of(_cameras(cameras, given), given | locals())
-    from orveil.adaptation import run  # importing PyTorch takes seconds
+    run = apply_paper(replace(run, work=work, paper=paper))
+    schedule = Schedule.PAPER if paper else schedule
+    for notice in paper_differences(replace(run, site=output)):
+        terminal.warn(notice)
+    loaded = inputs.load_cameras(cameras, run.timing, run.layout)
+    training = validate(AdaptSettings, rounds=rounds, minutes=minutes, schedule=schedule)
+    request = AdaptRequest.create(loaded, output, run, training, student, replay, corrections)
+    from orveil.adaptation import self_training  # importing PyTorch takes seconds
 
     with terminal.progress() as progress:
-        manifest = run.adapt(request, progress)
+        manifest = self_training.adapt(request, progress)
     for check in manifest.checks:
         before, after = check.covered
         verdict = "kept" if check.kept else "not kept"
-        terminal.say(f"{check.name}: covers {after:.1%} held back, from {before:.1%}; {verdict}.")
-    terminal.say(
-        f"Wrote {output}: see {output / stored.REPORT}. Keep it as private as the footage."
-    )
+        terminal.echo(f"{check.name}: covers {after:.1%} held back, from {before:.1%}; {verdict}.")
+    report = output / site_store.REPORT
+    terminal.echo(f"Wrote {output}: see {report}. Keep it as private as the footage.")
 
 
-@taking(options.SITE, options.LOOK, options.MODELS, options.ENCODING, options.PRECISION)
+@with_options(options.SITE, options.RENDERING, options.MODELS, options.ENCODING, options.PRECISION)
 def live(
     sources: Annotated[
         list[str],
@@ -160,14 +160,16 @@ def live(
     ],
     look_ahead: Annotated[
         float, Option(metavar="SECONDS", help="How long each frame is held back.")
-    ] = 1,
-    segment: Annotated[float, Option(metavar="SECONDS", help="The length of each file.")] = 60,
+    ] = _LIVE.look_ahead,
+    segment: Annotated[
+        float, Option(metavar="SECONDS", help="The length of each file.")
+    ] = _LIVE.segment,
     duration: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop after this long.")
     ] = None,
     patience: Annotated[
         float, Option(metavar="SECONDS", help="How long to wait for a source's first frame.")
-    ] = 30,
+    ] = _LIVE.patience,
     report: Annotated[Path | None, Option(metavar="FILE", show_default="OUT/report.json")] = None,
     fps: Annotated[
         float | None, Option("--capture-fps", metavar="N", help="The rate to ask of a device.")
@@ -179,44 +181,48 @@ def live(
     proxy: Annotated[
         str | None, Option(metavar="ADDRESS", help="An HTTP proxy for the streams.")
     ] = None,
-    **given: Any,
+    *,
+    run: RunSettings,
 ) -> None:
     """Cover streams as they come. It runs until they end, or Ctrl-C is pressed."""
-    job = live_run.Job.of(given | locals())
-    terminal.tell("Loading the models...")
-    with live_status.stop_on_signal() as stop:
-        live_status.summarize(live_run.run(job, stop, live_status.Status()))
+    run = replace(run, timing=validate(settings.TimingSettings, fps=fps))
+    security = StreamSecurity(trust, insecure, proxy)
+    streaming = validate(
+        LiveSettings, look_ahead=look_ahead, segment=segment, duration=duration, patience=patience
+    )
+    job = live_run.LiveJob.create(sources, output, run, streaming, security, report)
+    terminal.info("Loading the models...")
+    with display.stop_on_signal() as stop:
+        display.print_live_summary(live_run.run_live(job, stop, display.LiveStatusPrinter()))
 
 
-@taking(options.LOOK, options.ZONES, options.SOUND, options.ENCODING)
-def render(work: works.Works, output: options.Output, **given: Any) -> None:
+@with_options(options.RENDERING, options.ZONES, options.SOUND, options.ENCODING)
+def render(work: work_commands.WorkArgument, output: options.Output, *, run: RunSettings) -> None:
     """Paint again, running no model. The look and the encoding stay as they were unless stated."""
-    changes = chosen(Look, given).model_dump(exclude_unset=True)
-    sound, zones_file = given["keep_audio"], given["zones"]
-    if zones_file and not folder.is_work(work):
-        runs.check_zones(work, zones_file)
+    changes = run.render.model_dump(exclude_unset=True)
+    sound, zones = run.keep_audio, run.zones
+    if zones and not work_folder.is_work_folder(work):
+        check_zones(work, zones)
 
     def repaint(case: Path) -> None:
         names = (case.as_posix(),) if case.parts else ()
         with terminal.progress() as progress:
-            report = runs.repaint(
-                work / case, output / case, changes, sound, progress, zones_file, names
-            )
-        _summarize(report, output / case, work / case)
+            done = render_again(work / case, output / case, changes, sound, progress, zones, names)
+        _print_summary(done, output / case, work / case)
 
-    works.for_each(work, repaint)
+    work_commands.for_each_case(work, repaint)
 
 
 def associate(
     files: Annotated[list[Path], Argument(metavar="CAM.txt...", help="A MOT file per camera.")],
     size: Annotated[str, Option(metavar="WxH", help="The size of the cameras' pictures.")],
     output: options.Folder,
-    association: options.Association = Association.MIXTURE,
+    association: options.Association = _RUN.analysis.association,
 ) -> None:
     """Join any detector's boxes between cameras. It needs no video, and gives a person one id."""
     with terminal.progress() as progress:
-        summary = associating.associate(files, options.size(size), output, association, progress)
-    terminal.say(
+        summary = associate_files(files, options.parse_size(size), output, association, progress)
+    terminal.echo(
         f"Wrote {summary.kept} boxes to {output}. Tracking recovered "
         f"{summary.recovered_by_tracking}, and other cameras {summary.recovered_across_views}."
     )
@@ -230,9 +236,15 @@ def evaluate(
         Path,
         Argument(metavar="TRUTH", help="A folder of MOT files, or COCO's or the paper's JSON."),
     ],
-    iou: Annotated[float, Option(metavar="X", help="The overlap at which bodies match.")] = 0.5,
-    face_iou: Annotated[float, Option(metavar="X", help="The same for faces and eyes.")] = 0.3,
-    face_size: Annotated[float, Option(metavar="PX", help="The side of a face's square.")] = 40,
+    iou: Annotated[
+        float, Option(metavar="X", help="The overlap at which bodies match.")
+    ] = _EVAL.iou,
+    face_iou: Annotated[
+        float, Option(metavar="X", help="The same for faces and eyes.")
+    ] = _EVAL.face_iou,
+    face_size: Annotated[
+        float, Option(metavar="PX", help="The side of a face's square.")
+    ] = _EVAL.face_size,
     first_frame: Annotated[
         int | None, Option(metavar="N", help="A video's first frame, in labelled pictures' names.")
     ] = None,
@@ -243,14 +255,14 @@ def evaluate(
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
 ) -> None:
     """Measure against labels. Bodies, faces and eyes are scored as in the paper."""
-    rules = checked(Rules, iou=iou, face_iou=face_iou, face_size=face_size)
+    rules = validate(EvalSettings, iou=iou, face_iou=face_iou, face_size=face_size)
     if plot:
-        plots.check_name(plot)
-    result = evaluating.evaluate(predicted, truth, rules, first_frame)
-    show = scores.as_json if json else scores.as_table
+        check_suffix(plot)
+    result = evaluator.evaluate(predicted, truth, rules, first_frame)
+    show = display.print_scores_json if json else display.print_scores_table
     show(result.parts, result.failures() if failures else None)
     if plot:
-        plots.save(result.parts, plot)
+        save_curves(result.parts, plot)
 
 
 def models(
@@ -263,34 +275,30 @@ def models(
 ) -> None:
     """List the models, their licences and the devices."""
     if fetch:
-        model_list.fetch(fetch, names or ())
+        display.fetch_models(fetch, names or ())
     else:
-        model_list.show()
+        display.print_models()
 
 
-# In the order of --help: a recording's way to release first.
+# In the order of --help: first the steps that take a recording to release.
 for _command in (
-    *(anonymize, reviewing.review, render, reviewing.verify, reviewing.release, reviewing.report),
-    *(reviewing.clear, batch.batch, images, demo, adapt, live, exchange.export, exchange.import_),
-    *(associate, evaluate, models),
-):
+    anonymize, work_commands.review, render, work_commands.verify, work_commands.release,
+    work_commands.report, work_commands.clear, batch.batch, images, demo, adapt, live,
+    work_commands.export, work_commands.import_, associate, evaluate, models,
+):  # fmt: skip
     app.command(_command.__name__.rstrip("_"))(_command)
 
 
-def _cameras(paths: Sequence[Path], given: Mapping[str, Any]) -> list[Camera]:
-    return inputs.cameras(paths, options.timing(given), chosen(Layout, given))
-
-
-def _run(cameras: Sequence[Camera], job: runs.Job) -> Report:
+def _run_job(cameras: Sequence[Camera], job: OfflineJob) -> ReleaseReport:
     with terminal.progress() as progress:
-        report = runs.run(cameras, job, progress)
-    _summarize(report, job.output, job.work)
+        report = offline.run_recording(cameras, job, progress)
+    _print_summary(report, job.output, job.work)
     return report
 
 
-def _summarize(report: Report, output: Path, work: Path) -> None:
+def _print_summary(report: ReleaseReport, output: Path, work: Path) -> None:
     frames = sum(camera.frames for camera in report.cameras)
     covered = sum(camera.frames_covered for camera in report.cameras)
-    terminal.say(f"Wrote {output}: covers in {covered} of {frames} frames. It is unreviewed.")
-    terminal.say(f"Open doubts: {report.doubts.open}. See them with `orveil review {work}`.")
-    terminal.say(f"Keep {work} private: it says where every person is.")
+    terminal.echo(f"Wrote {output}: covers in {covered} of {frames} frames. It is unreviewed.")
+    terminal.echo(f"Open doubts: {report.doubts.open}. See them with `orveil review {work}`.")
+    terminal.echo(f"Keep {work} private: it says where every person is.")

@@ -1,16 +1,26 @@
-"""The options that several commands share."""
+"""The options that several commands share, and their defaults from a `--settings` file."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Mapping
+from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
+import typer
 from typer import Option
 
-from orveil.cli import defaults
+from orveil.cli import terminal
 from orveil.core import settings
 from orveil.core.errors import InputError
+from orveil.io.formats import settings_file
+from orveil.io.formats.sheets import suggest_name
+
+_PATH_METAVARS = {"DIR", "FILE", "OUT", "SITE", "WORK"}  # as --help shows them
+_MODEL_OPTIONS = {"detector", "pose", "appearance", "student"}
+_PRIVACY_OPTIONS = {"start", "end", "zones"}  # ignoring these shows more than the user meant
+_Options = Mapping[str, Any]  # by their long names, without the dashes in front
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="OUT", help="The folder for the covered files.")
@@ -29,8 +39,7 @@ Style = Annotated[
 ]
 Color = Annotated[str | None, Option(metavar="#RRGGBB", help="The fill: black, unless stated.")]
 Margin = Annotated[
-    float | None,
-    Option(metavar="X", help="Scale the covers' sides by 0.5 to 4: 1, unless stated."),
+    float | None, Option(metavar="X", help="Scale the covers' sides by 0.5 to 4: 1, unless stated.")
 ]
 Work = Annotated[
     Path | None,
@@ -114,19 +123,93 @@ Association = Annotated[
 Paper = Annotated[
     bool, Option("--paper", help="Use the paper's method as nearly as the models allow. Slow.")
 ]
+
+
+def load_defaults(context: typer.Context, path: Path | None) -> None:
+    """Loads `--settings`. Top-level keys apply to every command, a table such as [live] to one."""
+    if path is None:
+        return
+    commands = context.find_root().command.commands  # type: ignore[attr-defined]
+    all_options = {name: _command_options(command) for name, command in commands.items()}
+    options = {name: flags for name, flags in all_options.items() if flags}
+    content = settings_file.read(path)
+    tables = {name: content.pop(name) for name in options if isinstance(content.get(name), dict)}
+    anywhere = {key: option for flags in options.values() for key, option in flags.items()}
+    top = _normalize_keys(path, content, anywhere, list(options))
+    by_command = {n: _normalize_keys(path, table, options[n]) for n, table in tables.items()}
+    name = str(context.command.name)
+    for key in sorted(_PRIVACY_OPTIONS & top.keys() - options[name].keys()):
+        terminal.warn(f"{path}: {key} is not used, since `orveil {name}` has no such option.")
+    context.default_map = {
+        options[name][key].name: _parse_value(path, key, value, options[name][key], context)
+        for key, value in (top | by_command.get(name, {})).items()
+        if key in options[name]
+    }
+
+
+def _command_options(command: Any) -> _Options:
+    """Returns a command's options by long name, or none if it takes no `--settings`."""
+    options = {
+        flag.removeprefix("--"): option
+        for option in command.params
+        for flag in option.opts
+        if flag.startswith("--")
+    }
+    return options if options.pop("settings", None) else {}
+
+
+def _normalize_keys(
+    path: Path, table: dict[str, Any], options: _Options, tables: list[str] | None = None
+) -> dict[str, Any]:
+    values = {}
+    for written, value in table.items():
+        key = written.strip().casefold().replace("_", "-").lstrip("-")
+        if key not in options:
+            known = [*(tables or []), *options] if isinstance(value, dict) else list(options)
+            raise InputError(f"{path}: there is no setting {written!r}. {suggest_name(key, known)}")
+        if key in values:
+            raise InputError(f"{path}: {key} is set twice. Delete one.")
+        values[key] = value
+    return values
+
+
+def _parse_value(path: Path, key: str, value: Any, option: Any, context: typer.Context) -> Any:
+    if key == "offset" and isinstance(value, dict):
+        value = [f"{name}={seconds}" for name, seconds in value.items()]
+    values = value if option.multiple and isinstance(value, list) else [value]
+    if any(isinstance(one, dict | list) for one in values):
+        raise InputError(f"{path}: {key} takes a single value.")
+    typed = [_resolve_path(path, key, settings_file.to_argument(one), option) for one in values]
+    try:
+        checked = option.process_value(context, typed if option.multiple else typed[0])
+    except typer.BadParameter as error:
+        raise InputError(f"{path}: bad {key}: {error.message}") from None
+    return typed if option.multiple else checked if option.is_flag else typed[0]
+
+
+def _resolve_path(path: Path, key: str, value: str, option: Any) -> str:
+    """Resolves a path relative to the settings file, so that the current folder does not matter."""
+    if not value.strip():
+        raise InputError(f"{path}: {key} is empty. Give it a value, or delete the line.")
+    place = path.parent / os.path.expanduser(value)  # noqa: PTH111, which fails on "~nobody"
+    is_path = option.metavar in _PATH_METAVARS or (key in _MODEL_OPTIONS and place.exists())
+    return str(place) if is_path and "://" not in value else value
+
+
 Settings = Annotated[
     Path | None,
     Option(
         metavar="FILE",
         help="A TOML file of options. Those given here come first.",
         is_eager=True,
-        callback=defaults.from_file,
+        callback=load_defaults,
     ),
 ]
 
 # Groups of options: each one's name, type and default.
+_ANALYSIS = settings.RunSettings().analysis
 _Group = Mapping[str, tuple[Any, Any]]
-LOOK: _Group = {
+RENDERING: _Group = {
     "region": (Region, None),
     "style": (Style, None),
     "color": (Color, None),
@@ -144,7 +227,7 @@ SOUND: _Group = {"keep_audio": (KeepAudio, False)}
 PRECISION: _Group = {"full_precision": (FullPrecision, False)}
 DETECTIONS: _Group = {"detections": (Detections, None)}
 ANY_RUN: _Group = {
-    **LOOK,
+    **RENDERING,
     **ZONES,
     "neutral_names": (NeutralNames, False),
     **SITE,
@@ -157,43 +240,49 @@ VIDEO_RUN: _Group = {
     **ENCODING,
     **PRECISION,
     "every_frame": (EveryFrame, False),
-    "tracking": (Tracking, True),
-    "cross_view": (CrossView, True),
-    "association": (Association, settings.Association.MIXTURE),
+    "tracking": (Tracking, _ANALYSIS.tracking),
+    "cross_view": (CrossView, _ANALYSIS.cross_view),
+    "association": (Association, _ANALYSIS.association),
     "appearance": (Appearance, None),
     "paper": (Paper, False),
 }
 
-_Command = TypeVar("_Command", bound=Callable[..., None])
+_Command = Callable[..., None]
 
 
-def taking(*groups: _Group) -> Callable[[_Command], _Command]:
-    """Gives a command these options and `--settings`. They arrive in its `**given`."""
+def with_options(*groups: _Group) -> Callable[[_Command], _Command]:
+    """Gives a command these options and `--settings`. They reach it as its argument `run`."""
     shared = {name: option for group in groups for name, option in group.items()}
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
         for name, (kind, default) in (shared | {"settings": (Settings, None)}).items()
     ]
 
-    def extended(command: _Command) -> _Command:
-        *own, _ = inspect.signature(command).parameters.values()
-        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-        command.__annotations__ = {one.name: one.annotation for one in (*own, *added)}
-        return command
+    def extend(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def call(**arguments: Any) -> None:
+            flags = {name: arguments.pop(name) for name in shared}
+            offsets = _parse_offsets(flags.pop("offset", None) or [])
+            del arguments["settings"]
+            command(**arguments, run=settings.RunSettings.from_flags(offsets=offsets, **flags))
 
-    return extended
+        kept = [one for one in inspect.signature(command).parameters.values() if one.name != "run"]
+        call.__signature__ = inspect.Signature([*kept, *added])  # type: ignore[attr-defined]
+        call.__annotations__ = {one.name: one.annotation for one in (*kept, *added)}
+        return call
+
+    return extend
 
 
-def size(text: str) -> tuple[int, int]:
+def parse_size(text: str) -> tuple[int, int]:
     if not (sides := re.fullmatch(r"\s*([1-9]\d{0,4})\s*[xX\u00d7]\s*([1-9]\d{0,4})\s*", text)):
         raise InputError(f"Bad size {text!r}: write it as WxH, such as 1920x1080.")
     return int(sides[1]), int(sides[2])
 
 
-def timing(given: Mapping[str, Any]) -> settings.Timing:
-    pairs = [offset.rpartition("=") for offset in given.get("offset") or []]
+def _parse_offsets(texts: list[str]) -> dict[str, str]:
+    pairs = [text.rpartition("=") for text in texts]
     for name, equals, seconds in pairs:
         if not name:
             raise InputError(f"Bad offset {equals + seconds!r}: write it as NAME=SECONDS.")
-    offsets = {name: seconds for name, _, seconds in pairs}
-    return settings.chosen(settings.Timing, {**given, "offsets": offsets})
+    return {name: seconds for name, _, seconds in pairs}

@@ -1,4 +1,4 @@
-"""Results, and on standard error progress, notices and errors. Names stay plain text."""
+"""Prints results to standard output, and progress, notices and errors to standard error."""
 
 import logging
 import signal
@@ -16,52 +16,51 @@ from rich.console import Console
 from orveil.core.progress import Progress
 
 _console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_LOG_INTERVAL_SECONDS = 30
 
-_SECONDS_BETWEEN_LINES = 30
 
-
-def fail(message: str) -> None:
-    _console.print(f"Error: {_printable(message)}", style="red")
+def error(message: str) -> None:
+    _console.print(f"Error: {_escape(message)}", style="red")
 
 
 def warn(message: str) -> None:
-    _console.print(f"Notice: {_printable(message)}", style="yellow")
+    _console.print(f"Notice: {_escape(message)}", style="yellow")
 
 
-def tell(message: str) -> None:
-    _console.print(_printable(message))
+def info(message: str) -> None:
+    _console.print(_escape(message))
 
 
-def say(message: str) -> None:
-    """A result, on standard output, whatever that can encode."""
+def echo(message: str) -> None:
+    """Prints a result to standard output, escaping what that cannot encode."""
     encoding = sys.stdout.encoding
-    print(_printable(message).encode(encoding, "backslashreplace").decode(encoding))
+    print(_escape(message).encode(encoding, "backslashreplace").decode(encoding))
 
 
-def _printable(text: str) -> str:
-    """A file's name may hold line breaks or a terminal's control codes."""
+def _escape(text: str) -> str:
+    """Escapes line breaks and terminal control codes, which a file name may hold."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-class _Notices(logging.Handler):
+class _NoticeHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(record.getMessage())
 
 
 def show_notices() -> None:
-    logging.getLogger("orveil").handlers = [_Notices()]
+    logging.getLogger("orveil").handlers = [_NoticeHandler()]
 
 
 @contextmanager
-def interruptions_told() -> Iterator[None]:
-    """From a thread, since Python's own handler waits for a network's call to return."""
+def announce_interrupts() -> Iterator[None]:
+    """Acknowledges Ctrl-C from a thread, as Python's handler waits for a model call to return."""
     reader, writer = socket.socketpair()
 
     def listen() -> None:
         with reader:
             while numbers := reader.recv(16):
                 if signal.SIGINT in numbers:
-                    tell("Stopping. The work in hand may take some seconds to end.")
+                    info("Stopping. The work in hand may take some seconds to end.")
 
     writer.setblocking(False)
     before = signal.set_wakeup_fd(writer.fileno())
@@ -75,7 +74,7 @@ def interruptions_told() -> Iterator[None]:
         writer.close()
 
 
-class _Bars(Progress):
+class _BarProgress(Progress):
     def __init__(self, display: bars.Progress) -> None:
         self._display = display
 
@@ -89,8 +88,8 @@ class _Bars(Progress):
         self._display.update(self._task, advance=units, visible=True)
 
 
-class _Lines(Progress):
-    """For a log file, where nothing can be redrawn."""
+class _LineProgress(Progress):
+    """Prints progress as plain lines, for a log file, where nothing can be redrawn."""
 
     def begin(self, task: str, total: float) -> None:
         self._task, self._total, self._done = task, total, 0.0
@@ -100,7 +99,7 @@ class _Lines(Progress):
 
     def advance(self, units: float = 1) -> None:
         self._done, now = self._done + units, time.monotonic()
-        if now - self._last_line >= _SECONDS_BETWEEN_LINES and 0 < self._done < self._total:
+        if now - self._last_line >= _LOG_INTERVAL_SECONDS and 0 < self._done < self._total:
             share, self._last_line = self._done / self._total, now
             left = timedelta(seconds=round((now - self._start) * (1 / share - 1)))
             _console.print(f"{self._task}: {share:.0%}, {left} left")
@@ -109,7 +108,7 @@ class _Lines(Progress):
 @contextmanager
 def progress() -> Iterator[Progress]:
     if not _console.is_terminal:
-        yield _Lines()
+        yield _LineProgress()
         return
     with bars.Progress(console=_console, speed_estimate_period=300) as display:
-        yield _Bars(display)
+        yield _BarProgress(display)

@@ -1,1 +1,1 @@
-"""Plain data and geometry. Imports nothing else from orveil."""
+"""Plain data types, geometry and small utilities. Imports nothing else from orveil."""

@@ -1,4 +1,4 @@
-"""Errors whose message is meant for the user: it names the file and the cure."""
+"""Errors whose message is meant for the user: it names the file and the fix."""
 
 
 class OrveilError(Exception):

@@ -1,4 +1,4 @@
-"""Keeps the cores busy. The networks, OpenCV and FFmpeg all let other threads run."""
+"""A bounded thread pool. Threads suffice, as the networks, OpenCV and FFmpeg release the GIL."""
 
 import os
 from collections import deque
@@ -11,19 +11,19 @@ _Result = TypeVar("_Result")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 WORKERS = min(max(CORES, 2), 8)
-AHEAD = WORKERS + 2  # items that may be in hand at once
+MAX_IN_FLIGHT = WORKERS + 2
 
 
-def mapped(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
-    """Like `map`. The items are made on this thread, while others work on the earlier ones."""
+def parallel_map(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """Maps `work` over `items` in order. This thread produces items while workers process them."""
     pool = ThreadPoolExecutor(WORKERS)
-    begun: deque[Future[_Result]] = deque()
+    pending: deque[Future[_Result]] = deque()
     try:
         for item in items:
-            begun.append(pool.submit(work, item))
-            if len(begun) >= AHEAD:
-                yield begun.popleft().result()
-        while begun:
-            yield begun.popleft().result()
+            pending.append(pool.submit(work, item))
+            if len(pending) >= MAX_IN_FLIGHT:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)

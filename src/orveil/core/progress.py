@@ -1,4 +1,4 @@
-"""How long work tells whoever is waiting."""
+"""The interface through which long work reports its progress."""
 
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
@@ -7,13 +7,13 @@ _Item = TypeVar("_Item")
 
 
 class Progress:
-    """Says nothing. The command line has a subclass that draws."""
+    """A silent progress reporter. The command line has a subclass that draws a bar."""
 
     def begin(self, task: str, total: float) -> None:
-        """A new task, of `total` units that are still to do."""
+        """Starts a task that has `total` units left to do."""
 
     def advance(self, units: float = 1) -> None:
-        """So many more units of the current task are done."""
+        """Records that this many more units of the current task are done."""
 
     def through(self, task: str, items: Sequence[_Item]) -> Iterator[_Item]:
         self.begin(task, len(items))

@@ -1,13 +1,14 @@
-"""What a work folder and a report say about cameras and models."""
+"""The JSON records that describe cameras, models and doubts."""
 
 import os
 from collections.abc import Sequence
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from orveil.core.shared_clock import Slips
+from orveil.core.timing import OffsetKnots
 
 Box = tuple[float, float, float, float]  # (x1, y1, x2, y2), in pixels of the upright frame
 Tile = tuple[int, int, int, int]  # the same, in whole pixels
@@ -17,10 +18,10 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Part(Record):
+class SourceFile(Record):
     """One of a camera's consecutive files. `start`: seconds from the first file's first frame.
 
-    `lost`: the seconds just before it that no file holds, if the files tell.
+    `lost`: the length of the gap before this file, in seconds, if the files' times show it.
     """
 
     path: Path
@@ -35,7 +36,7 @@ class Camera(Record):
     `width` and `height` are those of the upright frame. `output` is its name in the output folder.
     Adding `offset` to a frame's time puts it on the clock that all cameras share. `shares_folder`:
     its pictures lie among other cameras', as in 4D-OR, and this is its name there.
-    `instants`: when each of those was taken, in steps of 1 / `fps`, unless its number says so.
+    `instants`: when each picture was taken, in steps of 1 / `fps`, if its number does not say.
 
     With `start` or `end`, in the source's own seconds, the camera is only the frames between them,
     and its times and numbers count from the first of those.
@@ -58,53 +59,53 @@ class Camera(Record):
     start: float = 0.0
     end: float | None = None
     source_name: str | None = None
-    continued_in: tuple[Part, ...] = ()
+    continued_in: tuple[SourceFile, ...] = ()
     tile: Tile | None = None
     mirrored: bool = False
     instants: tuple[float, ...] = ()
 
     @property
-    def parts(self) -> list[Part]:
-        return [Part(path=self.path, stream=self.stream), *self.continued_in]
+    def parts(self) -> list[SourceFile]:
+        return [SourceFile(path=self.path, stream=self.stream), *self.continued_in]
 
     def moved_to(self, path: Path) -> "Camera":
-        """With any later files as they lay to the first."""
+        """Returns the camera at a new path, with its later files moved along with the first."""
         later = tuple(
-            part.model_copy(update={"path": _moved(part.path, self.path.parent, path.parent)})
+            part.model_copy(update={"path": _relocate(part.path, self.path.parent, path.parent)})
             for part in self.continued_in
         )
         return self.model_copy(update={"path": path, "continued_in": later})
 
 
-def _moved(path: Path, before: Path, now: Path) -> Path:
-    if path.drive != before.drive:
+def _relocate(path: Path, old_folder: Path, new_folder: Path) -> Path:
+    if path.drive != old_folder.drive:
         return path
-    return Path(os.path.normpath(now / os.path.relpath(path, before)))
+    return Path(os.path.normpath(new_folder / os.path.relpath(path, old_folder)))
 
 
 def by_any_name(cameras: Sequence[Camera]) -> dict[str, Camera]:
-    """A source's own name comes first, and wins over another camera's neutral one."""
-    own = {camera.source_name or camera.name: camera for camera in cameras}
-    return own | {camera.name: camera for camera in cameras if camera.name not in own}
+    """Indexes cameras by source name and by neutral name. A source name wins a clash."""
+    by_source = {camera.source_name or camera.name: camera for camera in cameras}
+    return by_source | {camera.name: camera for camera in cameras if camera.name not in by_source}
 
 
-class Ties(Record):
-    """How a camera stands to the others.
+class CameraSync(Record):
+    """The result of camera sync for one camera.
 
-    `offset`: the one that was used at its start, which is the given one plus what was found.
-    `slips`: how that changes later, as in `SharedClock`. `partners`: the cameras that can vouch for
-    it. `moved_at`: in its own seconds. `notices`: of all the cameras.
+    `offset`: the given offset plus the estimated one, at the camera's start. `slips`: the offset
+    knots, as in `SharedClock`. `partners`: the cameras it is associated with. `moved_at`: when it
+    was moved, in its own seconds. `notices`: those of all the cameras.
     """
 
     offset: float
-    slips: Slips = ()
+    slips: OffsetKnots = ()
     partners: list[str] = Field(default_factory=list)
     moved_at: list[float] = Field(default_factory=list)
     notices: list[str] = Field(default_factory=list)
 
 
 class ModelRecord(Record):
-    """Holds no local path, since it goes into the report."""
+    """Identifies a model. It holds no local path, since it goes into the report."""
 
     name: str
     source: str
@@ -113,3 +114,46 @@ class ModelRecord(Record):
     sha256: str
     low: float
     high: float
+
+
+class DoubtKind(StrEnum):
+    SEEN_ELSEWHERE = "seen-elsewhere"
+    TRACK_BREAKS = "track-breaks"
+    FAINT_HEAD = "faint-head"
+    HEAD_ALONE = "head-alone"
+    BODY_ALONE = "body-alone"
+    CARRIED = "carried"
+    MOTION = "motion"
+    STAGE_OFF = "stage-off"
+    FOUND_IN_OUTPUT = "found-in-output"
+    BODY_COVER_ENDS = "body-cover-ends"
+
+
+DOUBT_REASONS = {
+    DoubtKind.SEEN_ELSEWHERE: "Another camera sees someone who has no cover here",
+    DoubtKind.TRACK_BREAKS: "A track starts or ends in mid-room",
+    DoubtKind.FAINT_HEAD: "Something like a head, too faint to get a cover",
+    DoubtKind.HEAD_ALONE: "A head with no body",
+    DoubtKind.BODY_ALONE: "A body with no sure head",
+    DoubtKind.CARRIED: "A cover was carried for long with no sighting",
+    DoubtKind.MOTION: "Something moves where nobody is known",
+    DoubtKind.STAGE_OFF: "A stage was off",
+    DoubtKind.FOUND_IN_OUTPUT: "An uncovered head was found in the output",
+    DoubtKind.BODY_COVER_ENDS: "A cover that you added starts or ends here",
+}
+
+
+class Doubt(Record):
+    """A span of one camera for a reviewer to check, in its own seconds, with both ends included.
+
+    `time`: the best frame to show. `box`: where to look, or None for everywhere. `weight`: from 0
+    to 1, and higher goes first. `detail`: a sentence for the reviewer, with no path in it.
+    """
+
+    kind: DoubtKind
+    start: float
+    end: float
+    time: float
+    box: Box | None = None
+    weight: float
+    detail: str = ""

@@ -1,8 +1,9 @@
-"""The user's choices, checked in one place for the command line and for Python."""
+"""The user's settings, validated in one place for the command line and for Python."""
 
 import re
-from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
@@ -10,7 +11,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from orveil.core.errors import InputError
 from orveil.core.records import Camera, Record
 
-FINEST_HEAD = 10.0  # px: the network's limit, in the picture that it is given
+MIN_HEAD_SIZE = 10.0  # px: the network's limit, in the picture that it is given
 
 # Larger frames are scaled down to these areas, unless the user asks for smaller heads.
 SCANNED_VIDEO_AREA = 896 * 504
@@ -57,7 +58,7 @@ class Schedule(StrEnum):
     PAPER = "paper"
 
 
-class Look(Record):
+class RenderSettings(Record):
     """What to cover, how, and how video is encoded. Changing it costs only a render."""
 
     region: Region = Region.HEAD
@@ -81,19 +82,19 @@ class Look(Record):
         return tuple(bytes.fromhex(self.color[1:]))
 
 
-def finest_head_in(pixels: int, scanned: int = SCANNED_VIDEO_AREA) -> float:
-    """In a picture of so many `pixels`, when it is shrunk to at most `scanned` for the search."""
-    return FINEST_HEAD * max(1.0, (pixels / scanned) ** 0.5)
+def min_head_size(pixels: int, scanned: int = SCANNED_VIDEO_AREA) -> float:
+    """Returns the smallest detectable head, in px, when `pixels` are shrunk to `scanned`."""
+    return MIN_HEAD_SIZE * max(1.0, (pixels / scanned) ** 0.5)
 
 
-class Analysis(Record):
+class AnalysisSettings(Record):
     """How closely the networks look, and which stages run.
 
-    The defaults describe a work folder that says nothing: `pipeline.runs` turns `cross_view` on.
+    The defaults apply to a work folder that omits a field. `RunSettings` turns `cross_view` on.
     """
 
     every_frame: bool = False
-    smallest_head: float | None = Field(default=None, ge=FINEST_HEAD)
+    smallest_head: float | None = Field(default=None, ge=MIN_HEAD_SIZE)
     tracking: bool = True
     cross_view: bool = False
     association: Association = Association.MIXTURE
@@ -101,11 +102,11 @@ class Analysis(Record):
 
     def smallest_head_in(self, camera: Camera) -> float:
         area = _SCANNED_PICTURE_AREA if camera.kind == "picture" else SCANNED_VIDEO_AREA
-        return self.smallest_head or round(finest_head_in(camera.width * camera.height, area))
+        return self.smallest_head or round(min_head_size(camera.width * camera.height, area))
 
 
-class Timing(Record):
-    """What the files cannot say about time, and the span that is wanted, on the shared clock."""
+class TimingSettings(Record):
+    """The frame rate and offsets that the files lack, and the span wanted on the shared clock."""
 
     fps: float | None = Field(default=None, ge=0.01, le=1000)
     offsets: dict[str, float] = Field(default_factory=dict)
@@ -123,14 +124,14 @@ class Timing(Record):
 
     @field_validator("end")
     @classmethod
-    def _after_the_start(cls, end: float, others: ValidationInfo) -> float:
-        if end <= others.data.get("start", 0):
+    def _after_the_start(cls, end: float, info: ValidationInfo) -> float:
+        if end <= info.data.get("start", 0):
             raise ValueError("it must come after the start")
         return end
 
 
-class Layout(Record):
-    """How cameras lie in their files, and what they are to be called."""
+class LayoutSettings(Record):
+    """How cameras are tiled in their files, and whether they get neutral names."""
 
     grid: str | None = None
     neutral_names: bool = False
@@ -140,9 +141,9 @@ class Layout(Record):
     def _columns_by_rows(cls, grid: str | None) -> str | None:
         if grid is None:
             return None
-        if not (found := re.fullmatch(r"\s*([1-9]\d?)\s*[xX\u00d7]\s*([1-9]\d?)\s*", grid)):
+        if not (match := re.fullmatch(r"\s*([1-9]\d?)\s*[xX\u00d7]\s*([1-9]\d?)\s*", grid)):
             raise ValueError("write it as COLUMNSxROWS, such as 2x2")
-        return f"{found[1]}x{found[2]}"
+        return f"{match[1]}x{match[2]}"
 
     @property
     def columns_and_rows(self) -> tuple[int, int]:
@@ -150,8 +151,8 @@ class Layout(Record):
         return int(columns), int(rows)
 
 
-class Streaming(Record):
-    """How `live` goes about it, all in seconds."""
+class LiveSettings(Record):
+    """The settings of `live`, all in seconds."""
 
     look_ahead: float = Field(default=1, ge=0.2, le=10)
     segment: float = Field(default=60, ge=1)
@@ -159,8 +160,8 @@ class Streaming(Record):
     patience: float = Field(default=30, ge=0)
 
 
-class Training(Record):
-    """How `adapt` goes about it."""
+class AdaptSettings(Record):
+    """The settings of `adapt`."""
 
     rounds: int = Field(default=2, ge=0, le=20)
     minutes: float | None = Field(default=None, ge=1)
@@ -174,8 +175,8 @@ class Training(Record):
 _Settings = TypeVar("_Settings", bound=Record)
 
 
-def checked(kind: type[_Settings], **choices: Any) -> _Settings:
-    """Settings from the user's values; None stands for the default."""
+def validate(kind: type[_Settings], **choices: Any) -> _Settings:
+    """Builds settings from the user's values, or raises `InputError`. None means the default."""
     try:
         return kind(**{name: value for name, value in choices.items() if value is not None})
     except ValidationError as error:
@@ -184,6 +185,46 @@ def checked(kind: type[_Settings], **choices: Any) -> _Settings:
         raise InputError(f"Bad {option.replace('_', '-')} {fault['input']!r}: {reason}.") from None
 
 
-def chosen(kind: type[_Settings], given: Mapping[str, Any]) -> _Settings:
-    """The same, from among all the parameters of a command."""
-    return checked(kind, **{name: given.get(name) for name in kind.model_fields})
+@dataclass(frozen=True)
+class ModelSettings:
+    """The models that the user named, and their device. `objects` finds a further class."""
+
+    detector: str | None = None
+    pose: str | None = None
+    appearance: str | None = None
+    objects: str | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """The options that the commands and `orveil.anonymize` share."""
+
+    models: ModelSettings = field(default_factory=ModelSettings)
+    analysis: AnalysisSettings = field(default_factory=lambda: AnalysisSettings(cross_view=True))
+    render: RenderSettings = field(default_factory=RenderSettings)
+    timing: TimingSettings = field(default_factory=TimingSettings)
+    layout: LayoutSettings = field(default_factory=LayoutSettings)
+    work: Path | None = None
+    site: Path | None = None
+    detections: Path | None = None
+    zones: Path | None = None
+    keep_audio: bool = False
+    paper: bool = False
+
+    @staticmethod
+    def from_flags(**flags: Any) -> "RunSettings":
+        """Groups and validates flat options. An unknown name raises `TypeError`."""
+
+        def take(kind: type[_Settings]) -> _Settings:
+            return validate(kind, **{name: flags.pop(name, None) for name in kind.model_fields})
+
+        flags.setdefault("cross_view", RunSettings().analysis.cross_view)
+        names = {one.name: flags.pop(one.name, None) for one in fields(ModelSettings)}
+        models = ModelSettings(**{role: str(name) for role, name in names.items() if name})
+        analysis, render = take(AnalysisSettings), take(RenderSettings)
+        timing, layout = take(TimingSettings), take(LayoutSettings)
+        return RunSettings(models, analysis, render, timing, layout, **flags)
+
+    def work_for(self, output: Path) -> Path:
+        return self.work or Path(f"{output.resolve()}.work")

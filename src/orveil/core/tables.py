@@ -11,9 +11,8 @@ from orveil.core import boxes, skeleton
 # Every detector's scores are mapped to the paper's scale, where these two thresholds hold.
 LOW_SCORE = 0.1
 HIGH_SCORE = 0.6
-COVERED_HEAD = 0.35  # a head with this score is covered, with no other evidence
-
-APPEARANCE = 384  # numbers that describe how a person looks
+COVER_SCORE = 0.35  # a head with this score is covered, with no other evidence
+EMBEDDING_SIZE = 384  # the length of an appearance vector
 
 _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "frame": (np.int64, ()),
@@ -37,15 +36,16 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "doubtful": (np.bool_, ()),
     "edit": (np.int64, ()),
     "person": (np.int64, ()),
+    "category": (np.uint8, ()),
     "by": (np.uint8, ()),
     "row": (np.int64, ()),
-    "appearance": (np.float16, (APPEARANCE,)),
+    "appearance": (np.float16, (EMBEDDING_SIZE,)),
 }
-OPTIONAL = {"whole_body", "edit"}  # columns that may be left out, and then are all zeros
+OPTIONAL_COLUMNS = {"whole_body", "edit", "category"}  # all zeros where they are left out
 
 
 def rows_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each value among integer `keys`, in rising order, with the places where it stands."""
+    """Yields each distinct value of the integer `keys`, in rising order, with its indices."""
     order = np.argsort(keys, kind="stable")
     values, starts = np.unique(keys[order], return_index=True)
     return zip(values.tolist(), np.split(order, starts[1:]), strict=False)
@@ -53,7 +53,7 @@ def rows_by(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 @dataclass(frozen=True)
 class Table:
-    """Rows about frames. `frame` counts from 0; `time` is in seconds since the first frame."""
+    """Parallel arrays of rows. `frame` counts from 0; `time` is seconds since the first frame."""
 
     frame: np.ndarray
     time: np.ndarray
@@ -62,7 +62,7 @@ class Table:
         rows = len(self.frame)
         for name, values in self.columns().items():
             dtype, shape = _COLUMNS[name]
-            if name in OPTIONAL and not len(values):
+            if name in OPTIONAL_COLUMNS and not len(values):
                 values = np.zeros((rows, *shape), dtype)
             object.__setattr__(self, name, np.asarray(values, dtype).reshape(rows, *shape))
 
@@ -73,13 +73,13 @@ class Table:
         return len(self.frame)
 
     def __getitem__(self, rows: Any) -> Self:
-        """The rows picked by a mask, a slice or a list of indices."""
+        """Returns the rows picked by a mask, a slice or a list of indices."""
         picked = object.__new__(type(self))  # its columns need no check, and this is done often
         vars(picked).update({name: values[rows] for name, values in vars(self).items()})
         return picked
 
     def groups(self, column: str) -> Iterator[tuple[int, Self]]:
-        """Each value of an integer column, in rising order, with its rows."""
+        """Yields each value of an integer column, in rising order, with its rows."""
         for key, rows in rows_by(getattr(self, column)):
             yield key, self[rows]
 
@@ -87,24 +87,24 @@ class Table:
         return self[np.isin(self.frame, numbers)]
 
     def between(self, start: float, end: float) -> Self:
-        """Of rows in order of time, those from `start` up to `end`."""
+        """Returns the rows from `start` up to `end`. The table must be in time order."""
         return self[slice(*np.searchsorted(self.time, (start, end)))]
 
     def within(self, starts: np.ndarray, ends: np.ndarray) -> Self:
-        """The same for several spans, which may overlap."""
+        """Returns the rows in any of several spans, which may overlap. See `between`."""
         bounds = np.searchsorted(self.time, starts), np.searchsorted(self.time, ends)
         return self[np.unique(np.concatenate([np.empty(0, int), *map(np.arange, *bounds)]))]
 
-    def interpolated(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """`values`, one for each of these rows in order of time, at other times."""
+    def interpolate(self, values: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Interpolates `values`, one for each row in time order, to other times."""
         columns = values.reshape(len(self), -1).T
         result = np.stack([np.interp(times, self.time, column) for column in columns], axis=-1)
         return result.reshape(len(times), *values.shape[1:])
 
     @classmethod
     def of(cls, columns: Mapping[str, np.ndarray]) -> Self:
-        """From these columns and perhaps others, which are left out."""
-        names = {field.name for field in fields(cls)} - (OPTIONAL - columns.keys())
+        """Builds a table from these columns, ignoring any that it does not have."""
+        names = {field.name for field in fields(cls)} - (OPTIONAL_COLUMNS - columns.keys())
         return cls(**{name: columns[name] for name in names})
 
     @classmethod
@@ -114,14 +114,12 @@ class Table:
     @classmethod
     def join(cls, tables: Iterable[Self]) -> Self:
         parts = list(map(vars, tables)) or [vars(cls.empty())]
-        return cls(
-            **{f.name: np.concatenate([part[f.name] for part in parts]) for f in fields(cls)}
-        )
+        return cls(**{f.name: np.concatenate([p[f.name] for p in parts]) for f in fields(cls)})
 
 
 @dataclass(frozen=True)
 class Frames(Table):
-    """A row for every frame. `key`: whether the networks look at it."""
+    """A row for every frame. `key`: whether it is a keyframe, on which the networks run."""
 
     key: np.ndarray
 
@@ -140,9 +138,9 @@ class Detections(Table):
 
 @dataclass(frozen=True)
 class Links(Table):
-    """For each detection, the one that a tracking pass met before it on the same track.
+    """For each detection, its predecessor on the same track in one tracking pass.
 
-    A detection is known by its frame and its rank, which is its place among that frame's rows.
+    A detection is identified by its frame and its rank, which is its index within that frame.
     """
 
     to_frame: np.ndarray
@@ -164,20 +162,19 @@ class Origin:
     """Why a tracked box is there."""
 
     DETECTED = 0  # a high score
-    WEAK = 1  # a low score, which counts only if a track vouches for it
-    FILLED = 2  # no detection: placed between its neighbours in time
+    WEAK = 1  # a low score, which counts only if a track supports it
+    FILLED = 2  # no detection: interpolated along its track
     VOUCHED = 3  # rejected in its own camera, but another camera sees a person there
-    PREDICTED = 4  # no detection: placed from the other cameras
+    PREDICTED = 4  # no detection: projected from the other cameras
     GUESSED = 5  # a head that was not found, on a body that seems to show one
 
 
 @dataclass(frozen=True)
 class Tracks(Detections):
-    """Boxes joined through time.
+    """Boxes linked through time.
 
-    `track`: an id from 1, unique in its camera; 0 for a weak box that joined nothing. `origin`: an
-    `Origin`. `accepted`: false for a box judged false or a duplicate, which is still searched for
-    a head.
+    `track`: an id from 1, unique in its camera, or 0 for an unmatched weak box. `origin`: an
+    `Origin`. `accepted`: false for a false or duplicate box, which is still searched for a head.
     """
 
     track: np.ndarray
@@ -185,36 +182,36 @@ class Tracks(Detections):
     accepted: np.ndarray
 
     def runs(self, keyframes: Frames) -> Iterator[Self]:
-        """A track's rows on consecutive keyframes. A row with no track is a run of its own."""
+        """Yields each run of a track on consecutive keyframes. An untracked row is its own run."""
         for track, rows in self.groups("track"):
             apart = np.diff(np.searchsorted(keyframes.frame, rows.frame)) != 1
-            for own in np.split(np.arange(len(rows)), np.flatnonzero(apart | (track == 0)) + 1):
-                yield rows[own]
+            for run in np.split(np.arange(len(rows)), np.flatnonzero(apart | (track == 0)) + 1):
+                yield rows[run]
 
-    def unseen(self, most: float = np.inf) -> np.ndarray:
-        """The seconds from each row to the nearest of its track that was not filled in."""
+    def seconds_unseen(self, limit: float = np.inf) -> np.ndarray:
+        """Returns the seconds from each row to its track's nearest row that is not interpolated."""
         seconds, filled = np.zeros(len(self)), self.origin == Origin.FILLED
         for row in np.flatnonzero(filled):
-            sighted = self.time[~filled & (self.track == self.track[row])]
-            seconds[row] = np.abs(sighted - self.time[row]).min(initial=most)
+            detected = self.time[~filled & (self.track == self.track[row])]
+            seconds[row] = np.abs(detected - self.time[row]).min(initial=limit)
         return seconds
 
 
 @dataclass(frozen=True)
-class Described(Tracks):
-    """`appearance`: a unit vector, near those of people who look alike."""
+class Embeddings(Tracks):
+    """Tracks with an `appearance`: a unit vector, close to those of people who look alike."""
 
     appearance: np.ndarray
 
 
 @dataclass(frozen=True)
 class People(Tracks):
-    """Tracks joined between cameras. `person`: an id from 1, the same in every camera, or 0."""
+    """Tracks associated across cameras. `person`: an id from 1 that all cameras share, or 0."""
 
     person: np.ndarray
 
     def by_person(self) -> Tracks:
-        """The accepted rows, with the person's id as `track`."""
+        """Returns the accepted rows, with the person's id as `track`."""
         return Tracks.of(self.columns() | {"track": self.person})[self.accepted]
 
 
@@ -222,10 +219,9 @@ class People(Tracks):
 class Poses(Tracks):
     """Bodies with their keypoints and their heads.
 
-    `points`: (x, y, score) for each of `skeleton.NAMES`. `head`: the box of this body's head,
-    a best guess where `head_score` is low. The score of the point `head_centre` is the chance that
-    this head shows at all. `whole_body`: COCO-WholeBody's points, or zeros if the pose model has
-    none.
+    `points`: (x, y, score) for each of `skeleton.NAMES`; the score of `head_centre` is the chance
+    that the head shows at all. `head`: its box, a best guess where `head_score` is low.
+    `whole_body`: COCO-WholeBody's points, or zeros if the pose model has none.
     """
 
     points: np.ndarray
@@ -238,41 +234,53 @@ class Poses(Tracks):
         bodies: Detections, points: np.ndarray, head: np.ndarray, head_score: np.ndarray
     ) -> "Poses":
         tracking = dict.fromkeys(("track", "origin", "accepted"), np.zeros(len(bodies)))
-        return Poses(
-            **bodies.columns(), **tracking, points=points, head=head, head_score=head_score
-        )
+        columns = bodies.columns()
+        return Poses(**columns, **tracking, points=points, head=head, head_score=head_score)
 
     @staticmethod
     def upright(bodies: Tracks) -> "Poses":
-        """For bodies of which nothing is known: all scores are 0."""
+        """Returns a default upright pose, with all scores 0, for bodies that have no estimate."""
         width, height = boxes.sizes(bodies.box).T
         side = np.minimum(width, 0.17 * height)
         centre = np.column_stack([boxes.centres(bodies.box)[:, 0], bodies.box[:, 1] + side / 2])
         points = np.zeros((len(bodies), len(skeleton.NAMES), 3))
         points[..., :2] = centre[:, None]
-        head = boxes.around(centre, side[:, None])
+        head = boxes.from_centres(centre, side[:, None])
         return Poses(**bodies.columns(), points=points, head=head, head_score=np.zeros(len(bodies)))
 
 
 @dataclass(frozen=True)
 class Faces(Detections):
-    """`score`: the chance that the head with the box `head` shows a face. `points`: as a pose's."""
+    """Faces with `points` as in `Poses`. `score`: the chance that the `head` box shows a face."""
 
     points: np.ndarray
     head: np.ndarray
 
 
-class By:
-    """Which models answer for a keyframe."""
+class Category:
+    """The class of a detection or a cover. The numbers are stored, so only add to them."""
 
-    STUDENT = 0
-    SITE = 1  # its large models, as the student failed a check
-    GENERAL = 2  # there is no site, or it does not know this view
+    UNKNOWN, HEAD, FACE, BODY = range(4)
 
 
 @dataclass(frozen=True)
-class Authors(Table):
-    """`by`: a `By` for each keyframe."""
+class Objects(Detections):
+    """Detections of any `Category` that has no table of its own."""
+
+    category: np.ndarray = field(default_factory=lambda: np.empty(0))
+
+
+class Route:
+    """Which models processed a keyframe."""
+
+    STUDENT = 0
+    SITE = 1  # the site's teacher, as the student failed a check
+    GENERAL = 2  # there is no site, or it does not know this camera
+
+
+@dataclass(frozen=True)
+class Routes(Table):
+    """The `Route` of each keyframe, in the column `by`."""
 
     by: np.ndarray
 
@@ -295,3 +303,4 @@ class Covers(Table):
     shape: np.ndarray
     doubtful: np.ndarray
     edit: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)
+    category: np.ndarray = field(default_factory=lambda: np.empty(0), kw_only=True)

@@ -1,4 +1,4 @@
-"""Why faces were missed: the paper's five failure patterns, and its oracle experiment.
+"""Classifies missed faces by the paper's five failure patterns and its oracle experiment.
 
 The oracle gives each labelled face a predicted body box that covers its points, one face to a box.
 A missed face that gets none was lost by detection, and any other by pose.
@@ -11,12 +11,12 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from orveil.core import boxes
-from orveil.core.labels import Figure, stacked
+from orveil.core.labels import Instance, stack_boxes
 from orveil.core.records import Record
-from orveil.evaluation.metrics import Measured, Part, Picture, Rules, box_of
+from orveil.evaluation.metrics import EvalFrame, EvalPart, EvalSettings, Measurement, part_box
 
 
-class Patterns(Record):
+class FailurePatterns(Record):
     missed_body: int = 0
     missed_keypoints: int = 0
     duplicated_keypoints: int = 0
@@ -24,62 +24,66 @@ class Patterns(Record):
     inaccurate_keypoints: int = 0
 
 
-class Oracle(Record):
-    """Shares of the labelled faces. `recall`: those that have a body box."""
+class OracleScores(Record):
+    """Shares of the labelled faces. `recall` is the share that has a body box."""
 
     recall: float
     missed_by_detection: float
     missed_by_pose: float
 
 
-class Failures(Record):
-    patterns: Patterns
-    oracle: Oracle
+class FailureAnalysis(Record):
+    patterns: FailurePatterns
+    oracle: OracleScores
 
 
-def explain(pictures: Sequence[Picture], faces: Measured, part: Part, rules: Rules) -> Failures:
-    """Of the misses in `faces`, at its threshold."""
+def analyse_failures(
+    frames: Sequence[EvalFrame], faces: Measurement, part: EvalPart, settings: EvalSettings
+) -> FailureAnalysis:
+    """Classifies the misses in `faces`, at its threshold."""
     counts: Counter[str] = Counter()
-    # Every threshold down to the next face's score gives the same result, so bodies up there count.
+    # Every threshold down to the next face's score gives the same result, so those bodies count.
     lower = faces.curve.thresholds[faces.curve.thresholds < (faces.scores.threshold or 0)]
     boxed, too_weak = 0, lower.max(initial=-np.inf)
-    for picture, missed in zip(pictures, faces.missed, strict=True):
-        found = [figure for figure in picture.found if figure.score > too_weak]
-        true = [f for f in picture.true if not f.ignored and box_of(f, part, rules) is not None]
+    for frame, missed in zip(frames, faces.missed, strict=True):
+        found = [body for body in frame.found if body.score > too_weak]
+        true = [f for f in frame.true if not f.ignored and part_box(f, part, settings) is not None]
         is_missed = np.array([any(face is other for other in missed) for face in true], bool)
-        covers = np.array([[_covers(body, face) for body in found] for face in true], bool)
-        covers = covers.reshape(len(true), len(found))
-        # As many pairs as can be. Then a shared box is the found face's, and then the best fit's.
-        fit = boxes.iou(stacked(true), stacked(found)) / (len(true) + 1)
-        merit = covers * (len(true) + 1 + ~is_missed[:, None] + fit)
-        own = {
-            i: j for i, j in zip(*linear_sum_assignment(merit, True), strict=True) if covers[i, j]
-        }
-        boxed += len(own)
+        contains = np.array([[_contains_face(body, face) for body in found] for face in true], bool)
+        contains = contains.reshape(len(true), len(found))
+        # Maximize the pairs first. A shared box then goes to the found face, then to the best IoU.
+        fit = boxes.iou(stack_boxes(true), stack_boxes(found)) / (len(true) + 1)
+        merit = contains * (len(true) + 1 + ~is_missed[:, None] + fit)
+        pairs = zip(*linear_sum_assignment(merit, True), strict=True)
+        assigned = {i: j for i, j in pairs if contains[i, j]}
+        boxed += len(assigned)
         for row in np.flatnonzero(is_missed):
-            if row in own:
-                counts[_pose_fault(found[own[row]], true[row], true, part, rules)] += 1
+            if row in assigned:
+                body = found[assigned[row]]
+                counts[_classify_pose_error(body, true[row], true, part, settings)] += 1
             else:
-                counts["merged_bodies" if covers[row].any() else "missed_body"] += 1
-    patterns, labelled = Patterns(**counts), faces.scores.labelled
+                counts["merged_bodies" if contains[row].any() else "missed_body"] += 1
+    patterns, labelled = FailurePatterns(**counts), faces.scores.labelled
     by_detection = patterns.missed_body + patterns.merged_bodies
-    oracle = Oracle(
+    oracle = OracleScores(
         recall=boxed / labelled,
         missed_by_detection=by_detection / labelled,
         missed_by_pose=(counts.total() - by_detection) / labelled,
     )
-    return Failures(patterns=patterns, oracle=oracle)
+    return FailureAnalysis(patterns=patterns, oracle=oracle)
 
 
-def _covers(body: Figure, face: Figure) -> bool:
+def _contains_face(body: Instance, face: Instance) -> bool:
     assert face.face is not None
-    return bool(boxes.holds(body.box, face.face[~np.isnan(face.face).any(axis=1)]).all())
+    return bool(boxes.contains(body.box, face.face[~np.isnan(face.face).any(axis=1)]).all())
 
 
-def _pose_fault(body: Figure, face: Figure, true: list[Figure], part: Part, rules: Rules) -> str:
-    if (placed := box_of(body, part, rules)) is None:
+def _classify_pose_error(
+    body: Instance, face: Instance, true: list[Instance], part: EvalPart, settings: EvalSettings
+) -> str:
+    if (placed := part_box(body, part, settings)) is None:
         return "missed_keypoints"
-    others = np.reshape([box_of(f, part, rules) for f in true if f is not face], (-1, 4))
-    if (boxes.iou(placed[None], others) >= rules.face_iou).any():
+    others = np.reshape([part_box(f, part, settings) for f in true if f is not face], (-1, 4))
+    if (boxes.iou(placed[None], others) >= settings.face_iou).any():
         return "duplicated_keypoints"
     return "inaccurate_keypoints"

@@ -1,22 +1,23 @@
-"""The precision-recall plot."""
+"""Plots the precision-recall curves."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from orveil.core.errors import InputError
-from orveil.core.files import written_whole
-from orveil.evaluation.metrics import Measured, Part
+from orveil.core.files import atomic_write
+from orveil.evaluation.metrics import EvalPart, Measurement
 
-_KINDS = ("png", "svg", "pdf")
-_DASHES = {Part.BODY: "-", Part.FACE: "--", Part.EYES: ":"}  # faces and eyes often coincide
-
-
-def check_name(path: Path) -> None:
-    if path.suffix.lower()[1:] not in _KINDS:
-        raise InputError(f"{path}: a plot's name must end in .{', .'.join(_KINDS)}.")
+_FORMATS = ("png", "svg", "pdf")
+# Dashes, because the curves of faces and eyes often coincide.
+_DASHES = {EvalPart.BODY: "-", EvalPart.FACE: "--", EvalPart.EYES: ":"}
 
 
-def save(parts: Mapping[Part, Measured | None], path: Path) -> None:
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower()[1:] not in _FORMATS:
+        raise InputError(f"{path}: a plot's name must end in .{', .'.join(_FORMATS)}.")
+
+
+def save_curves(parts: Mapping[EvalPart, Measurement | None], path: Path) -> None:
     from matplotlib.figure import Figure  # slow to import
 
     figure = Figure(figsize=(6, 5), dpi=150, layout="constrained")
@@ -32,5 +33,5 @@ def save(parts: Mapping[Part, Measured | None], path: Path) -> None:
     axes.grid(alpha=0.3)
     axes.legend(loc="lower left")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with written_whole(path) as file:
+    with atomic_write(path) as file:
         figure.savefig(file, format=path.suffix.lower()[1:])

@@ -1,1 +1,1 @@
-"""The networks, and where their weights come from."""
+"""The neural networks: their definitions, weights, runtimes and adapters."""

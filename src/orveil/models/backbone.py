@@ -1,7 +1,7 @@
-"""DINOv2-small, whose features all of orveil's own networks read.
+"""DINOv2-small with optional window attention: the backbone of orveil's own networks.
 
-It is written out here so that its attention converts to one operator, at any size of picture, and
-so that a layer can attend within windows, which is far cheaper on a large picture.
+It is implemented here so that its attention exports as one ONNX operator at any image size, and so
+that a layer can attend within windows, which is far cheaper on a large image.
 """
 
 from collections.abc import Collection
@@ -14,17 +14,17 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orveil.models.grids import PATCH, windows_in
-from orveil.models.tensors import scaled
+from orveil.models.preprocess import PATCH, count_windows
+from orveil.models.torch_ops import normalize
 
-CHANNELS, DEPTH = 384, 12
-LAYERS = (5, 9, 12)  # an early layer says where, the late ones say what
-WIDTH = CHANNELS * len(LAYERS)
-_HEADS, _GRID = 6, 37
+EMBED_DIM, DEPTH = 384, 12
+OUTPUT_LAYERS = (5, 9, 12)  # the early layer localizes, the late ones classify
+FEATURE_DIM = EMBED_DIM * len(OUTPUT_LAYERS)
+_NUM_HEADS, _POS_GRID = 6, 37
 
 
 def _attention(*parts: Tensor) -> Tensor:
-    query, key, value = (part.unflatten(-1, (_HEADS, -1)).transpose(1, 2) for part in parts)
+    query, key, value = (part.unflatten(-1, (_NUM_HEADS, -1)).transpose(1, 2) for part in parts)
     if query.dtype == torch.bfloat16 and query.is_cpu:  # where the fused kernel is twice as slow
         mixed = (query * query.shape[-1] ** -0.5 @ key.mT).softmax(dim=-1) @ value
     else:
@@ -39,15 +39,15 @@ class _OnnxAttention(torch.autograd.Function):
 
     @staticmethod
     def symbolic(graph: Any, *parts: Any) -> Any:
-        fused = graph.op("com.microsoft::MultiHeadAttention", *parts, num_heads_i=_HEADS)
+        fused = graph.op("com.microsoft::MultiHeadAttention", *parts, num_heads_i=_NUM_HEADS)
         return fused.setType(parts[0].type())
 
 
-class _Windows:
+class _WindowPartition:
     """Splits tokens into equal windows, each with a copy of the class token, and joins them."""
 
     def __init__(self, rows: int, columns: int, shifted: bool, device: torch.device) -> None:
-        down, across = windows_in(rows), windows_in(columns)
+        down, across = count_windows(rows), count_windows(columns)
         ys, xs = (
             (torch.arange(length, device=device) + int(shifted) * length // count // 2) % length
             for length, count in ((rows, down), (columns, across))
@@ -58,49 +58,48 @@ class _Windows:
 
     def split(self, tokens: Tensor) -> Tensor:
         picked = tokens.index_select(1, self._split.flatten())
-        return picked.reshape(-1, self._split.shape[1], CHANNELS)
+        return picked.reshape(-1, self._split.shape[1], EMBED_DIM)
 
     def join(self, windows: Tensor) -> Tensor:
-        windows = windows.reshape(-1, *self._split.shape, CHANNELS)
+        windows = windows.reshape(-1, *self._split.shape, EMBED_DIM)
         patches = windows[:, :, 1:].flatten(1, 2).index_select(1, self._join)
         return torch.cat([windows[:, :, :1].mean(dim=1), patches], dim=1)
 
 
-class _Layer(nn.Module):
+class _TransformerLayer(nn.Module):
     mix_gain: Tensor
     narrow_gain: Tensor
 
     def __init__(self, weights: dict[str, Tensor], prefix: str) -> None:
         super().__init__()
 
-        def filled(part: nn.Module, name: str) -> nn.Module:
+        def load(part: nn.Module, name: str) -> nn.Module:
             part.load_state_dict({k: weights[f"{prefix}{name}.{k}"] for k in ("weight", "bias")})
             return part
 
         def linear(name: str) -> nn.Module:
-            return filled(nn.Linear(*weights[f"{prefix}{name}.weight"].shape[::-1]), name)
+            return load(nn.Linear(*weights[f"{prefix}{name}.weight"].shape[::-1]), name)
 
-        self.norm1, self.norm2 = (filled(nn.LayerNorm(CHANNELS, 1e-6), f"norm{n}") for n in "12")
-        self.parts = nn.ModuleList(
-            linear(f"attention.attention.{part}") for part in ("query", "key", "value")
-        )
+        self.norm1, self.norm2 = (load(nn.LayerNorm(EMBED_DIM, 1e-6), f"norm{n}") for n in "12")
+        projections = (linear(f"attention.attention.{p}") for p in ("query", "key", "value"))
+        self.parts = nn.ModuleList(projections)
         self.mix = linear("attention.output.dense")
         self.widen, self.narrow = linear("mlp.fc1"), linear("mlp.fc2")
         for name, number in (("mix_gain", 1), ("narrow_gain", 2)):
             self.register_buffer(name, weights[f"{prefix}layer_scale{number}.lambda1"], False)
 
-    def forward(self, tokens: Tensor, windows: _Windows | None) -> Tensor:
-        normal = self.norm1(tokens)
-        normal = windows.split(normal) if windows else normal
+    def forward(self, tokens: Tensor, windows: _WindowPartition | None) -> Tensor:
+        normed = self.norm1(tokens)
+        normed = windows.split(normed) if windows else normed
         attend = _OnnxAttention.apply if torch.onnx.is_in_onnx_export() else _attention
-        mixed = self.mix(attend(*(part(normal) for part in self.parts)))
+        mixed = self.mix(attend(*(part(normed) for part in self.parts)))
         tokens = tokens + self.mix_gain * (windows.join(mixed) if windows else mixed)
-        wide = functional.gelu(self.widen(self.norm2(tokens)))
-        return tokens + self.narrow_gain * self.narrow(wide)
+        hidden = functional.gelu(self.widen(self.norm2(tokens)))
+        return tokens + self.narrow_gain * self.narrow(hidden)
 
 
 class Backbone(nn.Module):
-    """`windowed`: the layers, from 1, that attend within windows. The others see all tokens."""
+    """Computes patch features. The `windowed` layers (from 1) attend locally, the rest globally."""
 
     first: Tensor
     places: Tensor
@@ -110,39 +109,40 @@ class Backbone(nn.Module):
     ) -> None:
         super().__init__()
         weights, self._windowed = load_file(folder / "model.safetensors"), windowed
-        self.patches = nn.Conv2d(3, CHANNELS, PATCH, PATCH)
-        self.patches.load_state_dict(
-            {k: weights[f"embeddings.patch_embeddings.projection.{k}"] for k in ("weight", "bias")}
-        )
+        self.patches = nn.Conv2d(3, EMBED_DIM, PATCH, PATCH)
+        prefix = "embeddings.patch_embeddings.projection"
+        self.patches.load_state_dict({k: weights[f"{prefix}.{k}"] for k in ("weight", "bias")})
         places = weights["embeddings.position_embeddings"]
         self.register_buffer("first", weights["embeddings.cls_token"] + places[:, :1])
-        self.register_buffer("places", places[0, 1:].reshape(_GRID, _GRID, CHANNELS))
-        self.layers = nn.ModuleList(_Layer(weights, f"encoder.layer.{n}.") for n in range(DEPTH))
+        self.register_buffer("places", places[0, 1:].reshape(_POS_GRID, _POS_GRID, EMBED_DIM))
+        layers = (_TransformerLayer(weights, f"encoder.layer.{n}.") for n in range(DEPTH))
+        self.layers = nn.ModuleList(layers)
         self.requires_grad_(False).to(device).eval()
 
     @property
     def device(self) -> torch.device:
         return self.places.device
 
-    def forward(self, pictures: Tensor | np.ndarray) -> Tensor:
-        """(n, rows * PATCH, columns * PATCH, 3) RGB bytes as (n, rows, columns, WIDTH)."""
-        if isinstance(pictures, np.ndarray):
-            pictures = torch.tensor(np.ascontiguousarray(pictures), device=self.device)
-        grid = self.patches(scaled(pictures)).permute(0, 2, 3, 1)
+    def forward(self, images: Tensor | np.ndarray) -> Tensor:
+        """Maps (n, height, width, 3) RGB bytes to (n, rows, columns, FEATURE_DIM), by patch."""
+        if isinstance(images, np.ndarray):
+            images = torch.tensor(np.ascontiguousarray(images), device=self.device)
+        grid = self.patches(normalize(images)).permute(0, 2, 3, 1)
         count, rows, columns, _ = grid.shape
-        across = torch.einsum("xc,rcd->rxd", self._stretch(columns), self.places)
-        grid = grid + torch.einsum("yr,rxd->yxd", self._stretch(rows), across)
+        across = torch.einsum("xc,rcd->rxd", self._resize_matrix(columns), self.places)
+        grid = grid + torch.einsum("yr,rxd->yxd", self._resize_matrix(rows), across)
         tokens = torch.cat([self.first.expand(count, -1, -1), grid.flatten(1, 2)], dim=1)
         # Every other layer's windows are shifted, so that no head stays cut by a window's edge.
         shifts = (False, True) if self._windowed else ()
-        windows, kept = [_Windows(rows, columns, shifted, self.device) for shifted in shifts], []
+        windows = [_WindowPartition(rows, columns, shifted, self.device) for shifted in shifts]
+        outputs = []
         for number, layer in enumerate(self.layers, 1):
             tokens = layer(tokens, windows[number % 2] if number in self._windowed else None)
-            if number in LAYERS:
-                kept.append(functional.layer_norm(tokens[:, 1:], (CHANNELS,)))
-        return torch.cat(kept, dim=-1).reshape(count, rows, columns, WIDTH)
+            if number in OUTPUT_LAYERS:
+                outputs.append(functional.layer_norm(tokens[:, 1:], (EMBED_DIM,)))
+        return torch.cat(outputs, dim=-1).reshape(count, rows, columns, FEATURE_DIM)
 
-    def _stretch(self, length: int) -> Tensor:
-        """Bicubic resizing of one axis as a matrix: far cheaper than resizing every channel."""
-        unit = torch.eye(_GRID, device=self.device)[None, None]
-        return functional.interpolate(unit, (length, _GRID), mode="bicubic")[0, 0]
+    def _resize_matrix(self, length: int) -> Tensor:
+        """Returns bicubic resizing of one axis as a matrix, far cheaper than resizing channels."""
+        identity = torch.eye(_POS_GRID, device=self.device)[None, None]
+        return functional.interpolate(identity, (length, _POS_GRID), mode="bicubic")[0, 0]

@@ -1,4 +1,4 @@
-"""The general models, which need to know nothing of a site, behind the `Perception` protocol."""
+"""The general models, which need no site: detection, pose estimation and appearance."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -6,27 +6,46 @@ from functools import cached_property
 
 import numpy as np
 
-from orveil.core import boxes, skeleton
-from orveil.core.frame import Findings, Frame
+from orveil.core import boxes, skeleton, tables
+from orveil.core.images import resize
+from orveil.core.protocols import Findings, Frame
 from orveil.core.records import ModelRecord
-from orveil.core.tables import LOW_SCORE, Detections, Faces, Origin, Poses, Tracks
-from orveil.models import catalogue, devices, selection
-from orveil.models.adapters.second_opinion import with_points
-from orveil.models.appearance import described
-from orveil.models.builtin.found import FACE, HEAD, PERSON, Found
-from orveil.models.catalogue import Model
-from orveil.models.lighting import relit
+from orveil.core.tables import LOW_SCORE, Detections, Faces, Objects, Origin, Poses, Tracks
+from orveil.models import catalogue, selection
+from orveil.models.adapters.top_down import merge_keypoints
+from orveil.models.arrays import Network
+from orveil.models.builtin.postprocess import FACE, HEAD, PERSON, RawDetections
+from orveil.models.catalogue import ModelSpec
 from orveil.models.networks import Networks
-from orveil.models.runtime.engine import Engine
-from orveil.models.selection import Located
+from orveil.models.preprocess import PATCH, correct_light
+from orveil.models.runtime.engine import Engine, select_device
+from orveil.models.selection import LocalModel
 
-_SAME_BODY = 0.75  # IoU; people do stand this close, but then one look sees both heads
-_SAME_HEAD = 0.6
-_MEANT_BODY = 0.3  # IoU of a person in a crop with the box that the crop was made for
-_LEAST_BODY = 4  # px
+_APPEARANCE_PATCHES = 800
+_BODY_NMS_IOU = 0.75  # people do stand this close, but then one crop shows both heads
+_HEAD_NMS_IOU = 0.6
+_MIN_CROP_IOU = 0.3  # between a person in a crop and the box that the crop was made for
+_MIN_BODY_PX = 4
+
+
+def embed_bodies(backbone: Network, rgb: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+    """Returns a unit appearance vector for each box, pooled from the backbone's features."""
+    size = np.array(rgb.shape[1::-1])
+    scale = (_APPEARANCE_PATCHES / size.prod()) ** 0.5
+    across, down = np.round(size * scale).clip(1).astype(int).tolist()
+    # Only the earliest layer is kept: it encodes colour and cloth, the later ones just "person".
+    [[features]] = backbone(resize(rgb, across * PATCH, down * PATCH)[None])
+    features = features[..., : tables.EMBEDDING_SIZE].reshape(-1, tables.EMBEDDING_SIZE)
+    centres = (np.indices((down, across))[::-1].reshape(2, -1).T + 0.5) * size / (across, down)
+    sigma = np.maximum(boxes.sizes(bodies) / 5, size / (across, down) / 2)[:, None]
+    weights = np.exp(-(((centres - boxes.centres(bodies)[:, None]) / sigma) ** 2).sum(axis=-1) / 2)
+    vectors = weights @ (features - features.mean(axis=0))
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-9)
 
 
 class GeneralModels:
+    """Implements `protocols.Models`. `callers` threads use it at once; `network` is built in."""
+
     def __init__(
         self,
         detector: str | None = None,
@@ -36,19 +55,21 @@ class GeneralModels:
         appearance: str | None = None,
         full_precision: bool = False,
         callers: int = 1,
-        network: Model = catalogue.NETWORK,
+        network: ModelSpec = catalogue.NETWORK,
+        objects: str | None = None,
     ) -> None:
-        """`callers`: how many threads will use the models at once. `network`: a built-in one."""
-        self.engine = Engine(devices.chosen(device), full_precision, callers)
-        self.located = selection.select(detector, pose, finds_bodies, appearance, network)
-        self.notices = selection.notices(self.located)
+        self.engine = Engine(select_device(device), full_precision, callers)
+        self.located = selection.select_models(
+            detector, pose, finds_bodies, appearance, network, objects
+        )
+        self.notices = selection.unpinned_notices(self.located)
 
     @cached_property
     def models(self) -> dict[str, ModelRecord]:
         return {role: located.record() for role, located in self.located.items()}
 
-    def tuned(self, located: dict[str, Located]) -> "GeneralModels":
-        """The same, but with a site's fine-tuned weights in these roles."""
+    def with_weights(self, located: dict[str, LocalModel]) -> "GeneralModels":
+        """Returns a copy that uses a site's fine-tuned weights in the given roles."""
         if not located:
             return self
         other = object.__new__(GeneralModels)
@@ -58,118 +79,121 @@ class GeneralModels:
 
     @cached_property
     def networks(self) -> Networks:
-        """Loaded on first use: a run that finds its results in the work folder needs none."""
+        """Loads the networks on first use, as a run that finds its results stored needs none."""
         return Networks(self.located, self.engine)
 
     def detect(self, frames: Iterable[Frame]) -> Findings:
-        places: list[_Place] = []
+        builders: list[_TableBuilder] = []
 
-        def pictures() -> Iterator[np.ndarray]:  # one at a time, since only small copies are kept
+        def images() -> Iterator[np.ndarray]:  # one at a time, since only small copies are kept
             for frame in frames:
-                places.append(_Place(frame, self.located["heads"].model))
-                yield relit(frame.rgb)
+                builders.append(_TableBuilder(frame, self.located["heads"].model))
+                yield correct_light(frame.rgb)
 
-        results = self.networks.built_in(pictures())
-        return Findings.join(
-            Findings(place.poses(found), place.heads(found), place.faces(found))
-            for place, found in zip(places, results, strict=True)
-        )
+        results = self.networks.built_in(images())
+        pairs = zip(builders, results, strict=True)
+        return Findings.join(Findings(b.poses(raw), b.heads(raw), b.faces(raw)) for b, raw in pairs)
 
-    def bodies(self, frame: Frame) -> Detections | None:
+    def detect_bodies(self, frame: Frame) -> Detections | None:
         if self.located["bodies"].model.built_in:
             return None
-        found, raw = self.networks.detector(relit(frame.rgb))
-        return bodies_among(frame, found, raw, self.located["bodies"].model)
+        found, raw = self.networks.detector(correct_light(frame.rgb))
+        return filter_bodies(frame, found, raw, self.located["bodies"].model)
 
-    def heads(
+    def detect_objects(self, frame: Frame) -> Objects:
+        if "objects" not in self.located:
+            return Objects.empty()
+        model = self.located["objects"].model
+        found, raw = self.networks.adapter("objects")(frame.rgb)
+        rows = filter_bodies(frame, found, raw, model)
+        return Objects(**rows.columns(), category=np.full(len(rows), model.category))
+
+    def search_heads(
         self, frame: Frame, smallest: float, where: np.ndarray | None = None,
         only_finer: bool = False,
     ) -> Detections:  # fmt: skip
-        rgb, networks = relit(frame.rgb), self.networks
-        seen = {"heads": networks.built_in.heads(rgb, smallest, where, only_finer)}
+        rgb, networks = correct_light(frame.rgb), self.networks
+        by_role = {"heads": networks.built_in.heads(rgb, smallest, where, only_finer)}
         if networks.site_heads:
-            seen["site heads"] = networks.site_heads.heads(rgb, smallest, where, False)
+            by_role["site heads"] = networks.site_heads.heads(rgb, smallest, where, False)
         if "prompted" in self.located:
-            seen["prompted"] = Found.of(HEAD, *networks.prompted(rgb))
+            by_role["prompted"] = RawDetections.from_boxes(HEAD, *networks.prompted(rgb))
         return Detections.join(
-            _Place(frame, self.located[role].model).heads(found) for role, found in seen.items()
+            _TableBuilder(frame, self.located[role].model).heads(found)
+            for role, found in by_role.items()
         )
 
-    def look(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
+    def estimate_poses(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         if not len(bodies):
             return Poses.empty(), Detections.empty()
-        place, poses, heads = _Place(frame, self.located["heads"].model), [], []
-        for row, found in enumerate(self.networks.built_in.around(relit(frame.rgb), bodies.box)):
-            poses.append(_meant(bodies[[row]], place.poses(found)))
+        builder, poses, heads = _TableBuilder(frame, self.located["heads"].model), [], []
+        crops = self.networks.built_in.detect_in_crops(correct_light(frame.rgb), bodies.box)
+        for row, found in enumerate(crops):
+            poses.append(_match_crop_pose(bodies[[row]], builder.poses(found)))
             # The crop cuts through the heads at its rim, which belong to other bodies anyway.
-            within = boxes.holds(boxes.grown(bodies.box[row], 1.1), boxes.centres(found.box))
+            within = boxes.contains(boxes.scale(bodies.box[row], 1.1), boxes.centres(found.box))
             heads.append(found[within])
-        return Poses.join(poses), place.heads(Found.join(heads))
+        return Poses.join(poses), builder.heads(RawDetections.join(heads))
 
-    def posed(self, frame: Frame, poses: Poses) -> Poses:
+    def refine_poses(self, frame: Frame, poses: Poses) -> Poses:
         if "pose" not in self.located or not len(poses):
             return poses
         assert self.networks.pose
-        points = self.networks.pose(relit(frame.rgb), poses.box)
-        return with_points(poses, points, self.located["pose"].model)
+        points = self.networks.pose(correct_light(frame.rgb), poses.box)
+        return merge_keypoints(poses, points, self.located["pose"].model)
 
-    def appearance(self, frame: Frame, bodies: Tracks) -> np.ndarray:
+    def embed(self, frame: Frame, bodies: Tracks) -> np.ndarray:
         if self.networks.appearance:
-            return self.networks.appearance(relit(frame.rgb), bodies.box)
-        return described(self.networks.features, relit(frame.rgb), bodies.box)
+            return self.networks.appearance(correct_light(frame.rgb), bodies.box)
+        return embed_bodies(self.networks.features, correct_light(frame.rgb), bodies.box)
 
 
-class _Place:
-    """Turns what was found in one frame into rows of tables, with scores on the common scale."""
+class _TableBuilder:
+    """Converts one frame's raw detections to table rows, with calibrated scores."""
 
-    def __init__(self, frame: Frame, model: Model) -> None:
-        self._at, self._size, self._model = (
-            (frame.number, frame.time),
-            frame.rgb.shape[1::-1],
-            model,
-        )
+    def __init__(self, frame: Frame, model: ModelSpec) -> None:
+        self._at, self._size = (frame.number, frame.time), frame.rgb.shape[1::-1]
+        self._model = model
 
-    def _rows(self, found: Found, score: np.ndarray) -> Detections:
-        return Detections.at(*self._at, boxes.clipped(found.box, *self._size), score)
+    def _rows(self, found: RawDetections, score: np.ndarray) -> Detections:
+        return Detections.at(*self._at, boxes.clip(found.box, *self._size), score)
 
-    def heads(self, found: Found) -> Detections:
-        heads = found.only(HEAD)
-        rows = self._rows(heads, self._model.on_common_scale(heads.score))
+    def heads(self, found: RawDetections) -> Detections:
+        heads = found.of_kind(HEAD)
+        rows = self._rows(heads, self._model.calibrate_scores(heads.score))
         rows = rows[(rows.score >= LOW_SCORE) & (boxes.sizes(rows.box).min(axis=1) >= 1)]
-        return rows[boxes.suppress(rows.box, rows.score, _SAME_HEAD)]
+        return rows[boxes.nms(rows.box, rows.score, _HEAD_NMS_IOU)]
 
-    def faces(self, found: Found) -> Faces:
-        faces = found.only(FACE)
-        faces = faces[self._model.on_common_scale(faces.head_score) >= LOW_SCORE]
-        head = boxes.clipped(faces.head, *self._size)
+    def faces(self, found: RawDetections) -> Faces:
+        faces = found.of_kind(FACE)
+        faces = faces[self._model.calibrate_scores(faces.head_score) >= LOW_SCORE]
+        head = boxes.clip(faces.head, *self._size)
         return Faces(**self._rows(faces, faces.score).columns(), points=faces.points, head=head)
 
-    def poses(self, found: Found) -> Poses:
-        people = found.only(PERSON)
-        rows = self._rows(people, catalogue.NETWORK_BODIES.on_common_scale(people.score))
-        poses = Poses.untracked(
-            rows,
-            people.points,
-            boxes.clipped(people.head, *self._size),
-            self._model.on_common_scale(people.head_score),
-        )
-        return poses[(rows.score >= LOW_SCORE) & (boxes.sizes(rows.box).min(axis=1) >= _LEAST_BODY)]
+    def poses(self, found: RawDetections) -> Poses:
+        people = found.of_kind(PERSON)
+        rows = self._rows(people, catalogue.NETWORK_BODIES.calibrate_scores(people.score))
+        head = boxes.clip(people.head, *self._size)
+        head_score = self._model.calibrate_scores(people.head_score)
+        poses = Poses.untracked(rows, people.points, head, head_score)
+        large_enough = boxes.sizes(rows.box).min(axis=1) >= _MIN_BODY_PX
+        return poses[(rows.score >= LOW_SCORE) & large_enough]
 
 
-def _meant(body: Tracks, seen: Poses) -> Poses:
-    """The pose of the one body that a crop was made for."""
-    overlap = boxes.iou(body.box, seen.box)[0]
-    if overlap.max(initial=0) >= _MEANT_BODY:
-        return replace(seen[[overlap.argmax()]], **body.columns())
-    unseen = Poses.upright(body)
-    # A detector is sure of someone whom the network cannot see, so their head may well show.
-    unseen.points[:, skeleton.HEAD_CENTRE, 2] = body.origin == Origin.DETECTED
-    return unseen
+def _match_crop_pose(body: Tracks, in_crop: Poses) -> Poses:
+    """Returns the pose, among those in a crop, of the body that the crop was made for."""
+    overlap = boxes.iou(body.box, in_crop.box)[0]
+    if overlap.max(initial=0) >= _MIN_CROP_IOU:
+        return replace(in_crop[[overlap.argmax()]], **body.columns())
+    fallback = Poses.upright(body)
+    # If a detector found someone whom the network misses, their head may well be visible.
+    fallback.points[:, skeleton.HEAD_CENTRE, 2] = body.origin == Origin.DETECTED
+    return fallback
 
 
-def bodies_among(frame: Frame, found: np.ndarray, raw: np.ndarray, model: Model) -> Detections:
-    """From a detector's boxes and raw scores."""
-    found = boxes.clipped(found, *frame.rgb.shape[1::-1])
-    rows = Detections.at(frame.number, frame.time, found, model.on_common_scale(raw))
-    rows = rows[(rows.score >= LOW_SCORE) & (boxes.sizes(found).min(axis=-1) >= _LEAST_BODY)]
-    return rows[boxes.suppress(rows.box, rows.score, _SAME_BODY)]
+def filter_bodies(frame: Frame, found: np.ndarray, raw: np.ndarray, model: ModelSpec) -> Detections:
+    """Converts a detector's boxes and raw scores to detections, with thresholds and NMS."""
+    found = boxes.clip(found, *frame.rgb.shape[1::-1])
+    rows = Detections.at(frame.number, frame.time, found, model.calibrate_scores(raw))
+    rows = rows[(rows.score >= LOW_SCORE) & (boxes.sizes(found).min(axis=-1) >= _MIN_BODY_PX)]
+    return rows[boxes.nms(rows.box, rows.score, _BODY_NMS_IOU)]

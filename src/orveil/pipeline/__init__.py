@@ -1,1 +1,1 @@
-"""Joins the stages to each other and to the work folder."""
+"""Declares the stages of the analysis, and runs them chunk by chunk into the work folder."""

@@ -1,1 +1,1 @@
-"""The output folder, which holds only what may be released."""
+"""Renders, verifies and signs off the output folder, and writes its reports."""

@@ -1,4 +1,4 @@
-"""`release.json` in a work folder: the last render, its check, and every sign-off."""
+"""Keeps a work folder's `release.json`: the last render, its verification and every sign-off."""
 
 from datetime import UTC, datetime
 from pathlib import Path
@@ -6,21 +6,20 @@ from typing import Literal
 
 from pydantic import Field
 
-from orveil.core.doubts import Doubt
-from orveil.core.records import ModelRecord, Record
-from orveil.work import documents
+from orveil.core.records import Doubt, ModelRecord, Record
+from orveil.store import documents
 
-NAME = "release.json"
+HISTORY_FILE = "release.json"
 
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-class Rendered(Record):
-    """`plan` names what was painted, and `report` what was released: see `report.digest`.
+class RenderRecord(Record):
+    """The last render. `plan` is its `plan_key`, and `report` its `json_report.digest`.
 
-    `nearby`: the way from the work folder to the output, for when the two have moved together.
+    `nearby`: the path from the work folder to the output, for when the two have moved together.
     """
 
     at: datetime
@@ -32,13 +31,13 @@ class Rendered(Record):
     signed: bool = False
 
     def output_from(self, work: Path) -> Path:
-        """One that was moved or copied with the work folder comes first."""
+        """Returns the output folder, preferring one that was moved or copied with `work`."""
         nearby = self.nearby and (work / self.nearby).resolve()
         return nearby if nearby and nearby.is_dir() else self.output
 
 
-class Verified(Record):
-    """`found`: by camera, the uncovered heads in the `searched` frames, of `frames` in all."""
+class VerifyRecord(Record):
+    """The result of a verification. `found`: by camera, uncovered heads in `searched` frames."""
 
     at: datetime
     report: str
@@ -56,34 +55,34 @@ class SignOff(Record):
     at: datetime
 
 
-class Signed(SignOff):
+class SignOffRecord(SignOff):
     report: str
     files: dict[str, str]
 
 
-class History(Record):
+class ReleaseHistory(Record):
     format: Literal["orveil-release"] = "orveil-release"
     version: int = 1
-    rendered: Rendered | None = None
-    verified: Verified | None = None
-    signed: list[Signed] = Field(default_factory=list)
+    rendered: RenderRecord | None = None
+    verified: VerifyRecord | None = None
+    signed: list[SignOffRecord] = Field(default_factory=list)
 
     @property
-    def verdict(self) -> Verified | None:
-        """Of the last render, and of no other."""
+    def verdict(self) -> VerifyRecord | None:
+        """Returns the verification of the last render, if it has one."""
         current = self.rendered and self.verified and self.verified.report == self.rendered.report
         return self.verified if current else None
 
     @property
-    def sign_off(self) -> Signed | None:
-        """Of the last render, and of no other."""
+    def sign_off(self) -> SignOffRecord | None:
+        """Returns the sign-off of the last render, if it has one."""
         return self.signed[-1] if self.rendered and self.rendered.signed else None
 
 
-def read(work: Path) -> History:
-    return documents.read(work / NAME, History) or History()
+def read(work: Path) -> ReleaseHistory:
+    return documents.read(work / HISTORY_FILE, ReleaseHistory) or ReleaseHistory()
 
 
 def update(work: Path, **changes: object) -> None:
-    """For the run that holds the work folder."""
-    documents.write(work / NAME, read(work).model_copy(update=changes), indent=1)
+    """Changes fields of the stored history. The caller must hold the work folder's lock."""
+    documents.write(work / HISTORY_FILE, read(work).model_copy(update=changes), indent=1)

@@ -1,1 +1,1 @@
-"""The review page: its server, and the files that the browser gets."""
+"""Human review: the browser page, its server, and the exchange with CVAT and other tools."""

@@ -1,1 +1,1 @@
-"""One camera through time."""
+"""Tracks boxes through time within one camera."""

@@ -1,1 +1,1 @@
-"""Other people's models, behind the calls that `Networks` makes."""
+"""Adapters that give third-party models the interfaces that `Networks` calls."""

@@ -1,4 +1,4 @@
-"""Loads a model of `transformers` from a folder, without pickle and with all of its weights."""
+"""Loads a `transformers` model from a folder, without pickle and with no weights missing."""
 
 import json
 from collections.abc import Iterator
@@ -12,17 +12,17 @@ from transformers.utils import logging
 from orveil.core.errors import InputError
 
 
-def hush() -> None:
+def silence_transformers() -> None:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
 
 
 @contextmanager
-def reading(folder: Path, kind: str) -> Iterator[None]:
-    hush()
+def explain_errors(folder: Path, kind: str) -> Iterator[None]:
+    silence_transformers()
     try:
         yield
-    except Exception as error:  # the tokenizer's and the configuration's share no other base
+    except Exception as error:  # tokenizer and configuration errors share no other base
         reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise InputError(
             f"{folder}: not a usable {kind} ({reason}). Give a folder saved by `transformers`."
@@ -36,7 +36,11 @@ def load(architecture: Any, folder: Path, device: str) -> Any:
     model, loading = architecture.from_pretrained(
         folder, use_safetensors=True, output_loading_info=True, dtype=torch.float32
     )
-    # `transformers` would fill them in at random.
+    check_complete(loading)
+    return model.to(device).eval()
+
+
+def check_complete(loading: dict[str, Any]) -> None:
+    """Rejects missing weights: `transformers` would randomize them, and nobody would be found."""
     if missing := loading["missing_keys"]:
         raise ValueError(f"the checkpoint lacks {len(missing)} weights")
-    return model.to(device).eval()

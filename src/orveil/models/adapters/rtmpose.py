@@ -1,35 +1,37 @@
-"""Keypoints from RTMPose or RTMW as ONNX, which score every column and row of a body's window."""
+"""Estimates keypoints with an ONNX export of RTMPose or RTMW."""
 
 from pathlib import Path
 
 import numpy as np
 
 from orveil.core.errors import InputError
-from orveil.models.adapters import windows
+from orveil.models.adapters import top_down
 from orveil.models.adapters.onnx_file import OnnxFile
 
 _AXES = ("simcc_x", "simcc_y")
 
 
 class RtmPose:
+    """A top-down pose model with SimCC outputs: one distribution for each axis of a keypoint."""
+
     def __init__(self, path: Path, device: str) -> None:
         self._file = file = OnnxFile(path, device)
-        wanted = f"the outputs {' and '.join(_AXES)}, for 17, 26 or 133 points of a body"
+        expected = f"the outputs {' and '.join(_AXES)}, for 17, 26 or 133 points of a body"
         if file.extra_inputs or not file.outputs.keys() >= set(_AXES):
-            raise file.refusal("a pose model", wanted)
+            raise file.layout_error("a pose model", expected)
         if not file.size:
-            raise InputError(f"{path}: takes pictures of any size. {file.how_to_state('size')}")
+            raise InputError(f"{path}: takes pictures of any size. {file.settings_hint('size')}")
         self._size = file.size
-        # Exports often leave their shapes open, so only a run tells them.
+        # Exports often have dynamic shapes, so only a trial run reveals them.
         trial = file(np.zeros((1, *self._size[::-1], 3), np.uint8), normalize=True)
-        if any(trial[a].ndim != 3 or trial[a].shape[1] not in windows.POINT_COUNTS for a in _AXES):
-            raise file.refusal("a pose model", wanted)
+        if any(trial[a].ndim != 3 or trial[a].shape[1] not in top_down.POINT_COUNTS for a in _AXES):
+            raise file.layout_error("a pose model", expected)
 
     def __call__(self, rgb: np.ndarray, bodies: np.ndarray) -> np.ndarray:
-        """(x, y, raw score) for each point of each body."""
-        seen = windows.around(bodies, self._size)
-        output = self._file(windows.cut(rgb, seen, self._size), normalize=True)
+        """Returns (x, y, raw score) for each keypoint of each body."""
+        windows = top_down.crop_boxes(bodies, self._size)
+        output = self._file(top_down.warp_crops(rgb, windows, self._size), normalize=True)
         shares = np.dstack([output[a].argmax(axis=-1) / output[a].shape[-1] for a in _AXES])
-        # The lesser, as in MMPose: a point is placed only if both of its axes are.
+        # The minimum, as in MMPose: a point is located only if it is on both axes.
         scores = np.minimum(*(output[axis].max(axis=-1) for axis in _AXES))
-        return windows.in_frame(seen, shares, scores)
+        return top_down.points_to_frame(windows, shares, scores)

@@ -1,16 +1,16 @@
-"""Drawn pictures that show a network's range of values, so that int8 needs nobody's footage."""
+"""Synthetic images for int8 calibration, so that quantization needs no real footage."""
 
 import cv2
 import numpy as np
 
 
-def pictures() -> list[np.ndarray]:
-    """Only for layers that know no more than edges and textures."""
-    return [picture(256, 224, seed) for seed in range(8)]
+def draw_images() -> list[np.ndarray]:
+    """Returns calibration images. They suit only layers that respond to edges and textures."""
+    return [draw_image(256, 224, seed) for seed in range(8)]
 
 
-def picture(width: int, height: int, seed: int) -> np.ndarray:
-    """Overlapping ellipses of all sizes, which have the statistics of a photograph."""
+def draw_image(width: int, height: int, seed: int) -> np.ndarray:
+    """Draws overlapping ellipses of all sizes, which have the statistics of a photograph."""
     rng, rgb = np.random.default_rng(seed), np.zeros((height, width, 3), np.uint8)
     radii = np.sort(1.5 / rng.random(400 * (1 + seed % 4)) ** 0.8 * rng.uniform(1, 4))[::-1]
     rgb[:] = rng.integers(0, 256, 3)

@@ -1,43 +1,54 @@
-"""Loads a network for a device. On a CPU it is converted once, and then needs no PyTorch."""
+"""Selects a device and loads networks for it: ONNX Runtime on a CPU, PyTorch on a GPU."""
 
 import logging
 import os
+import platform
+import shutil
+import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from threading import Lock
-from typing import Literal
 
 from platformdirs import user_cache_path
 
-from orveil.core import files, private
-from orveil.core.errors import OrveilError
+from orveil.core import files
+from orveil.core.errors import InputError, OrveilError
 from orveil.core.parallel import CORES
-from orveil.models.arrays import Network
-from orveil.models.runtime import sessions
+from orveil.models.arrays import ConversionError, Network, Weights
+from orveil.models.sessions import open_session, wrap_session
 
 log = logging.getLogger("orveil")
 
 CACHE_VARIABLE = "ORVEIL_CACHE"
-_REVISION = 1  # raise it when a conversion would give another file
-_LOADING = Lock()  # PyTorch's exporter has global state
-
-Kind = Literal["network", "features", "heads", "keypoints", "bodies", "student"]
-
-
-@dataclass(frozen=True)
-class Weights:
-    """`int8`: its accuracy has been measured that way. `base`: the backbone's folder."""
-
-    kind: Kind
-    path: Path
-    sha256: str
-    int8: bool = False
-    base: Path = Path()
+_GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA, AMD, WSL
+_CACHE_REVISION = 1  # raise it when a conversion would give another file
+_LOAD_LOCK = Lock()  # PyTorch's exporter has global state
 
 
-class UnconvertibleError(Exception):
-    """The network works in PyTorch, but not in ONNX Runtime."""
+def list_devices() -> list[str]:
+    """Returns the names of the available devices, best first."""
+    if not _may_have_a_gpu():
+        return ["cpu"]
+    import torch
+
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return [*gpus, *(["mps"] if torch.backends.mps.is_available() else []), "cpu"]
+
+
+def _may_have_a_gpu() -> bool:
+    """Guesses without PyTorch, which can tell for sure but takes seconds to import."""
+    apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    return apple or bool(shutil.which("nvidia-smi")) or any(Path(f).exists() for f in _GPU_FILES)
+
+
+def select_device(name: str | None) -> str:
+    if name and name.lower() == "cpu":
+        return "cpu"
+    names = list_devices()
+    wanted = (name or names[0]).lower()
+    if wanted not in names and f"{wanted}:0" not in names:
+        raise InputError(f"No device {name!r} here. Choose from: {', '.join(names)}.")
+    return wanted
 
 
 def cache_folder() -> Path:
@@ -45,7 +56,7 @@ def cache_folder() -> Path:
 
 
 class Engine:
-    """`callers`: how many threads will run networks at once."""
+    """Loads and caches networks for one device. `callers` threads will run them at once."""
 
     def __init__(self, device: str, full_precision: bool = False, callers: int = 1) -> None:
         self.device, self._full_precision = device, full_precision
@@ -53,40 +64,42 @@ class Engine:
         self._loaded: dict[Weights, Network] = {}
 
     @property
-    def takes_int8(self) -> bool:
+    def uses_int8(self) -> bool:
         return self.device == "cpu" and not self._full_precision
 
-    def opened(self, path: Path) -> Network:
-        return sessions.network(sessions.opened(str(path), self._threads))
+    def open_onnx(self, path: Path) -> Network:
+        return wrap_session(open_session(str(path), self._threads))
 
     def load(self, weights: Weights) -> Network:
-        with _LOADING:
+        with _LOAD_LOCK:
             if weights not in self._loaded:
-                on_a_cpu = self._converted(weights) if self.device == "cpu" else None
-                self._loaded[weights] = on_a_cpu or self._in_pytorch(weights)
+                converted = self._load_onnx(weights) if self.device == "cpu" else None
+                self._loaded[weights] = converted or self._load_torch(weights)
             return self._loaded[weights]
 
-    def _in_pytorch(self, weights: Weights) -> Network:
-        from orveil.models.runtime import graphs, on_torch
+    def _load_torch(self, weights: Weights) -> Network:
+        from orveil.models.runtime import torch_backend
 
         half = self.device.startswith("cuda") and not self._full_precision
-        return on_torch.network(graphs.of(weights, self.device).module, self.device, half)
+        module = torch_backend.build_module(weights, self.device).module
+        return torch_backend.wrap_module(module, self.device, half)
 
-    def _converted(self, weights: Weights) -> Network | None:
-        int8 = weights.int8 and self.takes_int8
-        name = f"{weights.kind}-{weights.sha256[:20]}-{'int8' if int8 else 'float'}-{_REVISION}"
+    def _load_onnx(self, weights: Weights) -> Network | None:
+        int8 = weights.int8 and self.uses_int8
+        precision = "int8" if int8 else "float"
+        name = f"{weights.kind}-{weights.sha256[:20]}-{precision}-{_CACHE_REVISION}"
         path = cache_folder() / f"{name}.onnx"
-        # The runtime's errors share no base. A file that is absent or damaged is made anew.
+        # The runtime's errors share no base class. A missing or damaged file is converted again.
         with suppress(Exception):
-            return self.opened(path)
-        from orveil.models.runtime import calibration, converting
+            return self.open_onnx(path)
+        from orveil.models.runtime import calibration, onnx_export
 
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a site's are sensitive
-            with private.temporary(path.parent) as scratch:
-                pictures = calibration.pictures() if int8 else []
-                files.replace(converting.converted(weights, scratch, pictures), path)
-        except UnconvertibleError as error:
+            with files.temporary_folder(path.parent) as scratch:
+                images = calibration.draw_images() if int8 else []
+                files.replace_file(onnx_export.convert_to_onnx(weights, scratch, images), path)
+        except ConversionError as error:
             log.warning("The %s model runs in PyTorch, more slowly: %s.", weights.kind, error)
             return None
         except OSError as error:
@@ -94,4 +107,4 @@ class Engine:
                 f"{path.parent}: cannot hold the converted models ({error.strerror}). "
                 f"Set {CACHE_VARIABLE} to a folder that can."
             ) from error
-        return self.opened(path)
+        return self.open_onnx(path)

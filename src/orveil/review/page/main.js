@@ -1,70 +1,69 @@
-// Starts the page, and keeps in touch with the server.
+// Starts the page and polls the server.
 
-import { Gone, get } from "./api.js";
-import { startControls } from "./controls.js";
-import { showDoubts } from "./doubts-panel.js";
-import { showEdits } from "./edits-panel.js";
-import { showFinish, startFinishPanel } from "./finish-panel.js";
-import { pollJob } from "./finishing.js";
-import { forgetCovers } from "./footage.js";
-import { equip } from "./gestures.js";
-import { writeHelp } from "./help.js";
-import { isLoading, startPlayer } from "./player.js";
-import { goToFirstHere } from "./queue.js";
-import { doubtsAreLeftOut, openRecording, refresh } from "./recordings.js";
-import { startStage } from "./stage.js";
-import { complain, mode, state, subscribe, update } from "./state.js";
-import { showStatus } from "./status.js";
-import { startTimelineGestures } from "./timeline-gestures.js";
+import { renderHelp, startControls } from "./actions/controls.js";
+import { goToFirstDoubt } from "./actions/queue.js";
+import { areDoubtsDeferred, openRecording, refresh } from "./actions/recordings.js";
+import { pollJob } from "./actions/release.js";
+import { DisconnectedError, get } from "./core/api.js";
+import { currentMode, showError, state, subscribe, update } from "./core/state.js";
+import { renderDoubtsPanel } from "./panels/doubts.js";
+import { renderEditsPanel } from "./panels/edits.js";
+import { renderFinishPanel, startFinishPanel } from "./panels/finish.js";
+import { renderStatus } from "./panels/status.js";
+import { invalidateCovers } from "./playback/frames.js";
+import { isLoading, startPlayer } from "./playback/player.js";
+import { startTimelineGestures } from "./timeline/gestures.js";
+import { attachGestures } from "./viewer/gestures.js";
+import { startStage } from "./viewer/stage.js";
 
-const [BEAT_MS, IDLE_BEATS] = [300, 8];
+const [POLL_MS, IDLE_POLL_EVERY] = [300, 8];
 
-async function open() {
+async function openFirstRecording() {
   const queue = await get("/api/queue");
   update({ queue });
   await openRecording(queue.doubts[0]?.recording ?? queue.recordings.find(({ fault }) => !fault)?.id ?? 0, true);
-  if (mode() === "review") await goToFirstHere();
+  if (currentMode() === "review") await goToFirstDoubt();
 }
 
-async function takeInNewDoubts() {
+async function loadNewDoubts() {
   await refresh();
   const untouched = !state.doubt && !state.playing && !state.span && !state.recording.edits.length;
-  if (untouched && mode() === "review" && state.panel === "doubts") await goToFirstHere();
+  if (untouched && currentMode() === "review" && state.panel === "doubts") await goToFirstDoubt();
 }
 
-/** A command in a terminal, or another tab, may have changed the work folder. */
-function catchUp() {
-  if (!state.recording || state.gone) return;
-  forgetCovers();
-  refresh().catch(complain);
+/** Picks up changes that a terminal command or another tab made to the work folder. */
+function reloadOnFocus() {
+  if (!state.recording || state.connectionError) return;
+  invalidateCovers();
+  refresh().catch(showError);
 }
 
-/** Asking about the job is also how a server that has gone is noticed. */
-async function beat(n) {
+/** Polling the job also detects that the server has stopped. @param {number} n */
+async function poll(n) {
   try {
-    if (!state.recording && n % IDLE_BEATS === 0) await open();
-    if (state.recording && (state.job.running || n % IDLE_BEATS === 0)) await pollJob();
-    if (state.recording && state.queue.pending && n % 3 === 0) await takeInNewDoubts();
-    if (state.recording && doubtsAreLeftOut() && !isLoading()) await refresh();
+    if (!state.recording && n % IDLE_POLL_EVERY === 0) await openFirstRecording();
+    if (state.recording && (state.job.running || n % IDLE_POLL_EVERY === 0)) await pollJob();
+    if (state.recording && state.queue.pending && n % 3 === 0) await loadNewDoubts();
+    if (state.recording && areDoubtsDeferred() && !isLoading()) await refresh();
   } catch (error) {
-    if (!(error instanceof Gone)) complain(error);
+    if (!(error instanceof DisconnectedError)) showError(error);
   }
-  setTimeout(beat, BEAT_MS, n + 1);
+  setTimeout(poll, POLL_MS, n + 1);
 }
 
 subscribe(() => {
-  showStatus();
+  renderStatus();
   if (!state.recording) return;
-  showDoubts();
-  showEdits();
-  showFinish();
+  renderDoubtsPanel();
+  renderEditsPanel();
+  renderFinishPanel();
 });
-startStage(equip);
+startStage(attachGestures);
 startControls();
 startPlayer();
 startTimelineGestures();
 startFinishPanel();
-writeHelp();
-addEventListener("focus", catchUp);
+renderHelp();
+addEventListener("focus", reloadOnFocus);
 addEventListener("beforeunload", (event) => state.saving && event.preventDefault());
-beat(0);
+poll(0);

@@ -1,1 +1,0 @@
-"""Many recordings in one run. Start at `run.py`."""

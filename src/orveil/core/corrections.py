@@ -1,0 +1,199 @@
+"""The corrections that make up an edit, and the box paths that they follow.
+
+They hold places and times, never a track's id, so they outlive the analysis they were made on.
+Times are a camera's own seconds, and a span includes both its ends.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field
+
+from orveil.core import boxes
+from orveil.core.records import Box, DoubtKind, Record
+from orveil.core.timing import TIME_TOLERANCE
+
+Waypoint = tuple[float, float, float, float, float]  # time, x1, y1, x2, y2
+TimedBoxes = tuple[float, np.ndarray]  # a time, with one box or several
+
+_MAX_HEAD_ASPECT = 1.8  # longer side over shorter side
+_PATH_TOLERANCE = 0.02  # as a share of the box's size
+
+
+class _BaseCorrection(Record):
+    """A `cautious` correction only hides more, so it applies even if the source has changed."""
+
+    camera: str
+    cautious: ClassVar[bool] = False
+
+
+class SpanCorrection(_BaseCorrection):
+    start: float
+    end: float
+
+    def contains(self, times: np.ndarray) -> np.ndarray:
+        return (times >= self.start - TIME_TOLERANCE) & (times <= self.end + TIME_TOLERANCE)
+
+    def overlaps(self, start: float, end: float) -> bool:
+        return bool(self.start - TIME_TOLERANCE <= end and start <= self.end + TIME_TOLERANCE)
+
+
+class PathCorrection(SpanCorrection):
+    """A correction whose box moves linearly between the waypoints of `path`, in time order."""
+
+    path: list[Waypoint] = Field(min_length=1)
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        ends = times.min(initial=np.inf), times.max(initial=-np.inf)
+        first, last = (bisect_left(self.path, time, key=lambda row: row[0]) for time in ends)
+        known, *sides = np.transpose(self.path[max(first - 1, 0) : last + 1] or self.path[:1])
+        return np.stack([np.interp(times, known, side) for side in sides], axis=-1)
+
+
+class DrawnCover(PathCorrection):
+    """A rectangle that a reviewer drew. If `what` is a head, it is also a label for `adapt`.
+
+    `lost`: whether it starts, and whether it ends, only because tracking lost the person.
+    """
+
+    mark: Literal["drawn"] = "drawn"
+    what: Literal["head", "other"] = "head"
+    lost: tuple[bool, bool] = (False, False)
+    cautious = True
+
+
+def classify_drawn_box(size: np.ndarray) -> Literal["head", "other"]:
+    """Guesses from its width and height whether a drawn box holds a head."""
+    return "head" if size.max() <= _MAX_HEAD_ASPECT * size.min() else "other"
+
+
+class CoverRemoval(PathCorrection):
+    """Removes the cover that has this box, if any. `margin`: the covers' scale at the time."""
+
+    mark: Literal["removal"] = "removal"
+    margin: float = 1.0
+
+
+class ClearHead(PathCorrection):
+    """The head of someone who consents. All of that person's own covers are left out."""
+
+    mark: Literal["clear"] = "clear"
+
+
+class CoverZone(_BaseCorrection):
+    """A fixed rectangle to cover. A missing `start` or `end` leaves that end open."""
+
+    mark: Literal["zone"] = "zone"
+    box: Box
+    start: float | None = None
+    end: float | None = None
+    label: str = ""
+    cautious = True
+
+
+class KeepZone(_BaseCorrection):
+    """A zone to keep in view, such as the surgical field. Only a sure head is covered there."""
+
+    mark: Literal["keep"] = "keep"
+    box: Box
+    start: float | None = None
+    end: float | None = None
+    label: str = ""
+
+
+class Blackout(SpanCorrection):
+    """Blacks out a span. With `everywhere`, it does so in all cameras, by the shared clock."""
+
+    mark: Literal["blackout"] = "blackout"
+    everywhere: bool = False
+    cautious = True
+
+
+class Cut(SpanCorrection):
+    """A span that is left out of all cameras, so that they stay in sync."""
+
+    mark: Literal["cut"] = "cut"
+    cautious = True
+
+
+class AcceptedDoubt(SpanCorrection):
+    """Closes the doubts of this kind that lie within its span and box."""
+
+    mark: Literal["accepted"] = "accepted"
+    kind: DoubtKind
+    box: Box | None = None
+    detail: str = ""
+
+
+class DismissedDoubt(_BaseCorrection):
+    """Closes the doubts of this kind at this place, at any time."""
+
+    mark: Literal["dismissed"] = "dismissed"
+    kind: DoubtKind
+    box: Box | None = None
+
+
+class ZonesChecked(_BaseCorrection):
+    mark: Literal["zones-checked"] = "zones-checked"
+
+
+class SampledFrame(_BaseCorrection):
+    """A frame drawn at random, and whether a face showed. `basis` names the covers it had."""
+
+    mark: Literal["sampled"] = "sampled"
+    frame: int
+    missed: bool
+    basis: str
+
+
+# These change what is released.
+PixelCorrection = DrawnCover | CoverRemoval | ClearHead | CoverZone | KeepZone | Blackout | Cut
+Correction = Annotated[
+    PixelCorrection | AcceptedDoubt | DismissedDoubt | ZonesChecked | SampledFrame,
+    Field(discriminator="mark"),
+]
+
+
+def simplify_path(path: Iterable[TimedBoxes], tolerance: float = _PATH_TOLERANCE) -> list[Waypoint]:
+    """Drops the waypoints that interpolation reproduces within `tolerance` (Douglas-Peucker)."""
+    rows = np.array([[time, *box] for time, box in dict(path).items()], float)
+    rows = rows[rows[:, 0].argsort()]
+    allowed = tolerance * np.maximum(boxes.sizes(rows[:, 1:]).min(axis=1), 1)
+    kept, pending = {0, len(rows) - 1}, [(0, len(rows) - 1)]
+    while pending:
+        first, last = pending.pop()
+        if last - first > 1:
+            part = rows[first : last + 1]
+            share = (part[:, :1] - part[0, 0]) / (part[-1, 0] - part[0, 0])
+            error = np.abs(part[0] + share * (part[-1] - part[0]) - part).max(axis=1)
+            if (error := error / allowed[first : last + 1]).max() > 1:
+                kept.add(middle := first + int(error.argmax()))
+                pending += [(first, middle), (middle, last)]
+    return [(row[0], *np.round(row[1:], 1).tolist()) for row in rows[sorted(kept)].tolist()]
+
+
+def follow_by_iou(
+    steps: Iterable[TimedBoxes], box: np.ndarray, growth: float, min_iou: float
+) -> Iterator[TimedBoxes]:
+    """Follows one box through the steps, starting with the one that best overlaps `box`.
+
+    Stops where the next box could be someone else's, since the result is about to be uncovered.
+    """
+    previous = None
+    for time, current in steps:
+        if not len(current):
+            return
+        if previous is None:
+            overlap = boxes.iou(box[None], current)[0]
+            best, sure = int(overlap.argmax()), True
+        else:
+            overlaps = boxes.iou(boxes.scale(previous, growth), boxes.scale(current, growth))
+            overlap, last_best = overlaps[best], best
+            best = int(overlap.argmax())
+            sure = overlaps[last_best, best] >= overlaps[:, best].max()
+        if not sure or overlap[best] < min_iou:
+            return
+        previous = current
+        yield time, current[best]

@@ -1,1 +1,0 @@
-"""What reviewers change, kept apart from what the models found."""

@@ -1,1 +1,0 @@
-"""From poses and heads to regions, and from regions to pixels."""

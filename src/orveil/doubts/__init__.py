@@ -1,1 +1,0 @@
-"""From what was found in one camera to the moments that a reviewer should look at."""

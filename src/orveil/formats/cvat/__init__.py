@@ -1,1 +1,0 @@
-"""CVAT's XML, version 1.1: "for video", which has tracks, and "for images"."""

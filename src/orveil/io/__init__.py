@@ -1,0 +1,1 @@
+"""Reads and writes video, pictures and sound (`media`), and text formats (`formats`)."""

@@ -1,0 +1,1 @@
+"""Reads and writes text formats: labels, tracks, CSV tables, settings and HTML."""

@@ -1,0 +1,1 @@
+"""Decodes, inspects and encodes video, pictures and sound."""

@@ -1,1 +1,0 @@
-"""Covers streams as they come, a moment behind."""

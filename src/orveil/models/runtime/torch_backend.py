@@ -1,0 +1,135 @@
+"""Builds each kind of network as a PyTorch module, and runs it with dynamic batching."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from orveil.models.adapters import hf_bodies
+from orveil.models.arrays import Network, Weights
+from orveil.models.backbone import FEATURE_DIM, Backbone
+from orveil.models.builtin.network import BuiltInNetwork
+from orveil.models.legacy_decoders import HeadDecoder, KeypointDecoder
+from orveil.models.preprocess import PATCH
+from orveil.models.runtime import calibration
+from orveil.models.students.resnet import ResNetStudent
+from orveil.models.torch_ops import normalize, to_numpy
+
+_Call = tuple[tuple[np.ndarray, ...], Future[list[np.ndarray]]]
+
+
+@dataclass(frozen=True)
+class ExportSpec:
+    """A module, and what is needed to export it to ONNX."""
+
+    module: nn.Module
+    examples: list[tuple[np.ndarray, ...]]  # inputs; of two sizes if the module takes any size
+    convolutions: str | None = None  # a pattern for the names of the nodes that may be int8
+    matmuls: str | None = None  # the same for matrix products
+
+
+class _Wrapper(nn.Module):
+    def __init__(self, inner: nn.Module, run: Callable[..., tuple[Tensor, ...]]) -> None:
+        super().__init__()
+        self.inner, self._run = inner, run
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return self._run(self.inner, *inputs)
+
+
+def _run_backbone(backbone: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
+    return (backbone(images),)
+
+
+def _run_heads(decoder: nn.Module, features: Tensor) -> tuple[Tensor, ...]:
+    logits, votes = decoder(features)
+    return logits.sigmoid(), votes
+
+
+def _run_keypoints(decoder: nn.Module, features: Tensor, box: Tensor) -> tuple[Tensor, ...]:
+    return (decoder(features, box).softmax(dim=-1),)
+
+
+def _run_student(student: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
+    return student(normalize(images))
+
+
+def _example_inputs(*sizes: tuple[int, int]) -> list[tuple[np.ndarray, ...]]:
+    return [(calibration.draw_image(*size, seed=0)[None],) for size in sizes]
+
+
+def build_module(weights: Weights, device: str) -> ExportSpec:
+    path, target = weights.path, torch.device(device)
+    rng = np.random.default_rng(0)
+    features = [rng.standard_normal((1, *hw, FEATURE_DIM), np.float32) for hw in ((5, 4), (3, 7))]
+    match weights.kind:
+        case "network":
+            # The sizes differ in their window counts, so a count frozen by the export would show.
+            examples = _example_inputs((20 * PATCH, 5 * PATCH), (4 * PATCH, 39 * PATCH))
+            network = BuiltInNetwork.load(path, weights.base, target)
+            return ExportSpec(network, examples, matmuls="layers")
+        case "features":
+            examples = _example_inputs((4 * PATCH, 5 * PATCH), (7 * PATCH, 3 * PATCH))
+            module = _Wrapper(Backbone(path, target), _run_backbone)
+            return ExportSpec(module, examples, matmuls="layers")
+        case "heads":
+            module = _Wrapper(HeadDecoder.load(path, target), _run_heads)
+            return ExportSpec(module, [(f,) for f in features])
+        case "keypoints":
+            box = np.array([[5, 6, 40, 36]], np.float32)
+            module = _Wrapper(KeypointDecoder.load(path, target), _run_keypoints)
+            return ExportSpec(module, [(f, box) for f in features])
+        case "student":
+            module = _Wrapper(ResNetStudent.load(path, target), _run_student)
+            examples = _example_inputs((96, 64), (64, 128))
+            return ExportSpec(module, examples, r"/inner/(?!(bodies|heads)\.1)")
+    from orveil.models.adapters.hf_detector import TransformersDetector  # slow to import
+
+    detector = TransformersDetector(path, target)
+    sizes = [fixed] if (fixed := hf_bodies.read_fixed_size(path)) else [(224, 160), (170, 250)]
+    examples = _example_inputs(*sizes)
+    return ExportSpec(detector, examples, r".*/(embedder|stages)", r"model/encoder/layers")
+
+
+def wrap_module(module: torch.nn.Module, device: str, half: bool) -> Network:
+    @torch.inference_mode()
+    def run(*inputs: np.ndarray) -> list[np.ndarray]:
+        with torch.autocast(torch.device(device).type, torch.float16, enabled=half):
+            outputs = module(*(torch.from_numpy(one).to(device) for one in inputs))
+        return list(map(to_numpy, outputs))
+
+    return DynamicBatcher(run)
+
+
+class DynamicBatcher:
+    """Batches the calls that arrive while the device is busy, if their inputs have one shape."""
+
+    def __init__(self, inner: Network) -> None:
+        self._inner, self._busy = inner, Lock()
+        self._waiting: list[_Call] = []
+
+    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
+        future: Future[list[np.ndarray]] = Future()
+        self._waiting.append((inputs, future))
+        with self._busy:
+            if not future.done():
+                self._run_batch(inputs[0].shape[1:])
+        return future.result()
+
+    def _run_batch(self, shape: tuple[int, ...]) -> None:
+        waiting = self._waiting[:]  # other threads keep appending
+        calls = [call for call in waiting if call[0][0].shape[1:] == shape]
+        self._waiting[: len(waiting)] = [c for c in waiting if c[0][0].shape[1:] != shape]
+        try:
+            outputs = self._inner(*map(np.concatenate, zip(*(c[0] for c in calls), strict=True)))
+        except BaseException as error:
+            for _, future in calls:
+                future.set_exception(error)
+            return
+        ends = np.cumsum([len(inputs[0]) for inputs, _ in calls])
+        for (inputs, future), end in zip(calls, ends, strict=True):
+            future.set_result([output[end - len(inputs[0]) : end] for output in outputs])

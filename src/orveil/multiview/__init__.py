@@ -1,0 +1,1 @@
+"""Synchronizes cameras and associates people across them, without calibration targets or labels."""

@@ -1,0 +1,153 @@
+"""Decodes keyframes, hands them to worker threads in batches, and stores the results."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import cast
+
+import numpy as np
+
+from orveil.core.errors import InputError
+from orveil.core.parallel import parallel_map
+from orveil.core.progress import Progress
+from orveil.core.protocols import Models, Site
+from orveil.core.records import Camera, ModelRecord
+from orveil.core.settings import AnalysisSettings
+from orveil.core.tables import Frames, Table
+from orveil.inference.first_pass import Keyframe
+from orveil.io.media.footage import open_footage
+from orveil.io.media.frame_types import DecodedFrame
+from orveil.pipeline.box_files import BoxFiles
+from orveil.store.camera_results import CameraResults
+
+_MAX_BATCH_PIXELS = 80e6  # about 120 MB, as decoded
+
+ChunkTask = tuple[CameraResults, int, Iterable[Keyframe]]
+StageOutput = dict[str, dict[str, Table]]  # by stage and by name
+BatchFunction = Callable[[list[Keyframe]], StageOutput]
+
+
+@dataclass
+class Analysis:
+    """The inputs that all stages share. `results` is filled once the cache keys are known."""
+
+    cameras: Sequence[Camera]
+    models: Models
+    site: Site | None
+    box_files: BoxFiles | None
+    settings: AnalysisSettings
+    progress: Progress
+    results: list[CameraResults] = field(default_factory=list)
+
+    @cached_property
+    def records(self) -> dict[str, ModelRecord]:
+        """Returns the models of this run, by role."""
+        from_files = {"bodies": self.box_files.record()} if self.box_files else {}
+        return self.models.models | from_files | ({"site": self.site.record} if self.site else {})
+
+    def identify(self, *roles: str) -> list[object]:
+        """Returns all that decides the results of the models in these roles."""
+        records = ((role, self.records[role]) for role in roles if role in self.records)
+        return [(m.sha256, m.low, m.high, m.name * (role == "prompted")) for role, m in records]
+
+    @property
+    def cross_view(self) -> bool:
+        return self.settings.cross_view and len(self.cameras) > 1
+
+    def uses_every_frame(self, camera: Camera) -> bool:
+        return self.settings.every_frame or (camera.kind != "video" and camera.fps is None)
+
+    def scans_every_keyframe(self, camera: Camera) -> bool:
+        """Returns whether the whole of every keyframe is searched for small heads."""
+        return self.uses_every_frame(camera) or "prompted" in self.records
+
+    def smallest_head(self, camera: Camera) -> float:
+        return float(self.settings.smallest_head_in(camera))
+
+
+def run_chunks(
+    chunks: Iterable[ChunkTask],
+    seconds: float,
+    prepare: Callable[[CameraResults, int], BatchFunction],
+) -> None:
+    """Runs the function that `prepare` gives for each chunk, on batches of up to `seconds`."""
+
+    def jobs() -> Iterator[Callable[[], tuple[StageOutput, CameraResults, int, bool]]]:
+        for results, chunk, keys in chunks:
+            work = prepare(results, chunk)
+            max_size = _MAX_BATCH_PIXELS / results.camera.width / results.camera.height
+            for batch, last in _batches(keys, seconds, max_size):
+                yield partial(lambda w, p, *rest: (w(p), *rest), work, batch, results, chunk, last)
+
+    parts: list[StageOutput] = []
+    for output, results, chunk, last in parallel_map(lambda job: job(), jobs()):
+        parts.append(output)
+        if last:
+            for stage, tables in output.items():
+                joined = {n: t.join(part[stage][n] for part in parts) for n, t in tables.items()}
+                results[stage].write(chunk, **joined)
+            parts = []
+
+
+def _batches(
+    keys: Iterable[Keyframe], seconds: float, max_size: float
+) -> Iterator[tuple[list[Keyframe], bool]]:
+    """Yields at least one batch, which may be empty, and whether each is the last."""
+    batch: list[Keyframe] = []
+    for key in keys:
+        if batch and (
+            len(batch) >= max_size
+            or not seconds
+            or key.decoded.time // seconds != batch[0].decoded.time // seconds
+        ):
+            yield batch, False
+            batch = []
+        batch.append(key)
+    yield batch, True
+
+
+def missing_chunks(
+    cameras: list[CameraResults],
+    stages: list[str],
+    task: str,
+    progress: Progress,
+    needed: Callable[[CameraResults, int], Callable[[int], bool]] = lambda *_: lambda _: True,
+) -> Iterator[ChunkTask]:
+    """Yields each chunk that any of the stages lacks, with its keyframes.
+
+    A source is decoded only as far as the last keyframe whose pixels are `needed`.
+    """
+    missing = {}
+    for results in cameras:
+        stores = [results[stage] for stage in stages if stage in results]
+        chunks = sorted({n for stage in stores for n in stage.missing(results.timeline.chunks)})
+        folders = tuple(stage.folder for stage in stores)  # shared by equal footage, so done once
+        missing[folders] = results, chunks
+    progress.begin(task, sum(len(r.keyframes(n)) for r, chunks in missing.values() for n in chunks))
+    for results, chunks in missing.values():
+        take = _reader(results, progress)
+        for chunk in chunks:
+            yield results, chunk, take(results.keyframes(chunk), needed(results, chunk))
+
+
+@dataclass(frozen=True)
+class _Unread:
+    time: float
+
+
+def _reader(results: CameraResults, progress: Progress) -> Callable[..., Iterator[Keyframe]]:
+    source = enumerate(open_footage(results.camera).frames())
+
+    def read(number: int, time: float) -> DecodedFrame:
+        decoded = next((frame for at, frame in source if at == number), None)
+        if decoded is None or not np.isclose(decoded.time, time):
+            raise InputError(f"{results.camera.path}: changed while it was read. Run again.")
+        return decoded
+
+    def take(keys: Frames, needed: Callable[[int], bool]) -> Iterator[Keyframe]:
+        for number, time in zip(keys.frame.tolist(), keys.time.tolist(), strict=True):
+            decoded = read(number, time) if needed(number) else cast(DecodedFrame, _Unread(time))
+            yield Keyframe(number, decoded)
+            progress.advance()
+
+    return take

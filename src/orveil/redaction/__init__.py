@@ -1,0 +1,1 @@
+"""Turns tracks into covers, paints them, and raises doubts where a face may still show."""

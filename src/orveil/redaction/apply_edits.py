@@ -1,0 +1,203 @@
+"""Applies one camera's corrections to its covers and its doubts."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.corrections import (
+    AcceptedDoubt,
+    Blackout,
+    ClearHead,
+    Correction,
+    CoverRemoval,
+    CoverZone,
+    Cut,
+    DismissedDoubt,
+    DrawnCover,
+    KeepZone,
+    SpanCorrection,
+)
+from orveil.core.records import Box, Doubt, DoubtKind
+from orveil.core.settings import Region
+from orveil.core.tables import HIGH_SCORE, Covers, Frames, Shape, rows_by
+from orveil.core.timing import TIME_TOLERANCE
+from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
+from orveil.redaction.head_tracking import is_confident
+
+_REMOVAL_IOU = 0.7  # after a new analysis, a cover that differs more is another one, and stays
+_CLEAR_HEAD_IOU = 0.5
+_KEEP_ZONE_IOA = 0.9  # share of a weak head that must lie inside a keep zone
+_MAX_SHIFT_SECONDS = 0.25  # how far a new analysis may move the same doubt
+_DOUBT_MATCH_IOU = 0.5
+_LOST_WEIGHT, _LOST_SECONDS = 0.8, 1.0
+
+NumberedCorrections = Sequence[tuple[int, Correction]]  # with the id of each one's edit
+
+
+def correct_covers(
+    scene: Scene, region: Region, frames: Frames, edits: NumberedCorrections, margin: float = 1.0
+) -> Covers:
+    """Applies the edits in order. A cut frame is covered whole, in case anything shows it."""
+    if len(frames):
+        edits = [(edit, c) for edit, c in edits if _overlaps_frames(c, frames)]
+    spared = [c for _, c in edits if isinstance(c, ClearHead | KeepZone)]
+    covers = _model_covers(scene, region, frames, spared, margin)
+    whole = np.array([0, 0, scene.width, scene.height])
+    for edit, correction in edits:
+        if isinstance(correction, CoverRemoval):
+            covers = covers[~_match_removal(covers, correction, margin)]
+        elif isinstance(correction, DrawnCover | CoverZone | Blackout | Cut):
+            within = frames[time_span(correction).contains(frames.time)]
+            shape, box = Shape.BLOCK, getattr(correction, "box", whole)
+            if isinstance(correction, DrawnCover):
+                shape, box = Shape.RECTANGLE, correction.at(within.time)
+            covers = Covers.join([covers, _make_covers(within, box, shape, edit)])
+    # Blocks are painted last: a blur over one would reveal nothing, but would smear its edge.
+    return covers[np.argsort(covers.shape == Shape.BLOCK, kind="stable")]
+
+
+def time_span(correction: SpanCorrection | CoverZone | KeepZone) -> SpanCorrection:
+    if isinstance(correction, SpanCorrection):
+        return correction
+    start, end = (-1e9 if correction.start is None else correction.start), correction.end
+    return SpanCorrection(camera=correction.camera, start=start, end=1e9 if end is None else end)
+
+
+def _overlaps_frames(correction: Correction, frames: Frames) -> bool:
+    if not isinstance(correction, SpanCorrection | CoverZone | KeepZone):
+        return False
+    return time_span(correction).overlaps(*frames.time[[0, -1]])
+
+
+def _make_covers(frames: Frames, box: np.ndarray, shape: int, edit: int) -> Covers:
+    ones = np.ones(len(frames), int)
+    box = np.broadcast_to(box, (len(frames), 4))
+    return Covers(frames.frame, frames.time, box, ones * shape, ones * 0, edit=ones * edit)
+
+
+def _match_removal(covers: Covers, removal: CoverRemoval, margin: float) -> np.ndarray:
+    """Masks the best match in each frame only: another cover in that place has its own reason."""
+    rows = np.flatnonzero(removal.contains(covers.time) & (covers.shape != Shape.BLOCK))
+    box = covers.box[rows]
+    if removal.margin != margin:
+        box = np.where(covers.edit[rows, None] == 0, boxes.scale(box, removal.margin / margin), box)
+    iou = boxes.paired_iou(box, removal.at(covers.time[rows]))
+    return _best_per_frame(covers.frame, rows, iou, _REMOVAL_IOU)
+
+
+def _best_per_frame(
+    frame: np.ndarray, rows: np.ndarray, iou: np.ndarray, min_iou: float
+) -> np.ndarray:
+    chosen = np.zeros(len(frame), bool)
+    for _, group in rows_by(frame[rows]):
+        best = group[iou[group].argmax()]
+        chosen[rows[best]] = iou[best] >= min_iou
+    return chosen
+
+
+def _model_covers(
+    scene: Scene, region: Region, frames: Frames, spared: list[ClearHead | KeepZone], margin: float
+) -> Covers:
+    """Plans the models' covers, grouping frames by what is spared so that others do not change."""
+    if not spared or not len(frames):
+        return scene.covers(region, frames, margin)
+    active = np.column_stack([time_span(correction).contains(frames.time) for correction in spared])
+    parts = []
+    for subset in np.unique(active, axis=0):
+        rest = scene
+        for correction in (spared[index] for index in np.flatnonzero(subset)):
+            if isinstance(correction, ClearHead):
+                rest = _drop_person(rest, correction)
+            else:
+                rest = _drop_weak_heads(rest, correction, region)
+        parts.append(rest.covers(region, frames[(active == subset).all(axis=1)], margin))
+    return Covers.join(parts)
+
+
+def _drop_weak_heads(scene: Scene, zone: KeepZone, region: Region) -> Scene:
+    def inside(box: np.ndarray) -> np.ndarray:
+        return boxes.ioa(box, np.array([zone.box]))[:, 0] >= _KEEP_ZONE_IOA
+
+    heads, poses = scene.heads, scene.poses
+    weak = inside(poses.head) & (poses.head_score < HIGH_SCORE) & (region not in LENGTH_IN_HEADS)
+    return replace(scene, heads=heads[is_confident(heads) | ~inside(heads.box)], poses=poses[~weak])
+
+
+def _drop_person(scene: Scene, person: ClearHead) -> Scene:
+    def near(time: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # The path reaches past the span, to the keyframes whose covers would linger into it.
+        rows = np.flatnonzero((time >= person.path[0][0]) & (time <= person.path[-1][0]))
+        return rows, boxes.paired_iou(box[rows], person.at(time[rows]))
+
+    heads, poses = scene.heads, scene.poses
+    matched = _best_per_frame(heads.frame, *near(heads.time, heads.box), _CLEAR_HEAD_IOU)
+    rows, iou = near(poses.time, poses.head)
+    others = np.setdiff1d(np.arange(len(poses)), rows[iou >= _CLEAR_HEAD_IOU])
+    return replace(scene, heads=heads[~matched], poses=poses[others])
+
+
+def are_closed(doubts: Sequence[Doubt], corrections: Sequence[Correction]) -> list[bool]:
+    """Returns whether each doubt was accepted or dismissed, or lies in what is not released."""
+    accepted: dict[DoubtKind, list[AcceptedDoubt]] = defaultdict(list)
+    acceptances = (c for c in corrections if isinstance(c, AcceptedDoubt))
+    for correction in sorted(acceptances, key=lambda c: c.start):
+        accepted[correction.kind].append(correction)
+    starts = {kind: [c.start for c in group] for kind, group in accepted.items()}
+    longest = {kind: max(c.end - c.start for c in group) for kind, group in accepted.items()}
+
+    def is_accepted(doubt: Doubt) -> bool:
+        times, reach = starts.get(doubt.kind, []), longest.get(doubt.kind, 0) + _MAX_SHIFT_SECONDS
+        first = bisect_left(times, doubt.end - reach)
+        stop = bisect_right(times, doubt.start + _MAX_SHIFT_SECONDS)
+        return any(_accepts(c, doubt) for c in accepted[doubt.kind][first:stop])
+
+    settled = _dismissed_or_hidden(doubts, corrections)
+    return [done or is_accepted(d) for done, d in zip(settled.tolist(), doubts, strict=True)]
+
+
+def _accepts(accepted: AcceptedDoubt, doubt: Doubt) -> bool:
+    if doubt.end > accepted.end + _MAX_SHIFT_SECONDS:
+        return False
+    if accepted.box is None or doubt.box is None:
+        return (accepted.box, accepted.detail) == (doubt.box, doubt.detail)
+    return accepted.box == doubt.box or bool(_is_same_place(np.array([doubt.box]), accepted.box)[0])
+
+
+def _is_same_place(box: np.ndarray, other: Box) -> np.ndarray:
+    return boxes.iou(box, np.array([other]))[:, 0] >= _DOUBT_MATCH_IOU
+
+
+def _dismissed_or_hidden(doubts: Sequence[Doubt], corrections: Sequence[Correction]) -> np.ndarray:
+    start, end = np.reshape([(doubt.start, doubt.end) for doubt in doubts], (-1, 2)).T
+    box = np.reshape([doubt.box or (0, 0, 0, 0) for doubt in doubts], (-1, 4))
+    kind, has_box = np.array([str(doubt.kind) for doubt in doubts], str), boxes.areas(box) > 0
+    closed = np.zeros(len(doubts), bool)
+    for correction in corrections:
+        if isinstance(correction, DismissedDoubt):
+            same_place = _is_same_place(box, correction.box) if correction.box else ~has_box
+            closed |= (kind == str(correction.kind)) & same_place
+        elif isinstance(correction, Blackout | Cut | CoverZone):
+            during = time_span(correction).contains(start) & time_span(correction).contains(end)
+            if isinstance(correction, CoverZone):
+                during &= boxes.ioa(box, np.array([correction.box]))[:, 0] > 0.999
+            closed |= during
+    return closed
+
+
+def lost_cover_doubts(corrections: Sequence[Correction], seconds: float) -> Iterator[Doubt]:
+    """Yields a doubt where a drawn cover lost its person, who may still be there."""
+    for cover in (c for c in corrections if isinstance(c, DrawnCover)):
+        for lost, time, row in zip(cover.lost, (cover.start, cover.end), (0, -1), strict=True):
+            if lost and TIME_TOLERANCE < time < seconds - TIME_TOLERANCE:
+                yield Doubt(
+                    kind=DoubtKind.BODY_COVER_ENDS,
+                    start=max(time - _LOST_SECONDS, 0),
+                    end=min(time + _LOST_SECONDS, seconds),
+                    time=time,
+                    box=cover.path[row][1:],
+                    weight=_LOST_WEIGHT,
+                )

@@ -1,0 +1,218 @@
+"""The rules that turn heads and bodies into covers. An unclear region gets a larger one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from orveil.core import boxes, skeleton
+from orveil.core.records import Camera
+from orveil.core.settings import Region
+from orveil.core.tables import (
+    HIGH_SCORE,
+    Category,
+    Covers,
+    Detections,
+    Faces,
+    Frames,
+    Objects,
+    Origin,
+    Poses,
+    Shape,
+    Tracks,
+)
+from orveil.redaction import regions
+from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
+from orveil.redaction.head_tracking import is_confident, track_heads
+
+MIN_POSE_HEAD_SCORE = 0.3
+HEAD_POSE_IOU = 0.3
+_HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
+LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
+# Margins are shares of a head's longer side. A weak head's box is less exact.
+HEAD_MARGIN, WEAK_MARGIN = 0.12, 0.25
+_UNSEEN_MARGIN = 0.4
+GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What was found in a time span of one camera. `heads` are the tracks that get a cover.
+
+    `plan` applies the cover rules, which are the legacy ones for an older work folder.
+    """
+
+    width: int
+    height: int
+    keyframes: Frames
+    poses: Poses
+    heads: Tracks
+    plan: Callable[["Scene", Region, Frames], Covers]
+    faces: Faces = field(default_factory=Faces.empty)
+    objects: Objects = field(default_factory=Objects.empty)
+
+    @staticmethod
+    def build(
+        camera: Camera, keyframes: Frames, poses: Poses, heads: Detections, faces: Faces,
+        objects: Objects,
+    ) -> "Scene":  # fmt: skip
+        """Tracks the `heads` to make a scene, for recordings and live streams alike."""
+        tracks, size = track_heads(heads, poses, keyframes), (camera.width, camera.height)
+        return Scene(*size, keyframes, poses, tracks[tracks.accepted], plan_covers, faces, objects)
+
+    def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
+        """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""
+        covers = self.plan(self, region, frames)
+        return covers if margin == 1 else replace(covers, box=boxes.scale(covers.box, margin))
+
+
+def head_ious(
+    heads: Detections, owners: Poses | Faces
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Yields, for each frame, the rows of `heads`, the rows of `owners` and their heads' IoU."""
+    for frame in np.intersect1d(heads.frame, owners.frame):
+        rows, others = np.flatnonzero(heads.frame == frame), np.flatnonzero(owners.frame == frame)
+        yield rows, others, boxes.iou(heads.box[rows], owners.head[others])
+
+
+def narrow_to_faces(scene: Scene, region: Region) -> tuple[Tracks, Tracks]:
+    """Splits the heads into those with a clear face, boxed for `region`, and the rest."""
+    heads, poses = scene.heads, scene.poses[scene.poses.head_score >= MIN_POSE_HEAD_SCORE]
+    face_rows = _match_to_heads(heads, scene.faces, _HEAD_FACE_IOU)
+    pose_rows = _match_to_heads(heads, poses, HEAD_POSE_IOU)
+    clear, box = is_confident(heads), heads.box.copy()
+    for row in np.flatnonzero(clear):
+        parts = _face_boxes(box[row], scene.faces[face_rows[row]], poses[pose_rows[row]], region)
+        clear[row] = bool(parts)
+        box[row] = boxes.bounds(np.reshape(parts, (-1, 2))) if parts else box[row]
+    narrow = stays_clear(clear, scene)
+    return replace(heads, box=box)[narrow], heads[~narrow]
+
+
+def _match_to_heads(heads: Tracks, owners: Poses | Faces, min_iou: float) -> list[np.ndarray]:
+    rows = [np.empty(0, int)] * len(heads)
+    for head_rows, owner_rows, iou in head_ious(heads, owners):
+        for row, matches in zip(head_rows, iou >= min_iou, strict=True):
+            rows[row] = owner_rows[matches]
+    return rows
+
+
+def _face_boxes(head: np.ndarray, faces: Faces, poses: Poses, region: Region) -> list[np.ndarray]:
+    """Returns no box unless all faces and poses on this head agree: it may be two people."""
+    pairs = list(zip(poses.points, poses.whole_body, strict=True))
+    if not len(faces):  # a student finds no faces, but gives the eyes and the chin
+        cover = regions.face_cover if region == Region.FACE else regions.eyes_cover
+        clear = all(regions.has_face(points, head) for points, _ in pairs)
+        return [cover(points, head, whole_body) for points, whole_body in pairs] * clear
+    if not regions.is_clear_face(faces, head).all():
+        return []
+    if region == Region.FACE:
+        landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)
+        return [*regions.detected_face_cover(faces.box), *landmarks]
+    if not regions.has_eyes(np.concatenate([faces.points, poses.points])).all():
+        return []
+    landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_EYES)
+    return [*regions.detected_eyes_cover(faces), *landmarks]
+
+
+def stays_clear(clear: np.ndarray, scene: Scene) -> np.ndarray:
+    """Masks the heads that are clear at both neighbouring keyframes too, as one may be luck."""
+    tracks, count = scene.heads.track, len(scene.keyframes)
+    index = np.searchsorted(scene.keyframes.frame, scene.heads.frame)
+    clear_at = set(zip(tracks[clear].tolist(), index[clear].tolist(), strict=True))
+    stable = [
+        all((track, near) in clear_at for near in (at - 1, at, at + 1) if 0 <= near < count)
+        for track, at in zip(tracks.tolist(), index.tolist(), strict=True)
+    ]
+    return np.array(stable, bool)
+
+
+@dataclass(frozen=True)
+class KeyframeCovers:
+    """Covers of one shape and category at keyframes, before interpolation."""
+
+    rows: Tracks
+    shape: int
+    doubtful: bool = False
+    category: int = Category.HEAD
+
+
+def plan_covers(scene: Scene, region: Region, frames: Frames) -> Covers:
+    """Applies each of `COVER_RULES`, and interpolates its covers to `frames`."""
+    parts, keyframes = [], scene.keyframes
+    for part in (part for rule in COVER_RULES for part in rule(scene, region)):
+        covers = interpolate_covers(part.rows, keyframes, frames, part.shape, part.doubtful, GROWTH)
+        parts.append(replace(covers, category=np.full(len(covers), part.category)))
+    return Covers.join(parts)
+
+
+def cover_heads(scene: Scene, region: Region) -> list[KeyframeCovers]:
+    """Covers each head whole, or only its face or eyes if `region` asks and they are clear."""
+    guessed = scene.heads.origin == Origin.GUESSED
+    covers = [_cover_heads(scene, scene.heads[guessed], doubtful=True)]
+    covers.append(_cover_heads(scene, bridge_head_jumps(scene)))
+    if region in (Region.FACE, Region.EYES):
+        narrow, whole = narrow_to_faces(scene, region)
+        shape = Shape.OVAL if region == Region.FACE else Shape.RECTANGLE
+        covers.append(KeyframeCovers(narrow, shape, category=Category.FACE))
+        covers.append(_cover_heads(scene, whole[whole.origin != Origin.GUESSED], doubtful=True))
+    else:
+        covers.append(_cover_heads(scene, scene.heads[~guessed]))
+    return covers
+
+
+def with_boxes(rows: Tracks, box: np.ndarray | list[np.ndarray]) -> Tracks:
+    return Tracks.of(rows.columns() | {"box": np.reshape(box, (-1, 4))})
+
+
+def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> KeyframeCovers:
+    margin = np.where(is_confident(rows), HEAD_MARGIN, WEAK_MARGIN)
+    margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_MARGIN, margin)[:, None]
+    box = regions.head_cover(rows.box, scene.width, scene.height, margin)
+    return KeyframeCovers(with_boxes(rows, box), Shape.OVAL, doubtful)
+
+
+def bridge_head_jumps(scene: Scene) -> Tracks:
+    """Returns head boxes from a body's track where the head moved too far for its own track."""
+    heads, poses = scene.heads, scene.poses[scene.poses.track > 0]
+    last_frame = dict(zip(heads.track.tolist(), heads.frame.tolist(), strict=True))
+    head_ends, has_head = np.zeros((2, len(poses)), bool)
+    for head_rows, pose_rows, iou in head_ious(heads, poses):
+        has_head[pose_rows] = iou.max(axis=0) >= HEAD_POSE_IOU
+        ending = np.array([last_frame[n] for n in heads.track[head_rows]]) == heads.frame[head_rows]
+        head_ends[pose_rows] = ending[iou.argmax(axis=0)]
+    jumps = np.zeros(len(poses), bool)
+    for track in np.unique(poses.track):
+        before, after = (rows := np.flatnonzero(poses.track == track))[:-1], rows[1:]
+        broken = has_head[before] & head_ends[before] & has_head[after]
+        jumps[before[broken]] = jumps[after[broken]] = True
+    return with_boxes(poses[jumps], poses.head[jumps])
+
+
+def cover_bodies(scene: Scene, region: Region) -> list[KeyframeCovers]:
+    """Covers whole or half bodies, and the place below each head that has no body."""
+    if region not in LENGTH_IN_HEADS:
+        return []
+    # A rejected box with a confident head of its own is a body after all.
+    poses = scene.poses[scene.poses.accepted | (scene.poses.head_score >= HIGH_SCORE)]
+    half_body = region == Region.HALF_BODY
+    halved = np.array([half_body and regions.has_trunk(p) for p in poses.points], bool)
+    halves, wholes = poses[halved], poses[~halved]
+    upper = list(map(regions.half_body_cover, halves.box, halves.points, halves.whole_body))
+
+    heads = scene.heads[(scene.heads.score >= HIGH_SCORE) | (scene.heads.origin == Origin.FILLED)]
+    alone = np.ones(len(heads), bool)
+    for head_rows, _, iou in head_ious(heads, poses):
+        alone[head_rows] = iou.max(axis=1) < HEAD_POSE_IOU
+    lone = heads[alone]
+    return [
+        KeyframeCovers(with_boxes(rows, box), Shape.RECTANGLE, doubtful, Category.BODY)
+        for rows, box, doubtful in (
+            (halves, upper, False),
+            (wholes, regions.body_cover(wholes.box), half_body),
+            (lone, regions.body_below_head(lone.box, LENGTH_IN_HEADS[region]), True),
+        )
+    ]
+
+
+COVER_RULES = [cover_heads, cover_bodies]

@@ -1,0 +1,133 @@
+"""Paints every camera of a finished analysis, and publishes the files with their report."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from orveil.core.corrections import CoverZone, KeepZone
+from orveil.core.errors import InputError
+from orveil.core.images import Plane
+from orveil.core.progress import Progress
+from orveil.core.settings import RenderSettings
+from orveil.io.formats import zone_file
+from orveil.io.media.footage import fingerprint, open_footage
+from orveil.redaction.camera_doubts import DoubtCollector, read_cached
+from orveil.redaction.cover_plan import CoverPlan, zone_has_frames
+from orveil.redaction.painting import paint
+from orveil.release import history
+from orveil.release.history import RenderRecord
+from orveil.release.json_report import CoverStats, ReleaseReport, build_report, digest
+from orveil.release.output_folder import OutputFolder
+from orveil.release.review_status import ReviewStatus
+from orveil.store import edit_log, work_folder
+from orveil.store.camera_results import CameraResults
+from orveil.store.work_folder import WorkFolder
+
+log = logging.getLogger("orveil")
+
+
+def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress) -> ReleaseReport:
+    """Paints every camera, publishes the output folder and records the render."""
+    status, settings = ReviewStatus(work), work.manifest.look
+    cameras, plans, folder = status.cameras, status.plans, OutputFolder(output, work.path)
+    check_sources(cameras, progress)
+    for plan in plans:
+        plan.check_not_all_cut()
+    folder.check([results.camera for results in cameras])
+    progress.begin("Painting", sum(results.timeline.frames for results in cameras))
+    with folder.staging() as staging:
+        stats = [_paint_camera(plan, settings, staging, keep_audio, progress) for plan in plans]
+        review = status.summary()
+        report = build_report(work.manifest, cameras, stats, review, keep_audio, staging)
+        folder.publish(staging, report)
+    rendered = RenderRecord(
+        at=history.now(),
+        output=output.resolve(),
+        nearby=work.relative_path(output.resolve()),
+        plan=status.plan_key,
+        report=digest(report.model_dump_json().encode()),
+        keep_audio=keep_audio,
+    )
+    history.update(work.path, rendered=rendered)
+    if signed := status.history.sign_off:
+        log.warning("The sign-off by %s was for the last render, and not for this one.", signed.by)
+    return report
+
+
+def check_sources(cameras: list[CameraResults], progress: Progress) -> None:
+    for results in progress.through("Checking the sources", cameras):
+        path = results.camera.path
+        if not path.exists():
+            raise InputError(
+                f"{path}: the source is gone. Put it back, or run the analysis again on its new "
+                "path, which reuses the results."
+            )
+        if fingerprint(results.camera) != results.sha256:
+            raise InputError(f"{path}: changed since it was analysed. Run the analysis again.")
+
+
+def _paint_camera(
+    plan: CoverPlan, settings: RenderSettings, folder: Path, keep_audio: bool, progress: Progress
+) -> CoverStats:
+    results, coverage = plan.results, CoverStats()
+    collector = DoubtCollector(results) if read_cached(results) is None else None
+    planned = (covers for _, covers in plan.by_frame(collector.add if collector else None))
+    mismatch = InputError(
+        f"{results.camera.path}: does not give the frames that were analysed. "
+        "Delete the work folder and run the analysis again."
+    )
+
+    def paint_next(planes: list[Plane]) -> None:
+        if (covers := next(planned, None)) is None:
+            raise mismatch
+        coverage.add(covers, paint(planes, covers, settings.style))
+        progress.advance()
+
+    open_footage(results.camera).write(folder, paint_next, settings, keep_audio, plan.cuts)
+    if next(planned, None) is not None:
+        raise mismatch
+    if collector:
+        collector.finish()
+    return coverage
+
+
+def render_again(
+    path: Path,
+    output: Path,
+    changes: dict[str, object],
+    keep_audio: bool,
+    progress: Progress,
+    zones_file: Path | None = None,
+    case: tuple[str, ...] = (),
+) -> ReleaseReport:
+    """Renders a work folder again, with `changes` to its last `RenderSettings`."""
+    with work_folder.open_work(path) as work:
+        if zones_file:
+            cameras = [results.camera for results in work.finished_cameras()]
+            store_zones(work, zone_file.read(zones_file, cameras, case))
+        work.update(look=work.manifest.look.model_copy(update=changes))
+        return log_notices(render(work, output, keep_audio, progress))
+
+
+def check_zones(batch: Path, zones_file: Path) -> None:
+    """Checks a zones file against every case in a batch's work folder, before any is painted."""
+    works = work_folder.find_under(batch)
+    manifests = {path.relative_to(batch): WorkFolder(path).manifest for path in works}
+    cases = [([p.as_posix()], [one.camera for one in m.cameras]) for p, m in manifests.items()]
+    zone_file.check_all_used(zones_file, cases)
+
+
+def store_zones(work: WorkFolder, zones: list[CoverZone | KeepZone]) -> None:
+    """Stores zones as corrections, so that a later run without the zones file still has them."""
+    by_name = {results.camera.name: results for results in work.cameras()}
+    clocks = {name: (r.camera.offset, edit_log.camera_clock(r)) for name, r in by_name.items()}
+    zones = [zone_file.adjust_for_sync(zone, *clocks[zone.camera]) for zone in zones]
+    summary = f"Zones from a file: {sum(zone_has_frames(by_name[z.camera], z) for z in zones)}"
+    edit_log.replace_origin(work.path, work.cameras(), summary, zones, "zones file")
+
+
+def log_notices(report: ReleaseReport, logged: Sequence[str] = ()) -> ReleaseReport:
+    for notice in report.notices:
+        if notice not in logged:
+            log.warning("%s", notice)
+    return report

@@ -1,0 +1,253 @@
+"""`orveil verify`: compares the output with the plan, and searches it for uncovered heads."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+
+from orveil.core import boxes
+from orveil.core.corrections import ClearHead
+from orveil.core.errors import InputError
+from orveil.core.parallel import parallel_map
+from orveil.core.progress import Progress
+from orveil.core.protocols import Frame, Models
+from orveil.core.records import Doubt, DoubtKind
+from orveil.core.settings import AnalysisSettings, Region, RenderSettings
+from orveil.core.tables import COVER_SCORE, Covers, Detections
+from orveil.io.media import decoding, inspection, pictures
+from orveil.io.media.footage import open_footage
+from orveil.io.media.frame_types import DecodedFrame
+from orveil.io.media.keyframes import DEFAULT_GAP
+from orveil.redaction.cover_plan import CoverPlan
+from orveil.redaction.painting import covered_fraction, find_missing_covers
+from orveil.release import history, output_folder
+from orveil.release.history import VerifyRecord
+from orveil.release.rendering import check_sources
+from orveil.release.review_status import ReviewStatus
+from orveil.store.work_folder import WorkFolder
+
+# A head counts as covered from this share, since the model also takes a cover for a head.
+_MIN_COVERED = {Region.EYES: 0.1, Region.FACE: 0.3}
+_MIN_HEAD_COVERED = 0.5
+_HEAD_MATCH_IOU = 0.2
+_MAX_DOUBT_SECONDS = 5.0
+_PAD_SECONDS = 0.5
+_MAX_TIME_ERROR = 0.0015  # seconds
+SEARCH_GAP = 1.0  # seconds
+STALE_MESSAGE = (
+    "The last render does not show the present analysis, look and corrections. Render again."
+)
+
+
+@dataclass(frozen=True)
+class OutputFrame:
+    """A released frame with its planned covers. `key`: whether it was a keyframe."""
+
+    frame: Frame
+    key: bool
+    covers: Covers
+
+
+def find_uncovered_heads(
+    frames: Iterable[OutputFrame],
+    plan: CoverPlan,
+    analysis: AnalysisSettings,
+    models: Models,
+    gap: float,
+) -> tuple[list[Doubt], int]:
+    """Exhausts `frames`, and returns doubts for uncovered heads and how many it searched."""
+    camera, min_covered = plan.results.camera, _MIN_COVERED.get(plan.region, _MIN_HEAD_COVERED)
+    clear = [c for _, c in plan.corrections if isinstance(c, ClearHead)]
+
+    def uncovered(output: OutputFrame) -> Detections:
+        heads = models.search_heads(output.frame, analysis.smallest_head_in(camera))
+        heads = heads[heads.score >= COVER_SCORE]
+        covered = covered_fraction(heads.box, output.covers, camera.width, camera.height)
+        heads = heads[covered < min_covered]
+        for person in clear:
+            matches = boxes.paired_iou(heads.box, person.at(heads.time)) >= _HEAD_MATCH_IOU
+            heads = heads[~(matches & person.contains(heads.time))]
+        return heads
+
+    found = list(parallel_map(uncovered, _sample_frames(frames, gap)))
+    doubts = _group_into_doubts(Detections.join(found), gap, plan.results.timeline.seconds)
+    return doubts, len(found)
+
+
+def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[OutputFrame]:
+    """Yields one frame per `gap`, preferably midway between keyframes, and else a keyframe."""
+    best: tuple[float, OutputFrame] | None = None
+    slot, last_key = 0.0, 0.0
+    for output in frames:
+        time = output.frame.time
+        if best and (not gap or time // gap != slot):
+            yield best[1]
+            best = None
+        slot, last_key = time // gap if gap else 0, time if output.key else last_key
+        rank = -np.inf if output.key else -abs(time - last_key - DEFAULT_GAP / 2)
+        if best is None or rank > best[0]:
+            best = rank, output
+    if best:
+        yield best[1]
+
+
+def _group_into_doubts(heads: Detections, gap: float, seconds: float) -> list[Doubt]:
+    runs: list[list[int]] = []
+    for row in range(len(heads)):
+        for run in reversed(runs[-50:]):
+            follows = heads.time[row] - heads.time[run[-1]] <= 2 * gap + _PAD_SECONDS
+            short = heads.time[row] - heads.time[run[0]] <= _MAX_DOUBT_SECONDS
+            pair = heads.box[[row]], heads.box[run[-1:]]
+            if follows and short and boxes.iou(*pair) >= _HEAD_MATCH_IOU:
+                run.append(row)
+                break
+        else:
+            runs.append([row])
+    return [
+        Doubt(
+            kind=DoubtKind.FOUND_IN_OUTPUT,
+            start=max(group.time[0] - _PAD_SECONDS, 0),
+            end=min(group.time[-1] + _PAD_SECONDS, seconds),
+            time=group.time[group.score.argmax()],
+            box=boxes.bounds(group.box.reshape(-1, 2)).astype(float).round(1).tolist(),
+            weight=round(0.9 + 0.1 * float(group.score.max()), 3),
+        )
+        for group in (heads[run] for run in runs)
+    ]
+
+
+class _MismatchError(Exception):
+    """The first mismatch in a file. What follows it cannot be compared."""
+
+
+@dataclass
+class _Counts:
+    frames: int = 0
+    covers: int = 0
+
+
+def verify(
+    work: WorkFolder, models: Callable[[], Models], gap: float, progress: Progress
+) -> VerifyRecord:
+    """Verifies the last render and stores the verdict. `gap`: seconds between searched frames."""
+    status = ReviewStatus(work)
+    rendered, earlier, output = status.history.rendered, status.history.verified, status.output
+    if not rendered or not output:
+        raise InputError(f"{work.path}: no render of it is on record. Run `orveil render` first.")
+    stale = status.render == "stale"
+    faults = [STALE_MESSAGE] if stale else output_folder.find_output_faults(output, status.history)
+    verdict = VerifyRecord(at=history.now(), report=rendered.report, faults=faults)
+    if not faults:
+        check_sources(status.cameras, progress)
+        fields = _verify_cameras(status, output, rendered.keep_audio, models(), gap, progress)
+        verdict = verdict.model_copy(update=fields)
+    if earlier and verdict.faults:  # a failed check does not undo what an earlier search found
+        verdict = verdict.model_copy(update={"found": earlier.found})
+    history.update(work.path, verified=verdict)
+    return verdict
+
+
+def verify_hashes(work: Path) -> list[str]:
+    """Returns the output's faults by its hashes, which is all that a cleared folder allows."""
+    record = history.read(work)
+    if not record.rendered:
+        raise InputError(f"{work}: no render of it is on record.")
+    return output_folder.find_output_faults(record.rendered.output_from(work), record)
+
+
+def _verify_cameras(
+    status: ReviewStatus, output: Path, sound: bool, models: Models, gap: float, progress: Progress
+) -> dict[str, object]:
+    """Checks every camera's output, and returns the fields for its `VerifyRecord`."""
+    manifest, counts, faults, found, searched = status.work.manifest, _Counts(), [], {}, 0
+    progress.begin("Verifying", sum(results.timeline.frames for results in status.cameras))
+    for plan in status.plans:
+        camera = plan.results.camera
+        frames = _compare_frames(plan, output, manifest.look, sound, counts, progress)
+        try:
+            doubts, count = find_uncovered_heads(frames, plan, manifest.analysis, models, gap)
+            found[camera.name] = doubts
+            searched += count
+        except _MismatchError as error:
+            faults.append(f"{output / camera.output}: {error}.")
+    used = {role: models.models[role] for role in ("features", "heads")}
+    search = {"found": found, "searched": searched, "search_gap": gap, "models": used}
+    return {"faults": faults, **vars(counts), **search}
+
+
+def _compare_frames(
+    plan: CoverPlan,
+    output: Path,
+    settings: RenderSettings,
+    sound: bool,
+    counts: _Counts,
+    progress: Progress,
+) -> Iterator[OutputFrame]:
+    """Yields the output's frames, checking each one's size, time and covers against the plan."""
+    camera = plan.results.camera
+    is_video, path = camera.kind == "video", output / camera.output
+    step = 2 if is_video and camera.width % 2 == camera.height % 2 == 0 else 1
+    released = _read_video(path, sound) if is_video else _read_pictures(plan, output)
+    with closing(released):  # type: ignore[type-var]
+        for planned, kept, actual in zip_longest(plan.by_frame(), _uncut_frames(plan), released):
+            if planned is None or actual is None:
+                raise _MismatchError(f"has too {'many' if planned is None else 'few'} frames")
+            (row, covers), (source, due), (time, rgb) = planned, kept, actual
+            where = f"frame {row.frame[0] + 1} ({row.time[0]:.2f} s)"
+            if rgb.shape[:2] != (camera.height, camera.width):
+                raise _MismatchError(f"{where} has another size")
+            if time is not None and abs(time - due) > _MAX_TIME_ERROR:
+                raise _MismatchError(f"{where} plays at {time:.3f} s, and not at {due:.3f} s")
+            if len(covers):
+                missing = find_missing_covers(rgb, source.rgb(), covers, settings, step)
+                if len(missing):
+                    x, y = missing.box[0].reshape(2, 2).mean(axis=0)
+                    raise _MismatchError(f"{where} lacks the cover at x {x:.0f}, y {y:.0f}")
+            counts.frames += 1
+            counts.covers += len(covers)
+            progress.advance()
+            frame = Frame(int(row.frame[0]), float(row.time[0]), rgb)
+            yield OutputFrame(frame, bool(row.key[0]), covers)
+
+
+def _uncut_frames(plan: CoverPlan) -> Iterator[tuple[DecodedFrame, float]]:
+    """Yields each uncut source frame with the time at which it is due in the output."""
+    shift, cut_at = 0.0, None
+    for frame in open_footage(plan.results.camera).frames():
+        if plan.cuts.contains(frame.time):
+            cut_at = frame.time if cut_at is None else cut_at
+            continue
+        if cut_at is not None:
+            shift, cut_at = shift + frame.time - cut_at, None
+        yield frame, frame.time - shift
+
+
+def _refuse_extras(extras: set[str]) -> None:
+    if extras:
+        raise _MismatchError(f"also holds {', '.join(sorted(extras))}")
+
+
+def _read_video(path: Path, sound: bool) -> Iterator[tuple[float | None, np.ndarray]]:
+    try:
+        _refuse_extras(set(inspection.find_video_metadata(path, sound)))
+        for frame in decoding.read_frames(path, decoding.list_video_streams(path)[0]):
+            damage = {"damage"} if frame.damaged else set()
+            _refuse_extras(inspection.find_frame_metadata(frame) | damage)
+            yield frame.time, frame.rgb()
+    except InputError as error:
+        raise _MismatchError("cannot be decoded to its end") from error
+
+
+def _read_pictures(plan: CoverPlan, output: Path) -> Iterator[tuple[float | None, np.ndarray]]:
+    footage = open_footage(plan.results.camera)
+    for picture, name in zip(footage.frames(), footage.output_names(), strict=True):
+        if not plan.cuts.contains(picture.time):
+            try:
+                rgb = pictures.read(output / name)
+            except InputError as error:
+                raise _MismatchError(f"{name} cannot be read") from error
+            _refuse_extras(set(inspection.find_picture_metadata(output / name)))
+            yield None, rgb

@@ -1,0 +1,108 @@
+"""The request bodies of the review page. `camera` is a camera's index in the recording."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Discriminator, Field, model_validator
+
+from orveil.core.records import Box, Record
+
+_MAX_MAGNITUDE = 1e7
+
+
+def _check_box(box: Box) -> Box:
+    extents = box[0::2], box[1::2]
+    if not all(-_MAX_MAGNITUDE < low <= high - 1 < _MAX_MAGNITUDE for low, high in extents):
+        raise ValueError("a box must be at least a pixel wide and high")
+    return box
+
+
+_Box = Annotated[Box, AfterValidator(_check_box)]
+_Time = Annotated[float, Field(gt=-_MAX_MAGNITUDE, lt=_MAX_MAGNITUDE)]
+
+
+class CameraRequest(Record):
+    camera: int = Field(ge=0)
+    start: _Time | None = None
+    end: _Time | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.start is not None and self.end is not None and self.end < self.start:
+            raise ValueError("a span must not end before it starts")
+        return self
+
+
+class FrameRequest(CameraRequest):
+    time: _Time
+
+
+class DrawBox(FrameRequest):
+    do: Literal["draw"]
+    box: _Box
+
+
+class AdjustCover(FrameRequest):
+    do: Literal["adjust"]
+    cover: _Box
+    box: _Box
+
+
+class DeleteCover(FrameRequest):
+    do: Literal["delete"]
+    cover: _Box
+
+
+class AddZone(CameraRequest):
+    do: Literal["zone"]
+    box: _Box
+    label: str = Field(default="", max_length=200)
+
+
+class BlackoutOrCut(CameraRequest):
+    do: Literal["blackout", "cut"]
+    start: _Time
+    end: _Time
+    everywhere: bool = False
+
+
+class CoverBody(FrameRequest):
+    do: Literal["body"]
+    point: tuple[float, float]
+
+
+class LeaveClear(FrameRequest):
+    do: Literal["clear"]
+    point: tuple[float, float]
+    start: _Time
+    end: _Time
+
+
+class CloseDoubt(Record):
+    do: Literal["accept", "dismiss"]
+    doubt: str
+
+
+class CheckZones(Record):
+    do: Literal["zones-checked"]
+
+
+class RevokeEdit(Record):
+    do: Literal["revoke"]
+    edit: int
+
+
+class SampleAnswer(CameraRequest):
+    do: Literal["sample"]
+    frame: int
+    missed: bool
+
+
+EditRequest = Annotated[
+    DrawBox | AdjustCover | DeleteCover | AddZone | BlackoutOrCut | CoverBody | LeaveClear
+    | CloseDoubt | CheckZones | RevokeEdit | SampleAnswer,
+    Discriminator("do"),
+]  # fmt: skip
+
+
+class ReleaseRequest(Record):
+    by: str

@@ -1,0 +1,1 @@
+"""Runs the pipeline on one recording (start at `offline.py`), a batch, or live streams."""

@@ -1,0 +1,1 @@
+"""Runs many recordings, locally or on a Ray cluster. Start at `driver.py`."""

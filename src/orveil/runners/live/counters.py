@@ -1,0 +1,36 @@
+"""Counts what happens to one camera's frames. Only one thread writes each field."""
+
+from dataclasses import dataclass, field
+
+from orveil.core.records import Record
+
+
+class SegmentRecord(Record):
+    """One output file. `start` is in seconds since the camera's first frame."""
+
+    file: str
+    start: float
+    seconds: float
+    sha256: str
+
+
+@dataclass
+class FrameCounters:
+    """One camera's running totals. `skipped` frames were never decoded, `dropped` never written.
+
+    `covered_more` counts frames that the models were too late for, `blanked` those covered whole.
+    """
+
+    received: int = 0
+    skipped: int = 0
+    connections_lost: int = 0
+    keyframes: int = 0
+    teacher_keyframes: int = 0
+    written: int = 0
+    dropped: int = 0
+    covered_more: int = 0
+    blanked: int = 0
+    summed_share: float = 0.0
+    summed_delay: float = 0.0
+    worst_delay: float = 0.0
+    segments: list[SegmentRecord] = field(default_factory=list)

@@ -1,1 +1,0 @@
-"""A site: what `adapt` stores, and how a run uses it."""

@@ -1,0 +1,73 @@
+"""Reads and writes a work folder's versioned JSON files, and defines its manifest."""
+
+import json
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from orveil.core import skeleton
+from orveil.core.errors import InputError
+from orveil.core.files import atomic_write
+from orveil.core.records import Camera, ModelRecord, Record
+from orveil.core.settings import AnalysisSettings, RenderSettings
+
+_Document = TypeVar("_Document", bound=Record)
+
+MANIFEST_VERSION = 3  # older ones still load; an older orveil would miss most heads in this one
+
+
+def read(path: Path, kind: type[_Document]) -> _Document | None:
+    """Returns the document, or None if it is missing. `kind` must have `format` and `version`."""
+    name, newest = (kind.model_fields[field].default for field in ("format", "version"))
+    try:
+        content = json.loads(path.read_bytes())
+        if content["format"] == name and content["version"] > newest:
+            raise InputError(
+                f"{path}: made by a newer orveil (version {content['version']} of this file). "
+                "Upgrade orveil to open it."
+            )
+        return kind.model_validate(content)
+    except FileNotFoundError:
+        return None
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise _damaged_error(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+    except (KeyError, TypeError) as error:
+        raise _damaged_error(path, "no format and version number") from error
+    except ValueError as error:
+        raise _damaged_error(path, str(error)) from error
+
+
+def write(path: Path, document: Record, indent: int | None = None) -> None:
+    # Through `json`, which can hold a file name that is not valid Unicode.
+    with atomic_write(path) as file:
+        file.write(json.dumps(document.model_dump(), indent=indent, default=str).encode())
+
+
+def _damaged_error(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"{path}: damaged, or not orveil's ({reason}). Restore it, or choose another work folder."
+    )
+
+
+class CameraEntry(Record):
+    """A camera in the manifest, with the hash of its source."""
+
+    camera: Camera
+    nearby: str | None = None  # the source relative to the work folder, for when both have moved
+    sha256: str
+    results: dict[str, str]  # the key of each stage's current result
+
+
+class WorkManifest(Record):
+    format: Literal["orveil-work"] = "orveil-work"
+    version: int = MANIFEST_VERSION
+    chunk_seconds: float = 5.0
+    keypoints: tuple[str, ...] = skeleton.NAMES
+    cameras: list[CameraEntry] = Field(default_factory=list)
+    models: dict[str, ModelRecord] = Field(default_factory=dict)
+    analysis: AnalysisSettings = AnalysisSettings()
+    look: RenderSettings = RenderSettings()
+    notices: list[str] = Field(default_factory=list)
+    cleared: bool = False

@@ -1,1 +1,0 @@
-"""Between cameras: who is who, and who was missed. Start at `association.py`."""

@@ -1,1 +1,0 @@
-"""The work folder and its versions."""

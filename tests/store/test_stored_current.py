@@ -1,0 +1,45 @@
+"""A work folder of version 3 and a site of version 2. Never write these samples anew."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from fakes import drawn
+from reviewing import Reviewer
+from safetensors.numpy import save_file
+from store.test_stored_review import filled
+
+from orveil.core.files import sha256
+from orveil.core.protocols import Frame
+from orveil.models import site_store
+from orveil.models.general import GeneralModels
+from orveil.models.site_models import SiteModels
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def test_work_folder_keeps_its_sign_off_margin_keep_zone_and_removal(command, tmp_path):
+    shutil.copytree(STORED / "version-3", tmp_path, dirs_exist_ok=True)
+    assert Reviewer(tmp_path / "work").get()["status"]["signed_by"] == "Reviewer"
+    assert command("render", "work", "-o", "again")[0] == 0
+    signed, again = filled(tmp_path / "out/a.mp4"), filled(tmp_path / "again/a.mp4")
+    assert (signed != again).mean(axis=(1, 2)).max() < 0.001
+    report = json.loads((tmp_path / "again/report.json").read_text())
+    assert (report["edits"], report["look"]["margin"]) == ({"keep": 1, "removal": 1}, 1.5)
+
+
+def test_sites_network_takes_the_place_of_the_built_in_one(tmp_path):
+    """The network is too large to keep, so its layout is. These weights see heads everywhere."""
+    site = shutil.copytree(STORED / "site-version-2", tmp_path / "site")
+    shapes = json.loads((STORED / "site-version-2-network.json").read_text())
+    weights = {name: np.full(shape, 0.001, np.float32) for name, shape in shapes.items()}
+    weights |= {name: np.ones_like(weights[name]) for name in shapes if name.endswith("_var")}
+    weights["decoder.fine.bias"][0] = 8
+    save_file(weights, site / site_store.NETWORK)
+    manifest = json.loads((site / site_store.MANIFEST).read_text())
+    manifest["files"][site_store.NETWORK] = sha256(site / site_store.NETWORK)
+    (site / site_store.MANIFEST).write_text(json.dumps(manifest))
+    general, frame = GeneralModels(full_precision=True), Frame(0, 0.0, drawn())
+    tuned = SiteModels(site, site_store.read_manifest(site), general).teacher
+    assert len(tuned.detect([frame]).heads) > 20 > len(general.detect([frame]).heads)
