@@ -26,7 +26,7 @@ def dimmed(source: Path, target: Path) -> None:
 HD, HD_RATE = (1920, 1080), 15
 
 
-def as_1080p(source: Path, target: Path) -> None:
+def as_1080p(source: Path, target: Path, seconds: float = np.inf) -> None:
     """Enlarged, padded on both sides, and with frames left out until 15 a second remain."""
 
     def enlarge(rgb: np.ndarray) -> np.ndarray:
@@ -34,7 +34,7 @@ def as_1080p(source: Path, target: Path) -> None:
         large = cv2.resize(rgb, None, fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
         return np.pad(large, ((0, 0), (bar, HD[0] - bar - large.shape[1]), (0, 0)))
 
-    _copy(source, target, enlarge, HD_RATE)
+    _copy(source, target, enlarge, HD_RATE, seconds)
 
 
 def repeated(source: Path, target: Path, times: int, seconds: float) -> None:
@@ -71,7 +71,11 @@ def _is_kept(number: int, rate: Fraction, wanted: Fraction | int) -> bool:
 
 
 def _copy(
-    source: Path, target: Path, change: Callable[[np.ndarray], np.ndarray], rate: int | None = None
+    source: Path,
+    target: Path,
+    change: Callable[[np.ndarray], np.ndarray],
+    rate: int | None = None,
+    seconds: float = np.inf,
 ) -> None:
     if target.exists():
         return
@@ -82,7 +86,7 @@ def _copy(
         stream = writing.add_stream("libx264", rate or own, {"crf": "18", "preset": "veryfast"})
         stream.thread_type = "FRAME"
         for number, frame in enumerate(reading.decode(video=0)):
-            if _is_kept(number, own, rate or own):
+            if number / own < seconds and _is_kept(number, own, rate or own):
                 rgb = change(frame.to_ndarray(format="rgb24"))
                 if number == 0:
                     stream.height, stream.width = rgb.shape[:2]

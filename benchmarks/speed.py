@@ -7,6 +7,7 @@ import argparse
 import json
 import shutil
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from benchmarks import footage, scoring, tools
@@ -16,23 +17,31 @@ CAMERAS = ("cam0.mp4", "cam1.mp4")
 
 
 class Bench:
-    def __init__(self, data: Path, runs: Path) -> None:
-        terrace, self.runs, self.site = data / "terrace", runs, runs / "site"
-        for part in ("early", "crowded"):
+    def __init__(self, data: Path, runs: Path, seconds: int) -> None:
+        self.terrace, self.runs = data / "terrace", runs
+        self.sources, self.labels = [runs / f"{seconds}s" / name for name in CAMERAS], {}
+        faces = json.loads((self.terrace / "crowded/faces.json").read_text())
+        for source in self.sources:
+            original = self.terrace / "crowded" / source.name
+            footage.as_1080p(original, source, seconds)
+            every = footage.faces_in_1080p(original, faces[source.stem]).items()
+            self.labels[source.stem] = {
+                n: f for n, f in every if int(n) < seconds * footage.HD_RATE
+            }
+        tools.orveil(self.sources, self.fresh("warm"), "--end", 1)  # this converts the models
+
+    @cached_property
+    def site(self) -> Path:
+        if not (site := self.runs / "site").exists():
             for name in CAMERAS:
-                footage.as_1080p(terrace / part / name, runs / part / name)
-        self.sources = [runs / "crowded" / name for name in CAMERAS]
-        self.labels = {
-            stem: footage.faces_in_1080p(terrace / f"crowded/{stem}.mp4", faces)
-            for stem, faces in json.loads((terrace / "crowded/faces.json").read_text()).items()
-        }
-        if not self.site.exists():
-            early = (runs / "early" / name for name in CAMERAS)
-            tools.said("adapt", *early, "-o", self.site, "--minutes", 20)
-        # These convert the models. `live` loads every one of a site's.
-        tools.orveil(self.sources, self.fresh("warm"), "--end", 1)
-        briefly = "--site", self.site, "--duration", 1
-        tools.said("live", self.sources[0], "-o", self.fresh("warm"), *briefly)
+                footage.as_1080p(self.terrace / "early" / name, self.runs / "early" / name)
+            early = (self.runs / "early" / name for name in CAMERAS)
+            tools.said("adapt", *early, "-o", site, "--minutes", 20)
+        # `live` loads, and so converts, every one of a site's models.
+        tools.said(
+            "live", self.sources[0], "-o", self.fresh("warm"), "--site", site, "--duration", 1
+        )
+        return site
 
     def fresh(self, name: str) -> Path:
         shutil.rmtree(self.runs / "out" / name, ignore_errors=True)
@@ -78,9 +87,11 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/speed"))
     parser.add_argument("--deface", type=Path, default=Path(".venv-deface/bin/deface"))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--seconds", type=int, default=30, help="of each camera")
     args = parser.parse_args()
-    bench = Bench(args.data, args.runs)
-    sources, site = bench.sources, ["--site", bench.site]
+    bench = Bench(args.data, args.runs, args.seconds)
+    sources = bench.sources
+    site = ["--site", bench.site] if {"site", "live", "length"} & set(args.parts) else []
 
     print("| Tool | Time | Peak memory | Hidden | Masked | Output |\n|---|---|---|---|---|---|")
     rows = {}

@@ -12,9 +12,19 @@ from orveil.runners import loading
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+# These files need a real model, a browser or a server, or take long.
+SLOW = {
+    "real_models", "real_adapting", "packaging", "legacy", "stored_current", "tooling", "builtin",
+    "models", "adapters", "review_page", "ray", "live", "live_security", "interruptions", "drift",
+    "cross_view", "association", "batch_commands", "work_folder",
+}  # fmt: skip
+
 
 def pytest_collection_modifyitems(items):
-    """The longest files first, so that no worker is left with one at the end."""
+    """Marks the slow files, and puts the longest first so that no worker ends with one."""
+    for item in items:
+        if item.path.stem.removeprefix("test_") in SLOW:
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: not item.path.name.startswith("test_real"))
 
 
