@@ -123,6 +123,19 @@ def test_batch_of_frames_of_any_sizes_gives_each_its_own_heads():
     np.testing.assert_allclose([one.of_kind(HEAD).box[0] for one in found], true, atol=2)
 
 
+@pytest.mark.parametrize(("side", "passes"), [(40, 2), (120, 3)])
+def test_only_a_large_head_costs_a_pass_at_the_middle_scale(side, passes):
+    rgb, shapes = np.full((378, 672, 3), 60, np.uint8), []
+    rgb[100 : 100 + side, 300 : 300 + side] = 255
+    [found] = BuiltInDetector(lambda batch: shapes.append(batch.shape) or white_squares(batch))(
+        [rgb]
+    )
+    np.testing.assert_allclose(
+        found.of_kind(HEAD).box, [[300, 100, 300 + side, 100 + side]], atol=3
+    )
+    assert len(shapes) == passes
+
+
 def test_finer_search_finds_a_head_that_the_first_pass_cannot():
     rgb, detector = np.full((1080, 1920, 3), 60, np.uint8), BuiltInDetector(white_squares)
     rgb[800:812, 1500:1512] = 255

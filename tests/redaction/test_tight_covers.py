@@ -103,6 +103,18 @@ def test_one_head_has_one_track_however_often_it_is_seen(errors, weak):
     assert heads.frame[heads.accepted].tolist() == list(range(6))
 
 
+@pytest.mark.parametrize(("claimed", "covers"), [(False, 1), (True, 2)])
+def test_body_that_points_beside_a_covered_head_gets_a_guess_only_if_that_is_anothers(
+    claimed, covers
+):
+    found, keys = heads_at(np.array([[100.0, 100, 130, 130]]), 0.9)
+    head = np.array([[60.0, 110, 90, 140], found.box[0]])[: 1 + claimed]
+    bodies = Detections.at(0, 0, np.tile([40.0, 90, 140, 300], (len(head), 1)), np.ones(len(head)))
+    poses = Poses.untracked(bodies, np.ones((len(head), 20, 3)), head, [0, 0.9][: len(head)])
+    poses.accepted[:] = True
+    assert track_heads(found, poses, keys).accepted.sum() == covers
+
+
 def with_face(frames, place_at):
     for number, rgb in enumerate(frames):
         if place := place_at(number):

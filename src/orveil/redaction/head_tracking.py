@@ -26,6 +26,7 @@ _MIN_EVIDENCE = 0.3
 _MAX_UNSEEN_SECONDS = 1.1  # how long a head stays covered without a detection
 _MIN_HEAD_VISIBILITY = 0.8  # the mean chance that a body's head shows, from which one is guessed
 _MAX_GUESS_IOA = 0.25  # the most of a guessed head that may lie inside a detected one
+_MAX_POSE_ERROR = 2.5  # in head sizes: how far from its head a bent body may point
 _CENTRE_SIGMA, _SIZE_SIGMA = 0.15, 0.5  # seconds
 _MAX_SHIFT = 0.15  # share of a detection's size
 _CORE_SCALE = 0.9  # a smoothed box always contains its detection, scaled by this
@@ -128,8 +129,19 @@ def _guess_heads(poses: Poses, detected: Tracks, last_id: int) -> Tracks:
         heads = detected.box[detected.frame == frame]
         inside = (boxes.ioa(rows.box[group], heads), boxes.ioa(heads, rows.box[group]).T)
         wanted[group] &= (np.maximum(*inside) <= _MAX_GUESS_IOA).all(axis=1)
+        wanted[group] &= ~_has_unclaimed_head(bodies[group], heads)
     rows, count = rows[wanted & (boxes.areas(rows.box) > 0)], len(bodies)
     track = last_id + np.where(rows.track > 0, count + rows.track, 1 + np.arange(len(rows)))
     rows = _smooth_boxes(replace(rows, track=track, origin=np.full(len(rows), Origin.WEAK)))
     score, origin = np.tile([[LOW_SCORE], [Origin.GUESSED]], len(rows))
     return replace(rows, score=score, origin=origin)
+
+
+def _has_unclaimed_head(bodies: Poses, heads: np.ndarray) -> np.ndarray:
+    """Returns whether each body with no sure head is next to a covered one that no body claims."""
+    claimed = bodies.head[bodies.head_score >= HIGH_SCORE]
+    free = heads[(boxes.iou(heads, claimed) < _HEAD_NMS_IOU).all(axis=1)]
+    distance = np.linalg.norm(boxes.centres(bodies.head)[:, None] - boxes.centres(free), axis=-1)
+    near = distance <= _MAX_POSE_ERROR * boxes.sizes(free).max(axis=1)
+    inside = boxes.contains(boxes.scale(bodies.box, 1.3)[:, None], boxes.centres(free))
+    return (near & inside).any(axis=1) & (bodies.head_score < HIGH_SCORE)

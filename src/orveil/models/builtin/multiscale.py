@@ -1,7 +1,7 @@
 """Runs the built-in network on a frame: at several scales, in tiles, or on body crops."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
@@ -21,6 +21,10 @@ _COARSE_SIDE = 224  # at this size, a head that fills the frame is like the larg
 _TILE, _TILE_OVERLAP = 48 * PATCH, 4 * PATCH
 _MARGIN_PX, _MIN_WINDOW_PX = 2 * PATCH, 8 * PATCH
 _BATCH_SIZE = 8
+# The network boxes large heads too small. So a smaller copy of the frame should answer for them.
+_LARGE_HEAD_PX, _LARGE_HEAD_SCORE = 60, 0.4  # a head that calls for the middle level
+_MIDDLE_SCALE = 0.58  # of the default level
+_OVERSIZED_PX, _OVERSIZED_FACTOR = 90, 0.85  # such a head's raw score is scaled down
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ class InputImage:
         is_person = (found.kind == PERSON)[:, None]
         size = boxes.sizes(np.where(is_person, found.box, found.head)).max(axis=1)
         least, most = np.where(is_person, self.level.people, self.level.heads).T
+        oversized = (found.kind == HEAD) & (size > _OVERSIZED_PX)
+        found = replace(found, score=found.score * np.where(oversized, _OVERSIZED_FACTOR, 1))
         return found[(size >= least) & (size <= most)].transform(self.scale, self.shift)
 
 
@@ -90,6 +96,19 @@ def crop_input(rgb: np.ndarray, body: np.ndarray) -> InputImage:
     crop = BodyCrop.from_box(body)
     scale = np.full(2, 1 / crop.scale)
     return InputImage(crop.extract(rgb), scale, crop.origin, ScaleLevel(crop.scale))
+
+
+def _middle_inputs(default: InputImage, found: RawDetections) -> list[InputImage]:
+    """Returns a smaller copy of the default level's input, if a large head was `found`."""
+    heads = found.of_kind(HEAD)
+    large = (boxes.sizes(heads.box) / default.scale).max(axis=1) > _LARGE_HEAD_PX
+    if not (heads.score[large] >= _LARGE_HEAD_SCORE).any():
+        return []
+    sides = default.picture.shape[1::-1]
+    size = [preprocess.round_to_grid(side * _MIDDLE_SCALE) for side in sides]
+    level = ScaleLevel(default.level.scale * _MIDDLE_SCALE, (20, np.inf), (np.inf, np.inf))
+    scale = default.scale * np.divide(sides, size)
+    return [InputImage(resize(default.picture, *size), scale, default.shift, level)]
 
 
 def _pad_to_grid(image: np.ndarray) -> np.ndarray:
@@ -143,10 +162,15 @@ class BuiltInDetector:
 
     def __call__(self, images: Iterable[np.ndarray]) -> list[RawDetections]:
         """Returns the heads, faces and people in each image."""
-        return self._detect(
+        groups = [
             [one for level in default_levels(*rgb.shape[1::-1]) for one in level_inputs(rgb, level)]
             for rgb in images
-        )
+        ]
+        first = self._run(groups)
+        second = self._run(map(_middle_inputs, (group[0] for group in groups), first))
+        return [
+            fuse_detections(RawDetections.join(both)) for both in zip(first, second, strict=True)
+        ]
 
     def heads(
         self, rgb: np.ndarray, smallest: float, where: np.ndarray | None, only_finer: bool
@@ -155,16 +179,16 @@ class BuiltInDetector:
         width, height = rgb.shape[1::-1]
         levels = [] if only_finer else default_levels(width, height)
         levels += finer_levels(width, height, smallest)
-        [found] = self._detect([[v for level in levels for v in level_inputs(rgb, level, where)]])
-        heads = found.of_kind(HEAD)
+        [found] = self._run([[v for level in levels for v in level_inputs(rgb, level, where)]])
+        heads = fuse_detections(found).of_kind(HEAD)
         return heads if where is None else heads[boxes.iou(heads.box, where).any(axis=1)]
 
     def detect_in_crops(self, rgb: np.ndarray, bodies: np.ndarray) -> list[RawDetections]:
         """Returns all detections in a crop around each of the boxes."""
-        return self._detect([crop_input(rgb, body)] for body in bodies)
+        return list(map(fuse_detections, self._run([crop_input(rgb, body)] for body in bodies)))
 
-    def _detect(self, groups: Iterable[list[InputImage]]) -> list[RawDetections]:
-        """Returns one fused result for each group. Inputs of one shape are batched together."""
+    def _run(self, groups: Iterable[list[InputImage]]) -> list[RawDetections]:
+        """Returns each group's unfused detections. Inputs of one shape share a batch."""
         by_shape: dict[tuple[int, ...], list[tuple[InputImage, list[RawDetections]]]] = {}
         results: list[list[RawDetections]] = []
         for group in groups:
@@ -176,4 +200,4 @@ class BuiltInDetector:
                 outputs = self._network(np.stack([one.picture for one, _ in batch]))
                 for (one, result), *maps in zip(batch, *outputs, strict=True):
                     result.append(one.to_frame(self._read(*maps)))
-        return [fuse_detections(RawDetections.join(parts)) for parts in results]
+        return list(map(RawDetections.join, results))

@@ -25,6 +25,7 @@ _HEAD_GUESS_RATIOS = 0.15, 0.4  # a guessed head's least side, over a person's l
 _HEAD_NMS_IOU, _PERSON_NMS_IOU = 0.4, 0.55
 _BOX_VOTE_IOU = 0.5  # from this overlap, a box is averaged into a better one
 _MIN_FACE_SCORE = 0.5
+_FACE_SCALE = 1.2  # a head holds its face with this much to spare, since a miss there costs most
 _MAX_HEAD_DISTANCE = 1.1  # in head sizes, between a head and a person's predicted head centre
 _DUPLICATE_IOA, _DUPLICATE_FACTOR = 0.75, 0.55  # a duplicate person's raw score is scaled down
 _HEAD_RATIO_RANGE = 0.07, 1.3  # a head's side over its person's longer side
@@ -155,7 +156,7 @@ def fuse_detections(found: RawDetections) -> RawDetections:
     head, face, prob = weights @ heads.box, weights @ faces.box, weights @ faces.score
     points = np.tensordot(weights, heads.points, 1)
     # The face is the part that was labelled most exactly, so the head must hold it.
-    both = boxes.bounds(np.hstack([head, face]).reshape(-1, 4, 2))
+    both = boxes.bounds(np.hstack([head, boxes.scale(face, _FACE_SCALE)]).reshape(-1, 4, 2))
     head = np.where(prob[:, None] >= _MIN_FACE_SCORE, both, head)
     heads = replace(heads[kept], box=head, head=head, points=points)
     faces = replace(heads, kind=np.full(len(heads), FACE), box=face, score=prob)
