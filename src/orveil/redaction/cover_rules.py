@@ -30,7 +30,7 @@ HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
 LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # Margins are shares of a head's longer side. A weak head's box is less exact.
-HEAD_MARGIN, WEAK_MARGIN = 0.1, 0.22
+HEAD_MARGIN, WEAK_MARGIN = 0.14, 0.25
 _UNSEEN_MARGIN = 0.4
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 

@@ -10,7 +10,7 @@ _EDGE_MARGIN = 0.12  # added for a head at the frame's edge, whose box is less e
 _POINT_ERROR = 0.23  # allowed for a face that is known only by its eyes and chin
 _EYE_RADIUS = 0.08
 
-_FACE_MARGIN = 0.25  # share of a detected face's longer side
+_FACE_MARGIN = 0.3  # share of a detected face's longer side
 _EYE_REACH = 0.22  # the same, around each eye
 _MIN_FACE_AREA_RATIO = 0.2  # share of its head's area
 _MIN_FACE_SCORE = 0.8
