@@ -32,6 +32,8 @@ LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # Margins are shares of a head's longer side. A weak head's box is less exact.
 HEAD_MARGIN, WEAK_MARGIN = 0.14, 0.25
 _UNSEEN_MARGIN = 0.4
+# A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
+_STILL_SCALE, _STILL_PADDING_PX = 1.04, 3.0
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 
 
@@ -158,7 +160,15 @@ def cover_heads(scene: Scene, region: Region) -> list[KeyframeCovers]:
         covers.append(_cover_heads(scene, whole[whole.origin != Origin.GUESSED], doubtful=True))
     else:
         covers.append(_cover_heads(scene, scene.heads[~guessed]))
-    return covers
+    return list(map(_widen_still, covers)) if len(scene.keyframes) == 1 else covers
+
+
+def _widen_still(covers: KeyframeCovers) -> KeyframeCovers:
+    box = covers.rows.box
+    box = boxes.from_centres(
+        boxes.centres(box), boxes.sizes(box) * _STILL_SCALE + _STILL_PADDING_PX
+    )
+    return replace(covers, rows=with_boxes(covers.rows, box))
 
 
 def with_boxes(rows: Tracks, box: np.ndarray | list[np.ndarray]) -> Tracks:
