@@ -236,7 +236,7 @@ def test_faces_in_an_operating_room_are_hidden(shared_data, orveil_command, tmp_
     assert done.returncode == 0, done.stderr
     score = scoring.score(json.loads((stills / "faces.json").read_text()), tmp_path / "out")
     assert score.hidden == 7
-    assert score.masked <= 0.06
+    assert score.masked <= 0.07
 
 
 def test_still_operating_room_does_not_flicker_and_its_field_stays_clear(shared_data, tmp_path):

@@ -120,7 +120,7 @@ def test_corrections_are_taught_and_counted_and_no_sampled_picture_contradicts_t
             assert state(example.labels.bodies, MISSED + np.array([0, 60])) == "unknown"
             assert near(example.frame().rgb, SKIN)[40, 160]
         by_path = {e.path: e.labels.heads for e in (*lessons.train_set, *lessons.val_set)}
-        for picture in sitting.dataset.pictures:
+        for picture in sitting.dataset.samples:
             during = 5 <= picture.frame % 1000 / FPS + picture.clip.start - 7 <= 8
             states = [state(by_path[picture.path], place) for place in (MISSED, LAMP)]
             assert states == (["sure", "unknown"] if during else ["background", "sure"])

@@ -24,7 +24,8 @@ _BATCH_SIZE = 8
 # The network boxes large heads too small. So a smaller copy of the frame should answer for them.
 _LARGE_HEAD_PX, _LARGE_HEAD_SCORE = 60, 0.4  # a head that calls for the middle level
 _MIDDLE_SCALE = 0.58  # of the default level
-_OVERSIZED_PX, _OVERSIZED_FACTOR = 90, 0.85  # such a head's raw score is scaled down
+_OVERSIZED_PX, _OVERSIZED_FACTOR = 90, 0.85  # such a head's raw score is scaled by at most this
+_OVERSIZED_POWER = 0.4  # and by less, the larger it is
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class InputImage:
         size = boxes.sizes(np.where(is_person, found.box, found.head)).max(axis=1)
         least, most = np.where(is_person, self.level.people, self.level.heads).T
         oversized = (found.kind == HEAD) & (size > _OVERSIZED_PX)
-        found = replace(found, score=found.score * np.where(oversized, _OVERSIZED_FACTOR, 1))
+        factor = np.minimum((_OVERSIZED_PX / size.clip(1)) ** _OVERSIZED_POWER, _OVERSIZED_FACTOR)
+        found = replace(found, score=found.score * np.where(oversized, factor, 1))
         return found[(size >= least) & (size <= most)].transform(self.scale, self.shift)
 
 
