@@ -30,10 +30,10 @@ HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
 LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # Margins are shares of a head's longer side. A weak head's box is less exact.
-HEAD_MARGIN, WEAK_MARGIN = 0.14, 0.25
+HEAD_MARGIN, WEAK_MARGIN = 0.18, 0.3
 _UNSEEN_MARGIN = 0.4
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
-_STILL_SCALE, _STILL_PADDING_PX = 1.04, 3.0
+_STILL_PADDING_PX = 3.0
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 
 
@@ -165,9 +165,7 @@ def cover_heads(scene: Scene, region: Region) -> list[KeyframeCovers]:
 
 def _widen_still(covers: KeyframeCovers) -> KeyframeCovers:
     box = covers.rows.box
-    box = boxes.from_centres(
-        boxes.centres(box), boxes.sizes(box) * _STILL_SCALE + _STILL_PADDING_PX
-    )
+    box = boxes.from_centres(boxes.centres(box), boxes.sizes(box) + _STILL_PADDING_PX)
     return replace(covers, rows=with_boxes(covers.rows, box))
 
 
