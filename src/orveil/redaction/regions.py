@@ -11,7 +11,7 @@ _POINT_ERROR = 0.23  # allowed for a face that is known only by its eyes and chi
 _EYE_RADIUS = 0.08
 
 _FACE_MARGIN = 0.3  # share of a detected face's longer side
-_EYE_REACH = 0.38  # the same, around each eye, which the network places only roughly
+_EYE_REACH = 0.33  # the same, around each eye, which the network places only roughly
 _MIN_FACE_AREA_RATIO = 0.2  # share of its head's area
 _MIN_FACE_SCORE = 0.8
 _MIN_POINT_SCORE = 0.6

@@ -25,7 +25,7 @@ log = logging.getLogger("orveil")
 _VIDEO_BITS_PER_PIXEL = np.array([0.04, 0.18])  # at CRF 18; six steps more about halve it
 _JPEG_BITS_PER_PIXEL = np.array([1.3, 3.4])
 _LOSSLESS_BITS_PER_PIXEL = np.array([3.8, 9.2])
-_WORK_BYTES_PER_SECOND = np.array([33e3, 41e3])
+_WORK_BYTES_PER_SECOND = np.array([53e3, 54e3])
 _KEYFRAMES_PER_SECOND = 5
 
 
