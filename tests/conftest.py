@@ -16,7 +16,8 @@ settings.load_profile("seeded")
 SLOW = {
     "real_models", "real_adapting", "packaging", "legacy", "stored_current", "tooling", "builtin",
     "models", "adapters", "review_page", "ray", "live", "live_security", "interruptions", "drift",
-    "cross_view", "association", "batch_commands", "work_folder",
+    "cross_view", "association", "batch_commands", "work_folder", "batch", "doubts", "media",
+    "faults", "review_server",
 }  # fmt: skip
 
 
