@@ -17,7 +17,7 @@ from orveil.core.images import resize
 from orveil.core.settings import TimingSettings
 from orveil.io.media import inputs
 from orveil.io.media.footage import open_footage
-from orveil.review.editing import TRACKED_BOX_SCALE
+from orveil.review.cover_edits import TRACKED_BOX_SCALE
 from orveil.tracking import template_tracker
 
 FPS, LABELLED_EVERY = 25, 3

@@ -28,7 +28,7 @@ from orveil.core import boxes, corrections
 from orveil.core.records import Doubt, DoubtKind
 from orveil.core.timing import Cuts
 from orveil.io.media import pictures
-from orveil.redaction import apply_edits
+from orveil.redaction import doubt_closing
 from orveil.store import edit_log
 
 FPS, MAGENTA = 10, (255, 0, 255)
@@ -258,7 +258,7 @@ def test_accepting_closes_that_doubt_and_dismissing_all_at_its_place():
         doubt(kind=DoubtKind.MOTION),
     ]
     about = {"camera": "a", **doubts[0].model_dump()}
-    assert apply_edits.are_closed(doubts, [corrections.AcceptedDoubt(**about)]) == [
+    assert doubt_closing.are_closed(doubts, [corrections.AcceptedDoubt(**about)]) == [
         1,
         1,
         0,
@@ -266,7 +266,7 @@ def test_accepting_closes_that_doubt_and_dismissing_all_at_its_place():
         0,
         0,
     ]
-    assert apply_edits.are_closed(doubts, [corrections.DismissedDoubt(**about)]) == [
+    assert doubt_closing.are_closed(doubts, [corrections.DismissedDoubt(**about)]) == [
         1,
         1,
         1,
@@ -274,7 +274,7 @@ def test_accepting_closes_that_doubt_and_dismissing_all_at_its_place():
         0,
         0,
     ]
-    assert apply_edits.are_closed(doubts, [corrections.Cut(camera="a", start=9, end=12)]) == [
+    assert doubt_closing.are_closed(doubts, [corrections.Cut(camera="a", start=9, end=12)]) == [
         1,
         1,
         0,
@@ -282,7 +282,7 @@ def test_accepting_closes_that_doubt_and_dismissing_all_at_its_place():
         1,
         1,
     ]
-    assert apply_edits.are_closed(
+    assert doubt_closing.are_closed(
         doubts, [corrections.CoverZone(camera="a", box=(0, 0, 30, 50))]
     ) == [
         1,

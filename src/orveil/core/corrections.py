@@ -70,10 +70,21 @@ def classify_drawn_box(size: np.ndarray) -> Literal["head", "other"]:
 
 
 class CoverRemoval(PathCorrection):
-    """Removes the cover that has this box, if any. `margin`: the covers' scale at the time."""
+    """Removes the cover that has this box, if any. `margin`: the covers' scale at the time.
+
+    `enlarged`: the same edit draws a cover that holds this one, so nothing is uncovered.
+    """
 
     mark: Literal["removal"] = "removal"
     margin: float = 1.0
+    enlarged: bool = False
+
+
+class NotAHead(_BaseCorrection):
+    """A thing that keeps its place, such as a lamp, and gets no cover in the whole recording."""
+
+    mark: Literal["not-a-head"] = "not-a-head"
+    box: Box
 
 
 class ClearHead(PathCorrection):
@@ -140,16 +151,23 @@ class ZonesChecked(_BaseCorrection):
 
 
 class SampledFrame(_BaseCorrection):
-    """A frame drawn at random, and whether a face showed. `basis` names the covers it had."""
+    """A frame drawn at random, and whether a face showed. `basis` names the covers it had.
+
+    `analysis` names the results that they came from. Older answers lack it, and their `time`.
+    """
 
     mark: Literal["sampled"] = "sampled"
     frame: int
     missed: bool
     basis: str
+    analysis: str = ""
+    time: float | None = None
 
 
 # These change what is released.
-PixelCorrection = DrawnCover | CoverRemoval | ClearHead | CoverZone | KeepZone | Blackout | Cut
+Hiding = DrawnCover | CoverZone | Blackout | Cut
+Uncovering = CoverRemoval | ClearHead | KeepZone | NotAHead
+PixelCorrection = Hiding | Uncovering
 Correction = Annotated[
     PixelCorrection | AcceptedDoubt | DismissedDoubt | ZonesChecked | SampledFrame,
     Field(discriminator="mark"),

@@ -127,6 +127,8 @@ class DoubtKind(StrEnum):
     STAGE_OFF = "stage-off"
     FOUND_IN_OUTPUT = "found-in-output"
     BODY_COVER_ENDS = "body-cover-ends"
+    FACE_SEEN = "face-seen"
+    COVER = "cover"  # no doubt, but a track of covers on a contact sheet
 
 
 DOUBT_REASONS = {
@@ -140,6 +142,8 @@ DOUBT_REASONS = {
     DoubtKind.STAGE_OFF: "A stage was off",
     DoubtKind.FOUND_IN_OUTPUT: "An uncovered head was found in the output",
     DoubtKind.BODY_COVER_ENDS: "A cover that you added starts or ends here",
+    DoubtKind.FACE_SEEN: "A reviewer saw a face in the random sample",
+    DoubtKind.COVER: "Something that the models cover",
 }
 
 
@@ -148,6 +152,7 @@ class Doubt(Record):
 
     `time`: the best frame to show. `box`: where to look, or None for everywhere. `weight`: from 0
     to 1, and higher goes first. `detail`: a sentence for the reviewer, with no path in it.
+    `subject`: names the person or thing. A recording's spans with one subject are one doubt.
     """
 
     kind: DoubtKind
@@ -157,3 +162,4 @@ class Doubt(Record):
     box: Box | None = None
     weight: float
     detail: str = ""
+    subject: str = ""

@@ -23,9 +23,9 @@ from orveil.core.corrections import (
 )
 from orveil.core.progress import Progress
 from orveil.core.records import Doubt
-from orveil.redaction.apply_edits import are_closed, lost_cover_doubts
 from orveil.redaction.camera_doubts import find_doubts
 from orveil.redaction.cover_plan import CoverPlan, zone_has_frames
+from orveil.redaction.doubt_closing import are_closed, lost_cover_doubts
 from orveil.release import history
 from orveil.release.json_report import DoubtEntry, DoubtSummary, ReviewSummary
 from orveil.store import edit_log

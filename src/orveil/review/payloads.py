@@ -20,9 +20,10 @@ from orveil.io.media.footage import FrameSeeker
 from orveil.io.media.pictures import escape_surrogates
 from orveil.redaction.apply_edits import time_span
 from orveil.release.review_status import DoubtStatus, ReviewStatus
-from orveil.review.recording import Recording, frame_at, frames_in_span
+from orveil.review.recording import Recording
 from orveil.store import edit_log
 from orveil.store.camera_results import CameraResults
+from orveil.store.frame_lookup import frame_at, frames_in_span
 
 _MAX_QUEUE_LENGTH = 200
 _JPEG_PARAMS = [cv2.IMWRITE_JPEG_QUALITY, 88]

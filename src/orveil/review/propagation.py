@@ -10,8 +10,9 @@ from orveil.core.corrections import TimedBoxes, follow_by_iou
 from orveil.core.errors import InputError
 from orveil.core.tables import People, Shape, Tracks
 from orveil.io.media.footage import FrameSeeker
-from orveil.review.recording import Recording, chunks_in_span, frame_at, frames_in_span
+from orveil.review.recording import Recording
 from orveil.store.camera_results import CameraResults
+from orveil.store.frame_lookup import chunks_in_span, frame_at, frames_in_span
 from orveil.tracking import template_tracker
 
 _MAX_BUFFER_BYTES = 150e6  # of decoded frames, when tracking backward

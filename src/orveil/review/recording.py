@@ -1,7 +1,6 @@
 """A work folder opened for review. It takes no lock, so commands can run beside the page."""
 
 import threading
-from bisect import bisect_left
 from collections import defaultdict
 from functools import lru_cache
 from pathlib import Path
@@ -109,31 +108,3 @@ class Recording:
 def _doubt_id(camera: int, doubt: Doubt) -> str:
     place = "/".join(f"{number:.1f}" for number in doubt.box) if doubt.box else doubt.detail
     return f"{camera}/{doubt.kind}/{doubt.start:.3f}/{doubt.end:.3f}/{place}"
-
-
-def chunks_in_span(results: CameraResults, start: float, end: float) -> range:
-    first, last = (int(results.chunk_at(time)) for time in (start, end))
-    return range(max(first, 0), min(last + 1, results.timeline.chunks))
-
-
-def frames_in_span(results: CameraResults, start: float, end: float) -> Frames:
-    """Returns the frames from `start` to `end`, both included."""
-    frames = results["frames"].read(chunks_in_span(results, start, end), "frames", Frames)
-    return frames[(frames.time >= start) & (frames.time <= end)]
-
-
-def frame_at(results: CameraResults, time: float) -> Frames:
-    """Returns the frame that is showing at `time`."""
-    for chunk in reversed(chunks_in_span(results, 0, max(time, 0) + 1e-3)):
-        frames = results["frames"].read(chunk, "frames", Frames)
-        if len(frames := frames[frames.time <= max(time, 0) + 1e-3]):
-            return frames[-1:]
-    raise InputError(f"{results.camera.name} has no frame at {time:.2f} s.")
-
-
-def frame_by_number(results: CameraResults, number: int) -> Frames:
-    def last_frame(chunk: int) -> int:
-        return int(frame_at(results, results.span(chunk)[1]).frame[0])
-
-    chunk = bisect_left(range(results.timeline.chunks), number, key=last_frame)
-    return results["frames"].read(results.window(chunk), "frames", Frames).of_frames([number])
