@@ -17,6 +17,7 @@ from orveil.core.settings import RunSettings
 from orveil.runners.batch import driver, forecast
 from orveil.runners.batch.case import BatchListener, Case, CaseOutcome, CaseStatus
 from orveil.runners.batch.request import BatchRequest
+from orveil.store.case_table import COLUMNS, format_hms
 
 _MAX_LISTED = 10
 
@@ -81,8 +82,7 @@ def _print_result(result: driver.BatchResult, request: BatchRequest) -> None:
     plan = result.plan
     _warn_list("Left out", [f"{path} ({why})" for path, why in plan.left_out.items()])
     _warn_list("In the output folder, and not of this batch", list(map(str, result.stray_outputs)))
-    rows = [driver.summary_row(case, plan.outcome(case)) for case in plan.cases]
-    _print_table([driver.SUMMARY_COLUMNS, *rows])
+    _print_table([COLUMNS, *(row.cells(name) for name, row in result.summary.cases.items())])
     counts = [f"{count} {status}" for status in CaseStatus if (count := plan.count(status))]
     terminal.echo(f"Cases: {', '.join(counts)}. Files left out: {len(plan.left_out)}.")
     if result.tables:
@@ -119,8 +119,8 @@ def _print_forecast(expected: forecast.Forecast) -> None:
         for line in outcome.reason.splitlines():
             terminal.echo(f"  {line}")
         for one in expected.cameras.get(case.name, []):
-            camera, length = one.camera, driver.format_hms(one.seconds)
-            span = f" from {driver.format_hms(camera.start)}" if camera.start else ""
+            camera, length = one.camera, format_hms(one.seconds)
+            span = f" from {format_hms(camera.start)}" if camera.start else ""
             files = f" ({one.files} files)" if one.files > 1 else ""
             size = f"{camera.width}x{camera.height}"
             terminal.echo(f"  {camera.output}  {size}  {length}{span}  {camera.path}{files}")
@@ -129,7 +129,7 @@ def _print_forecast(expected: forecast.Forecast) -> None:
     counts = [f"{plan.count(status)} {state}" for status, state in states.items()]
     seconds = sum(one.seconds for one in cameras)
     terminal.echo(f"Cases: {', '.join(counts)}.")
-    terminal.echo(f"To do: {driver.format_hms(seconds)} of footage, in {len(cameras)} cameras.")
+    terminal.echo(f"To do: {format_hms(seconds)} of footage, in {len(cameras)} cameras.")
     needs = {"output": [one.output for one in cameras], "work": [one.work for one in cameras]}
     for (what, sizes), free in zip(needs.items(), expected.free, strict=True):
         least, most = (int(sum(size[end] for size in sizes)) for end in (0, 1))

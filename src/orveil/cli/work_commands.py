@@ -14,7 +14,7 @@ from orveil.cli import options, terminal
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.protocols import Models
 from orveil.io.formats import coco_json
-from orveil.release import finalizing, html_report, verification
+from orveil.release import finalizing, history, html_report, status_sync, verification
 from orveil.release.review_status import ReviewStatus
 from orveil.review import cvat_import, exporters
 from orveil.runners import loading
@@ -88,7 +88,7 @@ def verify(
 
 
 def _verify_case(path: Path, models: Callable[[], Models], search_every: float) -> list[str]:
-    with work_folder.open_work(path) as work:
+    with status_sync.open_work(path) as work:
         if work.manifest.cleared:
             if not (faults := verification.verify_hashes(path)):
                 terminal.echo(f"{path} was cleared, so only the hashes were checked. They match.")
@@ -104,21 +104,30 @@ def _verify_case(path: Path, models: Callable[[], Models], search_every: float) 
         )
         if open_doubts := status.doubt_summary().open:
             terminal.warn(f"Open doubts: {open_doubts}. See them with `orveil review {path}`.")
+    if status.history.sign_off and not status.sign_off:
+        terminal.warn(str(status.checked_history.lapsed))
     return verdict.faults
 
 
 def release(
     works: _WorkArguments,
     by: Annotated[str, Option(metavar="NAME", help="Who signs off. It goes into report.json.")],
+    accept_open: Annotated[
+        bool, Option("--accept-open", help="Sign with doubts still open. The reports say so.")
+    ] = False,
 ) -> None:
     """Sign off, and write checksums. It needs a passed verify and no open doubts."""
     with terminal.progress() as progress:
-        released = finalizing.sign_off(works, by, progress)
+        released = finalizing.sign_off(works, by, progress, accept_open, accept_open)
     if not released:
         terminal.echo("All are signed off and cleared already.")
     for work, output in released.items():
         page = work / html_report.HTML_FILE
         terminal.echo(f"Released {output}. For the data-protection officer: {page}")
+        if (signed := history.read(work).sign_off) and signed.open_doubts:
+            terminal.warn(signed.statement)
+    for root in (path for path in works if not work_folder.is_work_folder(path)):
+        terminal.echo(f"The report on the whole study: {root / html_report.HTML_FILE}")
 
 
 def report(
@@ -129,16 +138,18 @@ def report(
     ] = None,
 ) -> None:
     """Write the report for a data-protection officer. It is one HTML page, with no faces."""
-    if output and work_folder.find_under(work) != [work]:
-        raise InputError(f"{work}: each case has a report of its own. Leave out -o, or name one.")
-
-    def write(case: Path) -> None:
-        path = output or work / case / html_report.HTML_FILE
-        with work_folder.open_work(work / case) as opened:
+    path = output or work / html_report.HTML_FILE
+    if work_folder.is_work_folder(work):
+        with status_sync.open_work(work) as opened:
             html_report.write(ReviewStatus(opened), path)
-        terminal.echo(f"Wrote {path}")
-
-    for_each_case(work, write)
+    else:
+        status_sync.sync_all(work)
+        status_sync.write_study_report(work, path)
+        for case in [] if output else work_folder.find_under(work, required=False):
+            with suppress(InputError):  # the study's report says what is wrong with it
+                html_report.write(ReviewStatus.load(case), case / html_report.HTML_FILE)
+                terminal.echo(f"Wrote {case / html_report.HTML_FILE}")
+    terminal.echo(f"Wrote {path}")
 
 
 def clear(
@@ -198,7 +209,7 @@ def import_(
     """Take in the covers that were added, moved or deleted in CVAT."""
     outcomes = []
     for case, case_files in cvat_import.group_by_recording(work, files).items():
-        with work_folder.open_work(case) as opened, terminal.progress() as progress:
+        with status_sync.open_work(case) as opened, terminal.progress() as progress:
             outcomes += cvat_import.import_cvat(opened, case_files, not only_add, progress)
         for file, outcome in zip(case_files, outcomes[-len(case_files) :], strict=True):
             changes = f"covers added: {outcome.added}; removed: {outcome.removed}"

@@ -22,6 +22,7 @@ from orveil.core.records import Record
 log = logging.getLogger("orveil")
 
 REPORT_FILE = "report.json"  # its presence marks an output folder
+FileStamp = tuple[int, int, int] | None
 _RETRY_SECONDS = (0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _TEMPORARY_PREFIX = ".orveil-temporary-"
 # The first patch release of each Python in which `mkdir` restricts a folder on Windows.
@@ -50,6 +51,14 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         replace_file(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def stamp(path: Path) -> FileStamp:
+    """Returns what changes whenever a file or a folder's list of files does, or None if missing."""
+    try:
+        return (status := path.stat()).st_ino, status.st_mtime_ns, status.st_size
+    except OSError:
+        return None
 
 
 def sha256(path: Path) -> str:

@@ -20,7 +20,7 @@ from orveil.core.records import Box, Doubt, DoubtKind
 from orveil.core.timing import TIME_TOLERANCE
 from orveil.redaction.apply_edits import time_span
 
-_MAX_SHIFT_SECONDS = 0.25  # how far a new analysis may move the same doubt
+MAX_SHIFT_SECONDS = 0.25  # how far a new analysis may move the same doubt
 _DOUBT_MATCH_IOU = 0.5
 _LOST_WEIGHT, _LOST_SECONDS = 0.8, 1.0
 
@@ -35,9 +35,9 @@ def are_closed(doubts: Sequence[Doubt], corrections: Sequence[Correction]) -> li
     longest = {kind: max(c.end - c.start for c in group) for kind, group in accepted.items()}
 
     def is_accepted(doubt: Doubt) -> bool:
-        times, reach = starts.get(doubt.kind, []), longest.get(doubt.kind, 0) + _MAX_SHIFT_SECONDS
+        times, reach = starts.get(doubt.kind, []), longest.get(doubt.kind, 0) + MAX_SHIFT_SECONDS
         first = bisect_left(times, doubt.end - reach)
-        stop = bisect_right(times, doubt.start + _MAX_SHIFT_SECONDS)
+        stop = bisect_right(times, doubt.start + MAX_SHIFT_SECONDS)
         return any(_accepts(c, doubt) for c in accepted[doubt.kind][first:stop])
 
     settled = _dismissed_or_hidden(doubts, corrections)
@@ -45,7 +45,7 @@ def are_closed(doubts: Sequence[Doubt], corrections: Sequence[Correction]) -> li
 
 
 def _accepts(accepted: AcceptedDoubt, doubt: Doubt) -> bool:
-    if doubt.end > accepted.end + _MAX_SHIFT_SECONDS:
+    if doubt.end > accepted.end + MAX_SHIFT_SECONDS:
         return False
     if accepted.box is None or doubt.box is None:
         return (accepted.box, accepted.detail) == (doubt.box, doubt.detail)

@@ -1,166 +1,272 @@
 """Builds the report for a data-protection officer. It holds no path, picture or keypoint."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
+from orveil.core.corrections import Correction, CoverZone, PathCorrection, Uncovering
 from orveil.core.errors import InputError
 from orveil.core.files import REPORT_FILE, atomic_write, check_outside_output, sha256
-from orveil.core.records import DOUBT_REASONS
+from orveil.core.records import DOUBT_REASONS, ModelRecord
 from orveil.core.timing import format_time
 from orveil.io.formats.html_page import bullet_list, key_value_table, page, table, tag
-from orveil.release import json_report
+from orveil.release import history, random_sample
+from orveil.release.history import SampleResult, SignOff
 from orveil.release.json_report import ReleaseReport
-from orveil.release.review_status import CONFIDENCE, ReviewStatus
+from orveil.release.review_status import ReviewStatus
+from orveil.store.edit_log import Edit
 
 HTML_FILE = "report.html"  # in the work folder, unless another place is named
 
 _TITLE = "Anonymization report"
 _MAX_DOUBTS_LISTED = 100
+RENDER_FAULTS = {
+    "none": "Nothing is rendered yet.",
+    "stale": "The files are older than the last edit or analysis.",
+    "missing": "The files are missing from the output folder.",
+}
+_UNCOVERED = {
+    "removal": "A cover was deleted, moved or made smaller",
+    "not-a-head": "A thing was marked as not a head",
+    "clear": "A person was left clear",
+    "keep": "In a zone, only sure heads are covered",
+}
+_VIDEO_LIMITS = (
+    "Gait stays visible, and can identify a person.",
+    "Where sound is kept, voices and spoken names are not hidden, even under a blackout.",
+)
 _LIMITS = (
     "No model finds every face. A face that the models and the reviewer both missed is clear.",
-    "Gait, build, tattoos and clothes stay visible, and can identify a person.",
+    "Build, tattoos and clothes stay visible, and can identify a person.",
     "Badges, screens, whiteboards and burned-in names or dates are hidden only where a zone is.",
-    "Where sound is kept, voices and spoken names are not hidden, even under a blackout.",
-    "Someone who knows when and where this was filmed may know who was there.",
+    "Someone who knows when and where this was recorded may know who was there.",
     "The sources and the work folder are not anonymous.",
     "This report states what was done. It makes no claim of legal compliance.",
 )
 
 
 def write(status: ReviewStatus, path: Path) -> None:
-    """Writes the report to `path`, which must be free or hold an earlier report."""
+    """Writes the full report to `path`, which must be free or hold an earlier report."""
+    if status.render != "current":
+        work = status.work.path
+        raise InputError(
+            f"{work}: its render is missing or out of date. Run `orveil render` first."
+        )
+    write_page(path, build_page(status))
+
+
+def rewrite(work: Path, status: ReviewStatus | None, lapsed: str | None) -> None:
+    """Brings a work folder's report up to date, if it has one. With no results, only a lapse can."""
+    if not has_title(path := work / HTML_FILE, _TITLE):
+        return
+    if status and not (status.sign_off and status.render == "missing"):  # else it was handed over
+        write_page(path, build_page(status))
+    elif lapsed:
+        write_page(path, page(_TITLE, [tag("p", f"Unreviewed. {lapsed}", "warning"), date_line()]))
+
+
+def write_page(path: Path, text: str) -> None:
     check_outside_output(path)
-    if path.exists() and not (path.is_file() and _is_earlier_report(path)):
+    if path.exists() and not has_title(path, _TITLE, exact=False):
         raise InputError(f"{path}: in the way, and not an earlier report. Choose another -o.")
-    text = build_page(status)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         file.write(text.encode())
 
 
-def _is_earlier_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        return tag("title", _TITLE).encode() in file.read(4000)
+def has_title(path: Path, title: str, exact: bool = True) -> bool:
+    wanted = tag("title", title) if exact else tag("title", title).removesuffix("</title>")
+    try:
+        with path.open("rb") as file:
+            return wanted.encode() in file.read(4000)
+    except OSError:
+        return False
 
 
 def build_page(status: ReviewStatus) -> str:
-    report, report_hash = _read_json_report(status)
+    top = [_status_banner(status), date_line()]
+    if status.render != "current" or not status.output:
+        advice = f"{RENDER_FAULTS[status.render]} Render, and this report will describe the files."
+        return page(_TITLE, [*top, tag("p", advice)])
+    path = status.output / REPORT_FILE
+    report = ReleaseReport.model_validate_json(path.read_bytes())
+    files = [*report.files.items(), (REPORT_FILE, sha256(path))]
     sections = {
-        "What was covered": _covers_section(report),
+        "What was covered": _covers_section(report, status),
         "Review": _review_section(status),
         "Random sample": _sample_section(status),
         "Edits": _edits_section(status),
         "Models and settings": _models_section(report),
-        "Limits": iter([bullet_list(_LIMITS)]),
-        "Files": iter([table(["File", "SHA-256"], [*report.files.items(), report_hash])]),
+        "Limits": iter([limits_list(status.stills)]),
+        "Files": iter([table(["File", "SHA-256"], files)]),
     }
-    parts = (part for name, body in sections.items() for part in (tag("h2", name), *body))
-    return page(_TITLE, [_status_banner(status), *parts])
+    return page(_TITLE, [*top, *joined(sections)])
 
 
-def _read_json_report(status: ReviewStatus) -> tuple[ReleaseReport, tuple[str, str]]:
-    rendered, output = status.history.rendered, status.output
-    if rendered and output and status.render == "current":
-        path = output / REPORT_FILE
-        if json_report.has_digest(path, rendered.report):
-            return ReleaseReport.model_validate_json(path.read_bytes()), (REPORT_FILE, sha256(path))
-    work = status.work.path
-    raise InputError(f"{work}: its render is missing or out of date. Run `orveil render` first.")
+def joined(sections: Mapping[str, Iterable[str]]) -> Iterator[str]:
+    return (part for name, body in sections.items() for part in (tag("h2", name), *body))
+
+
+def limits_list(stills: bool) -> str:
+    return bullet_list(_LIMITS if stills else [*_LIMITS[:2], *_VIDEO_LIMITS, *_LIMITS[2:]])
 
 
 def _format_utc(at: datetime) -> str:
     return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def date_line() -> str:
+    return tag("p", f"As of {_format_utc(history.now())}.")
+
+
+def signed_by(sign_off: SignOff) -> str:
+    left = f" Doubts left open: {sign_off.open_doubts}." * bool(sign_off.open_doubts)
+    return f"Signed off by {sign_off.by} on {_format_utc(sign_off.at)}.{left}"
+
+
 def _status_banner(status: ReviewStatus) -> str:
-    verdict = status.history.verdict
-    if verdict and verdict.faults:
-        return tag("p", "The files failed their last check. Do not release them.", "warning")
-    if signed := status.history.sign_off:
-        return tag("p", f"Signed off by {signed.by} on {_format_utc(signed.at)}.", "good")
-    return tag("p", "Unreviewed: nobody has signed off these files.", "warning")
+    if signed := status.sign_off:
+        text = f"Signed off by {signed.by} on {_format_utc(signed.at)}. {signed.statement}"
+        return tag("p", text.strip(), "good")
+    text = "Unreviewed: nobody has signed off these files."
+    if lapsed := status.checked_history.lapsed:
+        text = f"Unreviewed. {lapsed}"
+    if status.verify == "failed":
+        text = f"The files failed their last check. Do not release them. {lapsed or ''}"
+    return tag("p", text.strip(), "warning")
 
 
-def _covers_section(report: ReleaseReport) -> Iterator[str]:
+def _covers_section(report: ReleaseReport, status: ReviewStatus) -> Iterator[str]:
+    region, style = report.look.region, f"in the style \u201c{report.look.style}\u201d"
+    covered = f"Every {region} that was found is covered, {style}."
+    if status.uncovered:
+        covered = f"Covers hide each person's {region}, {style}, but reviewers took some away."
     sound = "kept" if report.keep_audio else "dropped"
-    yield tag(
-        "p",
-        f"Every {report.look.region} that was found is covered, in the style "
-        f"\u201c{report.look.style}\u201d. Sound is {sound}. "
-        "Captions, data streams and metadata are dropped.",
-    )
-    rows = [
-        [c.name, f"{c.width}x{c.height}", format_time(c.seconds), c.frames, c.frames_covered,
-         c.frames_cut, f"{c.share_covered:.1%}"]
-        for c in report.cameras
-    ]  # fmt: skip
-    header = ["Camera", "Size", "Length", "Frames", "With covers", "Cut", "Picture covered"]
-    yield table(header, rows)
+    dropped = f"Sound is {sound}. Captions, data streams and metadata are dropped."
+    yield tag("p", f"{covered} {'Metadata is dropped.' if status.stills else dropped}")
+    if status.uncovered:
+        yield table(
+            ["Uncovered", "In", "When", "Box"], (_uncovered_row(c) for _, c in status.uncovered)
+        )
+    if status.stills:
+        rows = [[c.name, f"{c.width}x{c.height}", f"{c.share_covered:.1%}"] for c in report.cameras]
+        yield table(["Photograph", "Size", "Covered"], rows)
+    else:
+        header = ["Camera", "Size", "Length", "Frames", "With covers", "Cut", "Picture covered"]
+        yield table(header, (
+            [c.name, f"{c.width}x{c.height}", format_time(c.seconds), c.frames, c.frames_covered,
+             c.frames_cut, f"{c.share_covered:.1%}"]
+            for c in report.cameras
+        ))  # fmt: skip
     yield bullet_list(report.notices)
 
 
+def _uncovered_row(correction: Uncovering) -> list[str]:
+    box = correction.path[0][1:] if isinstance(correction, PathCorrection) else correction.box
+    place = ", ".join(f"{side:.0f}" for side in box)
+    return [_UNCOVERED[correction.mark], correction.camera, _during(correction), place]
+
+
+def _during(correction: Correction) -> str:
+    start, end = getattr(correction, "start", None), getattr(correction, "end", None)
+    if not start and not end:
+        return "Throughout"
+    return f"{format_time(start or 0)} to {'the end' if end is None else format_time(end)}"
+
+
 def _review_section(status: ReviewStatus) -> Iterator[str]:
-    verdict, doubts = status.history.verdict, status.doubts()
+    verdict, doubts = status.history.verdict, status.doubts
     check = "Not run on these files."
-    if verdict:
-        check = f"Failed on {_format_utc(verdict.at)}." if verdict.faults else (
-            f"Passed on {_format_utc(verdict.at)}: {verdict.frames} frames at their times, with "
-            f"{verdict.covers} covers in their pixels, no other stream or metadata, and the hashes "
-            f"below. {verdict.searched} frames were searched afresh for heads."
-        )  # fmt: skip
-    unresolved = [one for one in doubts if one.open]
+    if verdict and verdict.faults:
+        check = f"Failed on {_format_utc(verdict.at)}."
+    elif verdict:
+        units = "photographs" if status.stills else "frames"
+        check = (
+            f"Passed on {_format_utc(verdict.at)}: {verdict.frames} {units}"
+            f"{'' if status.stills else ' at their times'}, with {verdict.covers} covers in their "
+            f"pixels, no other stream or metadata, and the hashes below. {verdict.searched} {units} "
+            "were searched afresh for heads."
+        )
     summary = {
         "Check of the files": check,
-        "Screens and text": "Checked." if status.zones_checked else "Not checked.",
-        "Doubts": f"{len(unresolved)} open, {len(doubts) - len(unresolved)} closed.",
+        "Screens and text": _zones_checked(status),
+        "Doubts": f"{doubts.open_count} open, {len(doubts.groups) - doubts.open_count} closed.",
     }
     yield key_value_table(summary)
-    counts = Counter((one.doubt.kind, one.open) for one in doubts)
+    counts = Counter(zip((g.lead.kind for g in doubts.groups), doubts.open.tolist(), strict=True))
     kinds = [kind for kind in DOUBT_REASONS if counts[kind, True] or counts[kind, False]]
     if kinds:
         rows = [[DOUBT_REASONS[kind], counts[kind, True], counts[kind, False]] for kind in kinds]
         yield table(["Doubt", "Open", "Closed"], rows)
-    if unresolved:
-        listed = []
-        for one in unresolved[:_MAX_DOUBTS_LISTED]:
-            doubt, name = one.doubt, status.cameras[one.camera].camera.name
-            reason = doubt.detail or DOUBT_REASONS[doubt.kind]
-            listed.append([reason, name, format_time(doubt.start), format_time(doubt.end)])
-        yield table(["Open, the weightiest first", "Camera", "From", "To"], listed)
+    listed = []
+    for camera, doubt in (g.parts[0] for g in islice(doubts.open_groups(), _MAX_DOUBTS_LISTED)):
+        reason, name = doubt.detail or DOUBT_REASONS[doubt.kind], status.cameras[camera].camera.name
+        times = [] if status.stills else [format_time(doubt.start), format_time(doubt.end)]
+        listed.append([reason, name, *times])
+    if listed:
+        where = ["Photograph"] if status.stills else ["Camera", "From", "To"]
+        yield table(["Open, the weightiest first", *where], listed)
+
+
+def _zones_checked(status: ReviewStatus) -> str:
+    count, unchecked = len(status.cameras), len(status.zones_unchecked)
+    if unchecked in (0, count):
+        return "Not checked." if unchecked else "Checked."
+    return f"Looked at in only {count - unchecked} of {count} {'photographs' if status.stills else 'cameras'}."
 
 
 def _sample_section(status: ReviewStatus) -> Iterator[str]:
-    sample = status.sample
-    if sample.upper_bound is None:
-        yield tag("p", "None was checked, so nothing can be said of the miss rate.")
+    quoted = status.sign_off.sample if status.sign_off else None
+    own = status.sample.result
+    if not quoted or quoted.recordings == 1:
+        yield from sample_paragraphs(own)
         return
-    yield tag(
-        "p",
-        f"A reviewer checked {len(sample.checked)} frames drawn at random, and saw a face in "
-        f"{sample.missed}. With {CONFIDENCE:.0%} confidence, at most "
-        f"{math.ceil(sample.upper_bound * 1000) / 10:g}% of all frames show a face "
-        "(Clopper-Pearson, one-sided). This takes it that the reviewer saw every face, and did not "
-        "choose when to stop by the answers. A miss that was mended afterwards still counts.",
-    )
+    yield tag("h3", "The study, at the sign-off")
+    yield from sample_paragraphs(quoted)
+    yield tag("h3", "This recording's part")
+    yield tag("p", random_sample.describe(own) if own.checked else "None of its frames was drawn.")
+
+
+def sample_paragraphs(sample: SampleResult) -> Iterator[str]:
+    yield tag("p", random_sample.describe(sample))
+    if sample.checked and not sample.complete:
+        yield tag(
+            "p",
+            "The bound is Clopper-Pearson's, one-sided. It takes it that the reviewer saw every "
+            "face, and did not choose when to stop by the answers. A miss that was mended "
+            "afterwards still counts.",
+        )
 
 
 def _edits_section(status: ReviewStatus) -> Iterator[str]:
     if not status.edits:
         yield tag("p", "None.")
         return
-    rows = [[_format_utc(edit.at), edit.origin, edit.summary] for edit in status.edits]
-    yield table(["When", "From", "Edit (times are from before any cut)"], rows)
+    rows = [[_format_utc(e.at), e.by or "", e.origin, _edit_text(e)] for e in status.edits]
+    note = "" if status.stills else " (times are from before any cut)"
+    yield table(["When", "By", "From", f"Edit{note}"], rows)
+
+
+def _edit_text(edit: Edit) -> str:
+    """A zones file's summary only counts them, and an older zone's gives no times."""
+    zones = [c for c in edit.marks if isinstance(c, CoverZone)]
+    if edit.origin == "page" and edit.by is not None:
+        return edit.summary
+    timed = [f"{c.camera}, {_during(c)}" for c in zones if c.start or c.end]
+    return f"{edit.summary} ({'; '.join(timed)})" if timed else edit.summary
+
+
+def models_table(models: Iterable[tuple[str, ModelRecord]]) -> str:
+    rows = [
+        [role, m.name, m.source, m.revision[:12], m.licence, m.sha256[:12]] for role, m in models
+    ]
+    return table(["Role", "Model", "Source", "Revision", "Licence", "SHA-256"], rows)
 
 
 def _models_section(report: ReleaseReport) -> Iterator[str]:
-    rows = [
-        [role, m.name, m.source, m.revision[:12], m.licence, m.sha256[:12]]
-        for role, m in report.models.items()
-    ]
-    yield table(["Role", "Model", "Source", "Revision", "Licence", "SHA-256"], rows)
+    yield models_table(report.models.items())
     settings = report.look.model_dump() | report.analysis.model_dump(exclude_none=True)
     labelled = {key.replace("_", " "): value for key, value in settings.items()}
     yield key_value_table({"orveil": report.orveil} | labelled)

@@ -11,12 +11,12 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from orveil.core.files import sha256
+from orveil.core.files import REPORT_FILE, sha256
 from orveil.core.records import DoubtKind, ModelRecord, Record
 from orveil.core.settings import MIN_HEAD_SIZE, AnalysisSettings, Region, RenderSettings, Style
 from orveil.core.tables import Covers, Origin, Routes, Tracks
 from orveil.core.timing import OffsetKnots
-from orveil.release.history import SignOff
+from orveil.release.history import SignOff, SignOffRecord
 from orveil.store.camera_results import CameraResults
 from orveil.store.documents import WorkManifest
 
@@ -147,13 +147,43 @@ def has_digest(path: Path, expected: str) -> bool:
         return False
 
 
-def add_sign_off(text: bytes, sign_off: SignOff, doubts: DoubtSummary) -> bytes:
+def with_review(text: bytes, sign_off: SignOff | None, doubts: DoubtSummary | None) -> bytes:
+    """Returns a report with this sign-off or with none, and with these doubts if given."""
     changes = {
-        "reviewed": True,
-        "sign_off": sign_off.model_dump(mode="json", include=set(SignOff.model_fields)),
-        "doubts": doubts.model_dump(mode="json"),
+        "reviewed": bool(sign_off),
+        "sign_off": sign_off and sign_off.model_dump(mode="json"),
     }
+    if doubts:
+        changes["doubts"] = doubts.model_dump(mode="json")
     return json.dumps(json.loads(text) | changes, indent=1, ensure_ascii=False).encode()
+
+
+class ReviewClaims(Record):
+    """What a report says of its review, whatever its version."""
+
+    reviewed: bool = False
+    sign_off: SignOff | None = None
+    doubts: DoubtSummary = DoubtSummary()
+    digest: str
+    files: dict[str, str]
+
+    @property
+    def is_signed(self) -> bool:
+        return self.reviewed or self.sign_off is not None
+
+    def repeats(self, record: SignOffRecord) -> bool:
+        """Returns whether the report claims this sign-off, even if it was changed in other ways."""
+        same_files = self.digest == record.report or self.files == record.files
+        claimed = self.sign_off
+        return bool(same_files and claimed and (claimed.by, claimed.at) == (record.by, record.at))
+
+
+def read_claims(output: Path) -> ReviewClaims | None:
+    try:
+        text = (output / REPORT_FILE).read_bytes()
+        return ReviewClaims.model_validate(json.loads(text) | {"digest": digest(text)})
+    except (OSError, ValueError, AttributeError, TypeError):
+        return None
 
 
 def build_report(

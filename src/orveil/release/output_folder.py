@@ -4,10 +4,12 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from orveil.core.errors import InputError
@@ -22,13 +24,14 @@ from orveil.core.files import (
 )
 from orveil.core.records import Camera
 from orveil.io.media.footage import open_footage
-from orveil.release import json_report
+from orveil.release import history, json_report
 from orveil.release.history import ReleaseHistory, SignOff
-from orveil.release.json_report import ReleaseReport
+from orveil.release.json_report import DoubtSummary, ReleaseReport
 
 CHECKSUMS_FILE = "SHA256SUMS"
 _JOURNAL_FILE = "publishing.json"  # in the work folder, while the output has files but no report
 _STAGING_DIR = ".orveil-staging"
+_REVIEW_STAGING_DIR = ".orveil-review-staging"  # a render may be under way in the other
 _NAMES_AND_HASHES = TypeAdapter(list[tuple[str, str]])
 _MAX_FAULTS_LISTED = 5
 
@@ -65,6 +68,7 @@ class OutputFolder:
                     f"{source}: this source is inside the output folder, which is for "
                     "covered files only. Choose another -o."
                 )
+        self._check_not_released()
         ours = set(self._unchanged_files())
         for name in [REPORT_FILE, *(n for c in cameras for n in open_footage(c).output_names())]:
             target = self._path / name
@@ -73,6 +77,37 @@ class OutputFolder:
                 raise InputError(
                     f"{target}: in the way, and not as orveil wrote it. Move it, or change -o."
                 )
+
+    def _check_not_released(self) -> None:
+        claims = json_report.read_claims(self._path)
+        if claims and claims.is_signed and not any(map(claims.repeats, self._history.signed)):
+            raise InputError(
+                f"{self._path}: holds a signed-off release that this work folder did not make. "
+                "Choose another -o, or move it away."
+            )
+
+    @property
+    def _history(self) -> ReleaseHistory:
+        return history.read(self._work) if self._work.is_dir() else ReleaseHistory()
+
+    @property
+    def holds_other_render(self) -> bool:
+        """Whether the folder holds a render that is not this work folder's last one there."""
+        claims, rendered = json_report.read_claims(self._path), self._history.rendered
+        return bool(claims and not (rendered and rendered.report == claims.digest))
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Refuses other renders to this folder. The lock is elsewhere, as it is not for release."""
+        name = hashlib.sha256(os.fsencode(f"{Path.home()} {self._path}")).hexdigest()[:32]
+        try:
+            lock = FileLock(Path(tempfile.gettempdir(), f"orveil-{name}.lock")).acquire(timeout=0)
+        except Timeout:
+            raise InputError(
+                f"{self._path}: another run is rendering into it. Choose another -o, or wait."
+            ) from None
+        with lock:
+            yield
 
     def _recorded_files(self) -> list[tuple[str, str]]:
         written = []
@@ -91,12 +126,11 @@ class OutputFolder:
         return [path for path, digest in inside if path.is_file() and sha256(path) == digest]
 
     @contextmanager
-    def staging(self) -> Iterator[Path]:
+    def staging(self, name: str = _STAGING_DIR) -> Iterator[Path]:
         """Yields an empty folder on the output's disk, from which files move atomically."""
         self._path.mkdir(parents=True, exist_ok=True)
-        inside = self._path / _STAGING_DIR
-        beside = self._path.with_name(f".{self._path.name}{_STAGING_DIR}")
-        for staging in (self._work / _STAGING_DIR, beside, inside):
+        inside, beside = self._path / name, self._path.with_name(f".{self._path.name}{name}")
+        for staging in (self._work / name, beside, inside):
             for stale in (staging, inside):
                 shutil.rmtree(stale, ignore_errors=True)
             try:
@@ -114,6 +148,7 @@ class OutputFolder:
 
     def publish(self, staging: Path, report: ReleaseReport) -> None:
         """Removes the old report first and adds the new one last, so no report is ever false."""
+        self._check_not_released()  # a run on another machine may have finished meanwhile
         (staging / REPORT_FILE).write_bytes(report.model_dump_json(indent=1).encode())
         old = self._unchanged_files()
         with atomic_write(self._work / _JOURNAL_FILE) as journal:
@@ -127,16 +162,18 @@ class OutputFolder:
             self._move_in(staging, name)
         (self._work / _JOURNAL_FILE).unlink()
 
-    def publish_sign_off(self, signed_report: bytes) -> None:
-        """Publishes the signed report, and then the checksums."""
-        files = FileListing.model_validate_json(signed_report).files
-        with self.staging() as staging:
-            (staging / REPORT_FILE).write_bytes(signed_report)
+    def publish_review(self, sign_off: SignOff | None, doubts: DoubtSummary | None = None) -> None:
+        """Puts a sign-off into the report and adds the checksums, or takes both away."""
+        report = json_report.with_review((self._path / REPORT_FILE).read_bytes(), sign_off, doubts)
+        (self._path / CHECKSUMS_FILE).unlink(missing_ok=True)
+        with self.staging(_REVIEW_STAGING_DIR) as staging:
+            (staging / REPORT_FILE).write_bytes(report)
+            files = FileListing.model_validate_json(report).files
             checksums = format_checksums(files, sha256(staging / REPORT_FILE))
-            (staging / CHECKSUMS_FILE).write_bytes(checksums)
-            (self._path / CHECKSUMS_FILE).unlink(missing_ok=True)
-            for name in (REPORT_FILE, CHECKSUMS_FILE):
-                self._move_in(staging, name)
+            self._move_in(staging, REPORT_FILE)
+            if sign_off:
+                (staging / CHECKSUMS_FILE).write_bytes(checksums)
+                self._move_in(staging, CHECKSUMS_FILE)
 
     def _move_in(self, staging: Path, name: str) -> None:
         with (staging / name).open("rb+") as file:
@@ -145,13 +182,15 @@ class OutputFolder:
         replace_file(staging / name, self._path / name)
 
 
-def find_output_faults(output: Path, history: ReleaseHistory) -> list[str]:
+def find_output_faults(output: Path, record: ReleaseHistory) -> list[str]:
     """Lists how the output folder differs from the last render and its sign-offs."""
-    path = output / REPORT_FILE
-    if not (history.rendered and json_report.has_digest(path, history.rendered.report)):
+    path, claims = output / REPORT_FILE, json_report.read_claims(output)
+    if not (record.rendered and claims and claims.digest == record.rendered.report):
         return [f"{path}: missing, or not the report that the last render wrote."]
-    content = json.loads(path.read_bytes())
-    faults = [*_file_faults(output, content["files"]), *_sign_off_faults(path, content, history)]
+    faults = list(_file_faults(output, claims.files))
+    made = [one.public for one in record.signed if one.report == claims.digest]
+    if claims.is_signed and claims.sign_off not in made:
+        faults.append(f"{path}: claims a sign-off that was not made.")
     more = len(faults) - _MAX_FAULTS_LISTED
     return [*faults[:_MAX_FAULTS_LISTED], f"And {more} more."] if more > 0 else faults
 
@@ -169,14 +208,3 @@ def _file_faults(output: Path, files: dict[str, str]) -> Iterator[str]:
     sums = output / CHECKSUMS_FILE
     if sums.exists() and sums.read_bytes() != format_checksums(files, sha256(output / REPORT_FILE)):
         yield f"{sums}: does not list these files."
-
-
-def _sign_off_faults(path: Path, content: dict, history: ReleaseHistory) -> Iterator[str]:
-    claimed = content.get("sign_off")
-    recorded = [
-        one.model_dump(mode="json", include=set(SignOff.model_fields))
-        for one in history.signed
-        if history.rendered and one.report == history.rendered.report
-    ]
-    if (claimed or content.get("reviewed")) and claimed not in recorded:
-        yield f"{path}: claims a sign-off that was not made."

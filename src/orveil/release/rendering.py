@@ -6,18 +6,22 @@ from pathlib import Path
 
 from orveil.core.corrections import CoverZone, KeepZone
 from orveil.core.errors import InputError
+from orveil.core.files import REPORT_FILE
 from orveil.core.images import Plane
 from orveil.core.progress import Progress
 from orveil.core.settings import RenderSettings
 from orveil.io.formats import zone_file
 from orveil.io.media.footage import fingerprint, open_footage
-from orveil.redaction.camera_doubts import DoubtCollector, read_cached
+from orveil.redaction import camera_doubts, cover_tracks
+from orveil.redaction.camera_doubts import DoubtCollector
 from orveil.redaction.cover_plan import CoverPlan, zone_has_frames
+from orveil.redaction.cover_rules import Scene
+from orveil.redaction.cover_tracks import TrackCollector
 from orveil.redaction.painting import paint
-from orveil.release import history
-from orveil.release.history import RenderRecord
+from orveil.release import history, status_sync
+from orveil.release.history import ReleaseHistory, RenderRecord, SignOff, SignOffRecord
 from orveil.release.json_report import CoverStats, ReleaseReport, build_report, digest
-from orveil.release.output_folder import OutputFolder
+from orveil.release.output_folder import OutputFolder, find_output_faults
 from orveil.release.review_status import ReviewStatus
 from orveil.store import edit_log, work_folder
 from orveil.store.camera_results import CameraResults
@@ -33,25 +37,60 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
     check_sources(cameras, progress)
     for plan in plans:
         plan.check_not_all_cut()
-    folder.check([results.camera for results in cameras])
-    progress.begin("Painting", sum(results.timeline.frames for results in cameras))
-    with folder.staging() as staging:
-        stats = [_paint_camera(plan, settings, staging, keep_audio, progress) for plan in plans]
-        review = status.summary()
-        report = build_report(work.manifest, cameras, stats, review, keep_audio, staging)
-        folder.publish(staging, report)
-    rendered = RenderRecord(
-        at=history.now(),
-        output=output.resolve(),
-        nearby=work.relative_path(output.resolve()),
-        plan=status.plan_key,
-        report=digest(report.model_dump_json().encode()),
-        keep_audio=keep_audio,
-    )
-    history.update(work.path, rendered=rendered)
-    if signed := status.history.sign_off:
-        log.warning("The sign-off by %s was for the last render, and not for this one.", signed.by)
-    return report
+    with folder.exclusive():
+        folder.check([results.camera for results in cameras])
+        if _is_released_already(status, output, keep_audio):
+            return ReleaseReport.model_validate_json((output / REPORT_FILE).read_bytes())
+        if folder.holds_other_render:
+            log.warning("%s held another render, which nobody signed off. It is replaced.", output)
+        progress.begin("Painting", sum(results.timeline.frames for results in cameras))
+        with folder.staging() as staging:
+            stats = [_paint_camera(plan, settings, staging, keep_audio, progress) for plan in plans]
+            review = status.summary()
+            report = build_report(work.manifest, cameras, stats, review, keep_audio, staging)
+            rendered = RenderRecord(
+                at=history.now(),
+                output=output.resolve(),
+                nearby=work.relative_path(output.resolve()),
+                plan=status.plan_key,
+                report=digest(report.model_dump_json().encode()),
+                keep_audio=keep_audio,
+            )
+            with history.lock(work.path):
+                before = ReviewStatus.load(work.path).checked_history
+                folder.publish(staging, report)
+                sign_off = _record_render(work.path, before, rendered, folder)
+    if not sign_off and status.history.sign_off:
+        by = status.history.sign_off.by
+        log.warning("The sign-off by %s was for the last render, and not for this one.", by)
+    return report.model_copy(update={"reviewed": bool(sign_off), "sign_off": sign_off})
+
+
+def _is_released_already(status: ReviewStatus, output: Path, keep_audio: bool) -> bool:
+    """Returns whether `output` holds this very render, signed off. Another might differ in bytes."""
+    rendered = status.history.rendered
+    same = rendered and rendered.keep_audio == keep_audio and status.output == output.resolve()
+    return bool(same and status.sign_off and not find_output_faults(output, status.history))
+
+
+def _record_render(
+    work: Path, before: ReleaseHistory, rendered: RenderRecord, folder: OutputFolder
+) -> SignOff | None:
+    """Records the render. A sign-off passes on to it only if its files are the very same."""
+    same = [one for one in before.standing if one.report == rendered.report]
+    signed = [same[-1].model_copy(update={"output": rendered.place})] if same else []
+
+    def why_lapsed(record: SignOffRecord) -> str | None:
+        is_replaced = record.output and record.output.output_from(work) == rendered.output
+        return history.REPLACED if is_replaced else None
+
+    earlier = before.with_lapses(why_lapsed).signed
+    rendered = rendered.model_copy(update={"signed": bool(signed)})
+    history.update(work, rendered=rendered, signed=[*earlier, *signed])
+    if not signed:
+        return None
+    folder.publish_review(signed[0].public, ReviewStatus(WorkFolder(work)).doubt_summary())
+    return signed[0].public
 
 
 def check_sources(cameras: list[CameraResults], progress: Progress) -> None:
@@ -70,8 +109,13 @@ def _paint_camera(
     plan: CoverPlan, settings: RenderSettings, folder: Path, keep_audio: bool, progress: Progress
 ) -> CoverStats:
     results, coverage = plan.results, CoverStats()
-    collector = DoubtCollector(results) if read_cached(results) is None else None
-    planned = (covers for _, covers in plan.by_frame(collector.add if collector else None))
+    collectors = _missing_collectors(results)
+
+    def collect(chunk: int, scene: Scene) -> None:
+        for collector in collectors:
+            collector.add(chunk, scene)
+
+    planned = (covers for _, covers in plan.by_frame(collect))
     mismatch = InputError(
         f"{results.camera.path}: does not give the frames that were analysed. "
         "Delete the work folder and run the analysis again."
@@ -86,9 +130,17 @@ def _paint_camera(
     open_footage(results.camera).write(folder, paint_next, settings, keep_audio, plan.cuts)
     if next(planned, None) is not None:
         raise mismatch
-    if collector:
+    for collector in collectors:
         collector.finish()
     return coverage
+
+
+def _missing_collectors(results: CameraResults) -> list[DoubtCollector | TrackCollector]:
+    """Returns a collector for each list that the review needs and the work folder lacks."""
+    lists = (camera_doubts, DoubtCollector), (cover_tracks, TrackCollector)
+    return [
+        collector(results) for module, collector in lists if module.read_cached(results) is None
+    ]
 
 
 def render_again(
@@ -101,7 +153,7 @@ def render_again(
     case: tuple[str, ...] = (),
 ) -> ReleaseReport:
     """Renders a work folder again, with `changes` to its last `RenderSettings`."""
-    with work_folder.open_work(path) as work:
+    with status_sync.open_work(path) as work:
         if zones_file:
             cameras = [results.camera for results in work.finished_cameras()]
             store_zones(work, zone_file.read(zones_file, cameras, case))

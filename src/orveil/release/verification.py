@@ -8,33 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from orveil.core import boxes
-from orveil.core.corrections import ClearHead
 from orveil.core.errors import InputError
 from orveil.core.parallel import parallel_map
 from orveil.core.progress import Progress
 from orveil.core.protocols import Frame, Models
-from orveil.core.records import Doubt, DoubtKind
-from orveil.core.settings import AnalysisSettings, Region, RenderSettings
+from orveil.core.settings import AnalysisSettings, RenderSettings
 from orveil.core.tables import COVER_SCORE, Covers, Detections
 from orveil.io.media import decoding, inspection, pictures
 from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
 from orveil.io.media.keyframes import DEFAULT_GAP
 from orveil.redaction.cover_plan import CoverPlan
-from orveil.redaction.painting import covered_fraction, find_missing_covers
-from orveil.release import history, output_folder
-from orveil.release.history import VerifyRecord
+from orveil.redaction.painting import find_missing_covers
+from orveil.release import findings, history, lapses, output_folder
+from orveil.release.history import Finding, VerifyRecord
 from orveil.release.rendering import check_sources
 from orveil.release.review_status import ReviewStatus
 from orveil.store.work_folder import WorkFolder
 
-# A head counts as covered from this share, since the model also takes a cover for a head.
-_MIN_COVERED = {Region.EYES: 0.1, Region.FACE: 0.3}
-_MIN_HEAD_COVERED = 0.5
-_HEAD_MATCH_IOU = 0.2
-_MAX_DOUBT_SECONDS = 5.0
-_PAD_SECONDS = 0.5
 _MAX_TIME_ERROR = 0.0015  # seconds
 SEARCH_GAP = 1.0  # seconds
 STALE_MESSAGE = (
@@ -57,24 +48,15 @@ def find_uncovered_heads(
     analysis: AnalysisSettings,
     models: Models,
     gap: float,
-) -> tuple[list[Doubt], int]:
-    """Exhausts `frames`, and returns doubts for uncovered heads and how many it searched."""
-    camera, min_covered = plan.results.camera, _MIN_COVERED.get(plan.region, _MIN_HEAD_COVERED)
-    clear = [c for _, c in plan.corrections if isinstance(c, ClearHead)]
+) -> tuple[list[Finding], int]:
+    """Exhausts `frames`, and returns the uncovered heads and how many frames it searched."""
 
     def uncovered(output: OutputFrame) -> Detections:
-        heads = models.search_heads(output.frame, analysis.smallest_head_in(camera))
-        heads = heads[heads.score >= COVER_SCORE]
-        covered = covered_fraction(heads.box, output.covers, camera.width, camera.height)
-        heads = heads[covered < min_covered]
-        for person in clear:
-            matches = boxes.paired_iou(heads.box, person.at(heads.time)) >= _HEAD_MATCH_IOU
-            heads = heads[~(matches & person.contains(heads.time))]
-        return heads
+        heads = models.search_heads(output.frame, analysis.smallest_head_in(plan.results.camera))
+        return findings.keep_uncovered(heads[heads.score >= COVER_SCORE], output.covers, plan)
 
     found = list(parallel_map(uncovered, _sample_frames(frames, gap)))
-    doubts = _group_into_doubts(Detections.join(found), gap, plan.results.timeline.seconds)
-    return doubts, len(found)
+    return findings.group(Detections.join(found), gap, plan.results.timeline.seconds), len(found)
 
 
 def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[OutputFrame]:
@@ -92,31 +74,6 @@ def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[Output
             best = rank, output
     if best:
         yield best[1]
-
-
-def _group_into_doubts(heads: Detections, gap: float, seconds: float) -> list[Doubt]:
-    runs: list[list[int]] = []
-    for row in range(len(heads)):
-        for run in reversed(runs[-50:]):
-            follows = heads.time[row] - heads.time[run[-1]] <= 2 * gap + _PAD_SECONDS
-            short = heads.time[row] - heads.time[run[0]] <= _MAX_DOUBT_SECONDS
-            pair = heads.box[[row]], heads.box[run[-1:]]
-            if follows and short and boxes.iou(*pair) >= _HEAD_MATCH_IOU:
-                run.append(row)
-                break
-        else:
-            runs.append([row])
-    return [
-        Doubt(
-            kind=DoubtKind.FOUND_IN_OUTPUT,
-            start=max(group.time[0] - _PAD_SECONDS, 0),
-            end=min(group.time[-1] + _PAD_SECONDS, seconds),
-            time=group.time[group.score.argmax()],
-            box=boxes.bounds(group.box.reshape(-1, 2)).astype(float).round(1).tolist(),
-            weight=round(0.9 + 0.1 * float(group.score.max()), 3),
-        )
-        for group in (heads[run] for run in runs)
-    ]
 
 
 class _MismatchError(Exception):
@@ -140,12 +97,18 @@ def verify(
     stale = status.render == "stale"
     faults = [STALE_MESSAGE] if stale else output_folder.find_output_faults(output, status.history)
     verdict = VerifyRecord(at=history.now(), report=rendered.report, faults=faults)
+    if not output.is_dir():  # it was moved away, which says nothing of its files
+        return verdict
     if not faults:
         check_sources(status.cameras, progress)
         fields = _verify_cameras(status, output, rendered.keep_audio, models(), gap, progress)
         verdict = verdict.model_copy(update=fields)
-    if earlier and verdict.faults:  # a failed check does not undo what an earlier search found
-        verdict = verdict.model_copy(update={"found": earlier.found})
+    if earlier:  # another search, or a failed check, does not undo what an earlier one found
+        found = dict(earlier.found)
+        for plan in status.plans:
+            if (name := plan.results.camera.name) in verdict.found:
+                found[name] = findings.merge(found.get(name, []), verdict.found[name], plan)
+        verdict = verdict.model_copy(update={"found": found})
     history.update(work.path, verified=verdict)
     return verdict
 
@@ -155,7 +118,10 @@ def verify_hashes(work: Path) -> list[str]:
     record = history.read(work)
     if not record.rendered:
         raise InputError(f"{work}: no render of it is on record.")
-    return output_folder.find_output_faults(record.rendered.output_from(work), record)
+    output = record.rendered.output_from(work)
+    if (faults := output_folder.find_output_faults(output, record)) and output.is_dir():
+        history.lapse(work, lapses.failed_check(record))
+    return faults
 
 
 def _verify_cameras(

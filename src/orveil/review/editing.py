@@ -1,72 +1,204 @@
-"""Turns an edit request from the review page into stored corrections."""
+"""Stores the review page's edits, and drafts those that close doubts or answer the sample."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
 
 from orveil.core import corrections
-from orveil.core.corrections import Correction
-from orveil.core.errors import InputError
-from orveil.core.records import DOUBT_REASONS
+from orveil.core.corrections import AcceptedDoubt, Correction, DismissedDoubt
+from orveil.core.errors import InputError, OrveilError
+from orveil.core.records import DOUBT_REASONS, Doubt, DoubtKind
 from orveil.core.tables import Frames
-from orveil.review import schemas
+from orveil.release.doubt_queue import DoubtGroup
+from orveil.review import false_heads, schemas
 from orveil.review.cover_edits import Draft, describe_span, draft_edit
+from orveil.review.open_study import DoubtKey
 from orveil.review.recording import Recording
 from orveil.store import edit_log
 from orveil.store.frame_lookup import frame_by_number
 
+_MAX_CAMERAS_AT_ONCE = 9  # on the page's first screen
 
-def apply_edit(recording: Recording, request: schemas.EditRequest) -> tuple[edit_log.Edit, bool]:
-    """Stores the edit. Returns it, and whether it fell short, which its summary then explains."""
-    draft, cameras = draft_edit(request, recording), recording.status.cameras
+
+@dataclass(frozen=True)
+class Stored:
+    """The edits of one action, by recording, and whether it fell short, as its summary explains."""
+
+    edits: dict[int, edit_log.Edit]
+    summary: str
+    partly: bool = False
+
+
+def apply_edit(
+    recordings: Sequence[Recording], index: int, request: schemas.EditRequest, by: str
+) -> Stored:
+    if isinstance(request, schemas.NotAHead):
+        return _not_a_head(recordings, index, request, by)
+    draft = draft_edit(request, recordings[index])
+    edit = _store(recordings[index], draft, by)
+    return Stored({index: edit}, edit.summary, bool(draft.warning))
+
+
+def _store(recording: Recording, draft: Draft, by: str) -> edit_log.Edit:
     summary = f"{draft.summary}. {draft.warning}" if draft.warning else draft.summary
-    edit = edit_log.add(recording.path, cameras, summary, draft.corrections, "page", draft.revokes)
-    return edit, bool(draft.warning)
+    edit = edit_log.add(
+        recording.path, recording.status.cameras, summary, draft.corrections, "page",
+        draft.revokes, draft.amends, by,
+    )  # fmt: skip
+    recording.sync()
+    return edit
+
+
+def undo(recording: Recording, by: str, expected: int | None) -> edit_log.Edit:
+    undone = edit_log.undo(recording.status.work.path, by, expected)
+    recording.sync()
+    return undone
+
+
+def accept_many(recordings: Sequence[Recording], doubts: Sequence[DoubtKey], by: str) -> Stored:
+    """Accepts those of a sheet's doubts or tracks that are still open, in one edit a recording."""
+    groups = defaultdict[int, list[DoubtGroup]](list)
+    for index, name in dict.fromkeys(doubts):
+        with suppress(InputError):  # it went with its cause, or its recording is analysed again
+            group, is_open = recordings[index].find(name)
+            if is_open and group.lead.kind != DoubtKind.FACE_SEEN:
+                groups[index].append(group)
+    edits = {}
+    for index, own in groups.items():
+        marks = [mark for group in own for mark in _closings(recordings[index], group)]
+        draft = Draft(f"Accepted {len(own)} on a contact sheet", marks)
+        edits[index] = _store(recordings[index], draft, by)
+    return Stored(edits, f"Accepted {sum(map(len, groups.values()))} on a contact sheet")
+
+
+def _closings(
+    recording: Recording, group: DoubtGroup, kind: type[Correction] = AcceptedDoubt
+) -> Iterator[Correction]:
+    for camera, span in group.parts:
+        yield kind(camera=recording.results(camera).camera.name, **vars(span))
 
 
 @draft_edit.register
 def _close_doubt(request: schemas.CloseDoubt, recording: Recording) -> Draft:
-    if not (queued := recording.doubts.get(request.doubt)):
-        raise InputError("That doubt is no longer in the queue. Load the page again.")
-    results, doubt = recording.results(queued.camera), queued.doubt
-    fields = {"camera": results.camera.name, **doubt.model_dump(exclude={"time", "weight"})}
-    reason = f"\u201c{DOUBT_REASONS[doubt.kind]}\u201d"
-    if request.do == "accept":
-        summary = f"Accepted {reason} {describe_span(results, doubt.start, doubt.end)}"
-        return Draft(summary, [corrections.AcceptedDoubt(**fields)])
-    summary = f"Dismissed every {reason} at one place in {results.camera.name}"
-    return Draft(summary, [corrections.DismissedDoubt(**fields)])
+    group, is_open = recording.find(request.doubt)
+    (camera, lead), reason = group.parts[0], f"\u201c{DOUBT_REASONS[group.lead.kind]}\u201d"
+    results = recording.results(camera)
+    if lead in recording.status.unmended:
+        raise InputError("A reviewer saw a face in this frame. Cover it first, then accept.")
+    if request.do == "dismiss" and lead.kind != DoubtKind.FACE_SEEN:
+        summary = f"Dismissed every {reason} at one place in {results.camera.name}"
+        dismissed = DismissedDoubt(camera=results.camera.name, **vars(lead))
+        return Draft(summary, [dismissed, *list(_closings(recording, group))[1:]])
+    summary = f"Accepted {reason} {describe_span(results, lead.start, lead.end)}"
+    return Draft(
+        summary + ", which was closed already" * (not is_open), [*_closings(recording, group)]
+    )
+
+
+def _not_a_head(
+    recordings: Sequence[Recording], index: int, request: schemas.NotAHead, by: str
+) -> Stored:
+    recording, closings = recordings[index], []
+    if request.doubt is not None:
+        group = recording.find(request.doubt)[0]
+        (camera, lead), closings = group.parts[0], list(_closings(recording, group))
+        time, box = lead.time, lead.box
+    else:
+        camera, time, box, lead = request.camera, request.time, request.box, None
+    if camera is None or time is None or box is None:
+        raise InputError("That has no place in the picture. Choose a cover, or a doubt with a box.")
+    name, place = recording.results(camera).camera.name, np.array(box)
+    removals = false_heads.not_a_head(recording, camera, time, place)
+    if not removals and not lead:
+        raise InputError("The models cover nothing there. An added cover goes with Delete.")
+    # Before the edit, which takes away the cover that they are compared with.
+    others = _in_same_room(recordings, index, camera, time, place) if request.room else {}
+    summary = f"Marked a thing in {name} as not a head, for the whole recording"
+    draft = Draft(summary, [*removals, *closings, *_dismissals(name, box, lead)])
+    edits = {index: _store(recording, draft, by)}
+    signed = [number for number in others if recordings[number].status.sign_off]
+    for number in others.keys() - signed:
+        name = recordings[number].results(others[number][0]).camera.name
+        summary = f"Marked a thing in {name} as not a head, as in {recording.name}"
+        marks = [*others[number][1], *_dismissals(name, box, lead)]
+        edits[number] = _store(recordings[number], Draft(summary, marks), by)
+    summary = edits[index].summary
+    summary += f". Other recordings of this view: {len(edits) - 1}" * request.room
+    summary += f". Left alone, as they are signed off: {len(signed)}" * bool(signed)
+    return Stored(edits, summary, bool(signed))
+
+
+def _dismissals(camera: str, box: Sequence[float], lead: Doubt | None) -> list[Correction]:
+    """Closes the doubts that the thing itself raises. A person who passes there raises others."""
+    kinds = {DoubtKind.COVER, DoubtKind.FAINT_HEAD, DoubtKind.FOUND_IN_OUTPUT}
+    kinds |= {lead.kind} & {DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE} if lead else set()
+    return [DismissedDoubt(camera=camera, kind=kind, box=box) for kind in sorted(kinds)]
+
+
+def _in_same_room(
+    recordings: Sequence[Recording], index: int, camera: int, time: float, box: np.ndarray
+) -> dict[int, tuple[int, list[Correction]]]:
+    found = {}
+    for number, other in enumerate(recordings):
+        with suppress(OrveilError, OSError):  # it failed, or its source is gone
+            arguments = recordings[index], camera, time, box, other
+            if number != index and (same := false_heads.in_other_recording(*arguments)):
+                found[number] = same
+    return found
 
 
 @draft_edit.register
-def _confirm_zones(_: schemas.CheckZones, recording: Recording) -> Draft:
-    names = [results.camera.name for results in recording.status.cameras]
+def _confirm_zones(request: schemas.CheckZones, recording: Recording) -> Draft:
+    status, shown = recording.status, request.cameras
+    if shown is None:
+        one_at_a_time = status.stills or len(status.cameras) > _MAX_CAMERAS_AT_ONCE
+        served = [bool(recording.served.get(results.camera.name)) for results in status.cameras]
+        shown = [n for n, sent in enumerate(served) if sent or not one_at_a_time] or [0]
+    names = [recording.results(camera).camera.name for camera in dict.fromkeys(shown)]
     checked: list[Correction] = [corrections.ZonesChecked(camera=name) for name in names]
-    return Draft("Checked for screens and burned-in text", checked)
+    some = f" in {len(names)} of {len(status.cameras)}" * (len(names) < len(status.cameras))
+    return Draft(f"Checked for screens and burned-in text{some}", checked)
 
 
 @draft_edit.register
 def _revoke_edit(request: schemas.RevokeEdit, recording: Recording) -> Draft:
-    for edit in recording.status.corrections.active:
+    log = recording.status.corrections
+    for edit in log.active:
         if edit.id == request.edit:
-            return Draft(f"Took back: {edit.summary}", revokes=[edit.id])
+            edit_log.check_revocable(edit)
+            return Draft(f"Took back: {edit.summary}", revokes=log.with_amendments(edit.id))
     raise InputError("That edit is gone already. Load the page again.")
 
 
 @draft_edit.register
 def _answer_sample(request: schemas.SampleAnswer, recording: Recording) -> Draft:
-    results, (camera, row) = recording.results(request.camera), next_sample(recording)
-    if (request.camera, request.frame) != (camera, row.frame[0]):
+    results, drawn = recording.results(request.camera), next_sample(recording)
+    status, pair = recording.status, (request.camera, request.frame)
+    # Two reviewers may be shown one frame, and a face that either saw must count.
+    overrules = request.missed and status.sample.checked.get(pair) is False
+    if not overrules and pair != (drawn and (drawn[0], drawn[1].frame[0])):
         raise InputError("That is not the frame that was drawn. Load the page again.")
-    name, frame, basis = results.camera.name, request.frame, recording.status.sample_basis
-    answer = corrections.SampledFrame(camera=name, frame=frame, missed=request.missed, basis=basis)
+    answer = corrections.SampledFrame(
+        camera=results.camera.name,
+        frame=request.frame,
+        missed=request.missed,
+        basis=status.sample_basis,
+        analysis=status.analysis_key,
+        time=frame_by_number(results, request.frame).time[0],
+    )
     verdict = "a face shows" if request.missed else "no face shows"
-    return Draft(f"Sample: {verdict} in frame {frame + 1} of {name}", [answer])
+    where = "" if status.stills else f"frame {request.frame + 1} of "
+    return Draft(f"Sample: {verdict} in {where}{results.camera.name}", [answer])
 
 
-def next_sample(recording: Recording) -> tuple[int, Frames]:
-    """Returns the camera index and the row of the next sampled frame to check."""
+def next_sample(recording: Recording) -> tuple[int, Frames] | None:
+    """Returns the camera index and the row of the next sampled frame, unless all are checked."""
     if not recording.status.corrections.seed:
         edit_log.create(recording.path)
     status = recording.status
     for camera, number in status.sample.to_check():
-        row = frame_by_number(status.cameras[camera], number)
-        if not status.plans[camera].cuts.contains(row.time[0]):
-            return camera, row
-    raise InputError("Every frame has been checked.")
+        return camera, frame_by_number(status.cameras[camera], number)
+    return None

@@ -1,106 +1,135 @@
-"""Builds the JSON that the review page gets: recordings, doubts, edits, frames and covers."""
+"""Builds the JSON that the review page gets on a study, its recordings, doubts and edits."""
 
-import base64
-import hashlib
-import threading
 from collections.abc import Sequence
-from functools import lru_cache
-from heapq import merge
 from itertools import islice
-from typing import Any
 
-import cv2
 import numpy as np
 
 from orveil.core.corrections import PixelCorrection
-from orveil.core.errors import InputError
-from orveil.core.records import DOUBT_REASONS, Camera
-from orveil.core.tables import Frames, Shape
-from orveil.io.media.footage import FrameSeeker
+from orveil.core.records import DOUBT_REASONS, Doubt, DoubtKind
+from orveil.core.tables import Origin, People
 from orveil.io.media.pictures import escape_surrogates
 from orveil.redaction.apply_edits import time_span
-from orveil.release.review_status import DoubtStatus, ReviewStatus
+from orveil.release import random_sample
+from orveil.release.doubt_queue import DoubtGroup
+from orveil.release.history import SampleResult
+from orveil.release.overview import MAX_DOUBTS
+from orveil.release.review_status import ReviewStatus
+from orveil.review import open_study
+from orveil.review.open_study import Entry, OpenStudy
+from orveil.review.pictures import Json
 from orveil.review.recording import Recording
+from orveil.review.reviewers import Reviewers, Tab
 from orveil.store import edit_log
 from orveil.store.camera_results import CameraResults
-from orveil.store.frame_lookup import frame_at, frames_in_span
 
-_MAX_QUEUE_LENGTH = 200
-_JPEG_PARAMS = [cv2.IMWRITE_JPEG_QUALITY, 88]
-_MAX_OPEN_SOURCES = 16
-
-Json = dict[str, Any]
+_USUAL_BOUNDS = 0.05, 0.01, 0.001
 
 
-def describe_queue(recordings: Sequence[Recording]) -> Json:
-    """Describes each recording's counts, and the heaviest open doubts across all of them."""
-    listed: list[Json] = []
-    queues = []
-    for index, recording in enumerate(recordings):
-        fields = {"id": index, "name": recording.name, "open": 0, "total": 0, "pending": False}
-        try:
-            # `pending` is read first, so that it is never false while doubts are still missing.
-            status, pending, doubts = recording.status, recording.pending, recording.doubts
-        except (InputError, OSError) as error:  # such as one that is being analysed again
-            listed.append(fields | {"fault": escape_surrogates(str(error))})
-            continue
-        open_doubts = [(name, one) for name, one in doubts.items() if one.open]
-        queues.append([_describe_doubt(index, *pair) for pair in open_doubts[:_MAX_QUEUE_LENGTH]])
-        counts = {"open": len(open_doubts), "total": len(doubts), "pending": pending}
-        listed.append(fields | counts | {"signed": bool(_signer(status))})
-    doubts_by_weight = merge(*queues, key=lambda doubt: -doubt["weight"])
+def describe_queue(study: OpenStudy, reviewers: Reviewers, tab: Tab) -> Json:
+    """Describes each recording, and the heaviest open doubts that no other reviewer holds."""
+    entries = study.entries()
+    listed = list(map(_describe_entry, entries))
+    doubts = open_study.worst_first(entries, reviewers.held_by_others(tab))
+    pace, measured = reviewers.pace
+    reviewable = [one for one, entry in zip(listed, entries, strict=True) if entry.is_reviewable]
+    counts = {key: sum(one[key] for one in reviewable) for key in ("open", "total", "blocking")}
     return {
-        **{count: sum(one[count] for one in listed) for count in ("open", "total")},
-        "pending": any(one["pending"] for one in listed),
+        **counts,
+        "study": study.is_study,
+        "name": study.name,
+        "reviewer": tab.reviewer,
+        "reviewers": reviewers.names,
+        "seconds_per_doubt": pace,
+        "seconds_left": pace * counts["open"],
+        "pace_measured": measured,
+        "pending": any(entry.is_pending for entry in entries),
+        "sample": describe_sample(open_study.sample_result(entries)),
         "recordings": listed,
-        "doubts": list(islice(doubts_by_weight, _MAX_QUEUE_LENGTH)),
+        "doubts": [describe_doubt(*pair) for pair in islice(doubts, MAX_DOUBTS)],
     }
 
 
-def describe_recording(index: int, recording: Recording, known: str = "") -> Json:
+def _describe_entry(entry: Entry) -> Json:
+    known, member = entry.overview, entry.recording.member
+    fields = {"id": entry.index, "name": entry.recording.name, "pending": entry.is_pending}
+    if not known:
+        fields |= {"open": 0, "total": 0, "blocking": 0, "state": "loading"}
+        fault = {"state": member.state_if_unreadable, "fault": entry.fault}
+        return fields | fault if entry.fault else fields
+    facts = known.facts
+    if known.cleared:
+        fields["fault"] = f"{entry.recording.name}: it was cleared, so it cannot be reviewed."
+    if member.case and member.case.status == "failed":
+        fields["note"] = escape_surrogates(f"Its last run failed: {member.case.reason}")
+    return {
+        **fields,
+        **{key: getattr(known, key) for key in ("state", "open", "total", "blocking")},
+        **{
+            key: getattr(facts, key) for key in ("seconds", "cameras", "stills", "render", "verify")
+        },
+        "zones_checked": facts.zones_checked > 0,
+        "signed": bool(facts.sign_off),
+        "signed_by": facts.sign_off and facts.sign_off.by,
+        "lapsed": facts.lapsed,
+    }
+
+
+def describe_sample(sample: SampleResult) -> Json:
+    needed = [{"bound": b, "more": random_sample.frames_needed(sample, b)} for b in _USUAL_BOUNDS]
+    return {**vars(sample), "text": random_sample.describe(sample), "needed": needed}
+
+
+def describe_recording(index: int, recording: Recording, by: str, known: str = "") -> Json:
     """Describes a recording. Doubts can be megabytes, so `known` may leave them out.
 
     `known` is the `doubts_key` of the doubts that the page already has, or "later".
     """
-    status, doubts = recording.status, recording.doubts
-    key = hashlib.sha256("\n".join(doubts).encode()).hexdigest()
-    wanted = known not in (key, "later")
-    manifest, cameras, edits = status.work.manifest, status.cameras, status.corrections.edits
-    verdict, sample = status.history.verdict, status.sample
-    checked = "none" if not verdict else "failed" if verdict.faults else "passed"
+    _ = recording.overview  # so that no file lags behind what the page says
+    status = recording.status
+    doubts, look, undo = status.doubts, status.work.manifest.look, status.corrections.last_by(by)
+    listed = None
+    if known not in (doubts.key, "later"):
+        pairs = zip(doubts.groups, doubts.open.tolist(), strict=True)
+        listed = [describe_doubt(index, *pair) for pair in pairs]
     return {
         "id": index,
         "name": recording.name,
-        "stills": cameras[0].camera.kind == "picture",
-        "region": manifest.look.region,
-        "color": manifest.look.color,
-        "zones_checked": status.zones_checked,
-        "notices": [*manifest.notices, *status.notices],
+        "stills": status.stills,
+        **look.model_dump(include={"region", "color", "style"}),
+        "zones_checked": len(status.zones_unchecked) < len(status.cameras),
+        "zones_unchecked": status.zones_unchecked,
+        "notices": [*status.work.manifest.notices, *status.notices],
         "cameras": [
             {
                 **results.camera.model_dump(include={"name", "width", "height"}),
                 **results.timeline.model_dump(include={"seconds", "frames"}),
                 **vars(edit_log.camera_clock(results)),
             }
-            for results in cameras
+            for results in status.cameras
         ],
-        "doubts": [_describe_doubt(index, *pair) for pair in doubts.items()] if wanted else None,
-        "doubts_key": key,
-        "closed": [number for number, one in enumerate(doubts.values()) if not one.open],
+        "doubts": listed,
+        "doubts_key": doubts.key,
+        "closed": np.flatnonzero(~doubts.open).tolist(),
         "edits": describe_edits(status, status.edits),
-        "undo": edits[-1].summary if edits and edits[-1].origin != "zones file" else None,
-        "status": {
-            "render": status.render,
-            "output": status.output and escape_surrogates(str(status.output)),
-            "verify": checked if status.render == "current" else "none",
-            "faults": list(map(escape_surrogates, verdict.faults)) if verdict else [],
-            "signed_by": _signer(status),
-        },
-        "sample": {
-            "checked": len(sample.checked),
-            "missed": sample.missed,
-            "bound": sample.upper_bound,
-        },
+        "undo": undo.summary if undo and not undo.reports_face else None,
+        "undo_id": undo.id if undo and not undo.reports_face else None,
+        "status": _describe_status(status),
+        "sample": describe_sample(status.sample.result),
+    }
+
+
+def _describe_status(status: ReviewStatus) -> Json:
+    verdict, signed = status.history.verdict, status.sign_off
+    return {
+        "render": status.render,
+        "output": status.output and escape_surrogates(str(status.output)),
+        "verify": status.verify,
+        "faults": list(map(escape_surrogates, verdict.faults)) if verdict else [],
+        "signed_by": signed and signed.by,
+        "open_when_signed": signed and signed.open_doubts,
+        "lapsed": status.checked_history.lapsed,
+        "blocking": len(status.doubts.blocking),
     }
 
 
@@ -112,84 +141,55 @@ def describe_edits(status: ReviewStatus, wanted: Sequence[edit_log.Edit]) -> lis
                 span, last = time_span(correction), plan.results.timeline.seconds
                 ends = {"start": max(span.start, 0), "end": min(span.end, last)}
                 spans[edit].append({"camera": camera, "mark": correction.mark, **ends})
-    return [{"id": edit.id, "summary": edit.summary, "spans": spans[edit.id]} for edit in wanted]
+    return [{"id": e.id, "summary": e.summary, "by": e.by, "spans": spans[e.id]} for e in wanted]
 
 
-def _describe_doubt(recording: int, name: str, queued: DoubtStatus) -> Json:
-    fields = {"id": name, "recording": recording, "camera": queued.camera, "open": queued.open}
-    return {**vars(queued.doubt), **fields, "why": DOUBT_REASONS[queued.doubt.kind]}
+def describe_doubt(recording: int, group: DoubtGroup, is_open: bool = True) -> Json:
+    parts = [
+        {"camera": camera, "why": DOUBT_REASONS[span.kind], **_span_fields(span)}
+        for camera, span in group.parts
+    ]
+    fields = {"id": group.id, "recording": recording, "open": is_open, "parts": parts}
+    lead = {"weight": group.lead.weight, "detail": group.lead.detail, **parts[0]}
+    return lead | fields | {"blocking": group.is_blocking}
 
 
-def _signer(status: ReviewStatus) -> str | None:
-    sign_off = status.history.sign_off
-    return sign_off.by if sign_off and status.render == "current" else None
+def _span_fields(span: Doubt) -> Json:
+    return {key: getattr(span, key) for key in ("kind", "start", "end", "time", "box")}
 
 
-@lru_cache(_MAX_OPEN_SOURCES)
-def _cached_seeker(
-    camera: Camera, seconds: float, sha256: str
-) -> tuple[FrameSeeker, threading.Lock]:
-    return FrameSeeker(camera, seconds), threading.Lock()
+def describe_with_others(index: int, recording: Recording, name: str) -> Json:
+    """Describes a doubt, with where the other cameras see the person whom one of them misses."""
+    group, is_open = recording.find(name)
+    described = describe_doubt(index, group, is_open)
+    for part, (camera, span) in zip(described["parts"], group.parts, strict=True):
+        if span.kind == DoubtKind.SEEN_ELSEWHERE:
+            part["others"] = _seen_by_others(recording.status.cameras, camera, span)
+    return described
 
 
-def _frames_in_second(results: CameraResults, second: int) -> Frames:
-    """Returns a second's frames, including the one that is still showing when it begins."""
-    frames = frames_in_span(results, second, np.nextafter(second + 1.0, -np.inf))
-    if second < 0 or second > results.timeline.seconds + 1:
-        return frames
-    showing = frame_at(results, second)
-    return frames if showing.frame[0] in frames.frame else Frames.join([showing, frames])
+def _seen_by_others(cameras: Sequence[CameraResults], camera: int, span: Doubt) -> list[Json]:
+    here = _people_at(cameras[camera], span.time)
+    here = here[(here.origin == Origin.PREDICTED) & (here.person > 0)]
+    if not len(here) or not span.box:
+        return []
+    tops = np.column_stack([here.box[:, 0::2].mean(axis=1), here.box[:, 1]])
+    centre = np.reshape(span.box, (2, 2)).mean(axis=0)
+    person = here.person[np.linalg.norm(tops - centre, axis=1).argmin()]
+    clocks, others = list(map(edit_log.camera_clock, cameras)), []
+    for index, results in enumerate(cameras):
+        there = _people_at(results, float(clocks[camera].to_other(clocks[index], span.time)))
+        there = there[(there.person == person) & (there.origin != Origin.PREDICTED)]
+        if index != camera and len(there):
+            others.append({"camera": index, "time": there.time[0], "box": there.box[0].tolist()})
+    return others
 
 
-def encode_second(recording: Recording, camera: int, second: int, width: int) -> list[Json]:
-    results = recording.results(camera)
-    payload = _encode_jpegs(results, _frames_in_second(results, second), width)
-    recording.served[results.camera.name].add(second)
-    return payload
-
-
-def encode_frame(recording: Recording, camera: int, time: float, width: int) -> list[Json]:
-    """Encodes only the frame showing at `time`, which is much quicker than its whole second."""
-    results = recording.results(camera)
-    return _encode_jpegs(results, frame_at(results, time), width)
-
-
-def _encode_jpegs(results: CameraResults, frames: Frames, width: int) -> list[Json]:
-    seeker, lock = _cached_seeker(results.camera, results.timeline.seconds, results.sha256)
-    times, payload = frames.time.tolist(), []
-    with lock:
-        found = seeker.pictures(times, width / results.camera.width)
-        for number, time, rgb in zip(frames.frame.tolist(), times, found, strict=True):
-            jpeg = cv2.imencode(".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), _JPEG_PARAMS)[1]
-            text = base64.b64encode(jpeg.data).decode()
-            payload.append({"frame": number, "time": time, "jpeg": text})
-    return payload
-
-
-def describe_covers(recording: Recording, camera: int, second: int) -> list[Json]:
-    results, plan = recording.results(camera), recording.status.plans[camera]
-    full_frame = {edit for edit, c in plan.corrections if c.mark in ("blackout", "cut")}
-    cuts = {edit for edit, c in plan.corrections if c.mark == "cut"}
-
-    def source(shape: int, doubtful: bool, edit: int) -> str:
-        if shape == Shape.BLOCK:
-            return "blackout" if edit in full_frame else "zone"
-        return "drawn" if edit else "doubtful" if doubtful else "model"
-
-    frames, payload = _frames_in_second(results, second), []
-    for number, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):
-        covers = recording.covers(camera, int(results.chunk_at(time)))[1].of_frames([number])
-        columns = covers.box, covers.shape, covers.doubtful, covers.edit
-        listed = [
-            {
-                "box": [round(side, 2) for side in box],
-                "shape": "oval" if shape == Shape.OVAL else "rectangle",
-                "source": source(shape, doubtful, edit),
-                "edit": edit or None,
-            }
-            for box, shape, doubtful, edit in zip(*(c.tolist() for c in columns), strict=True)
-            if edit not in cuts
-        ]
-        cut = plan.cuts.contains(time)
-        payload.append({"frame": number, "time": time, "cut": cut, "covers": listed})
-    return payload
+def _people_at(results: CameraResults, time: float) -> People:
+    """Returns the people of the keyframe nearest to `time`."""
+    if "people" not in results or not 0 <= time <= results.timeline.seconds:
+        return People.empty()
+    window = results.window(int(results.chunk_at(time)))
+    keys = results.keyframes(window)
+    nearest = keys.frame[np.argsort(np.abs(keys.time - time))[:1]]
+    return results["people"].read(window, "people", People).of_frames(nearest.tolist())

@@ -1,24 +1,29 @@
 """A work folder opened for review. It takes no lock, so commands can run beside the page."""
 
 import threading
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 
-from orveil.core.errors import InputError
-from orveil.core.progress import Progress
+from orveil.core.errors import InputError, OrveilError
 from orveil.core.records import Doubt
 from orveil.core.tables import Covers, Frames
-from orveil.redaction import camera_doubts
+from orveil.redaction import cover_tracks
 from orveil.redaction.cover_plan import load_scene
 from orveil.redaction.cover_rules import Scene
-from orveil.release import history
-from orveil.release.review_status import DoubtStatus, ReviewStatus
-from orveil.store import edit_log, work_folder
+from orveil.release import overview, status_sync
+from orveil.release.doubt_queue import DoubtGroup, DoubtQueue, is_track
+from orveil.release.overview import Overview
+from orveil.release.review_status import ReviewStatus
+from orveil.release.study import Member
+from orveil.store import work_folder
 from orveil.store.camera_results import CameraResults
+from orveil.store.edit_log import MAX_CACHED_LOGS
 
-_DOUBTS_LOCK = threading.Lock()
+_BACKGROUND_LOCK = threading.Lock()  # one computation at a time leaves the page a core
 _cached_scene = lru_cache(32)(load_scene)
+_statuses: OrderedDict["Recording", ReviewStatus] = OrderedDict()  # of the ones used last
+_STATUSES_LOCK = threading.Lock()
 
 
 @lru_cache(32)
@@ -29,69 +34,106 @@ def _cached_covers(status: ReviewStatus, camera: int, chunk: int) -> tuple[Frame
 class Recording:
     """A recording under review. `served` has each camera's seconds that the page was sent."""
 
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
+    def __init__(self, member: Member, name: str) -> None:
+        self.member, self.path, self.name = member, member.path, name
         self.served: dict[str, set[int]] = defaultdict(set)
         self._lock = threading.RLock()
-        self._stamps: list[object] = [None]
-        self._working_on: list[CameraResults] | None = None
-        self._refresh()
-
-    def _refresh(self) -> None:
-        names = work_folder.MANIFEST_FILE, edit_log.EDITS_FILE, history.HISTORY_FILE
-        files = (self.path / name for name in names)
-        stats = (file.stat() if file.exists() else None for file in files)
-        stamps: list[object] = [s and (s.st_ino, s.st_mtime_ns, s.st_size) for s in stats]
-        if stamps[0] != self._stamps[0] or not stamps[0]:
-            self._work = work_folder.WorkFolder(self.path)
-            self._cameras = self._work.finished_cameras()
-            self._model_doubts = list(map(camera_doubts.read_cached, self._cameras))
-            self._fault: str | None = None
-        if stamps != self._stamps:
-            self._status, self._stamps = ReviewStatus(self._work, self._cameras), stamps
-            self._doubts: dict[str, DoubtStatus] | None = None
+        self._tracks: tuple[list[CameraResults], list[list[Doubt]]] | None = None
+        self._started: dict[str, list[CameraResults]] = {}
+        self._has_failed = False
+        self._fault: tuple[list[CameraResults], str] | None = None
 
     @property
     def status(self) -> ReviewStatus:
         """The review status, reloaded if its files have changed."""
         with self._lock:
-            self._refresh()
-            return self._status
+            self._check_exists()
+            status = self._keep(ReviewStatus.load(self.path, _statuses.get(self)))
+            if self._fault and self._fault[0] is status.cameras:
+                raise InputError(self._fault[1])
+            if status.is_pending:  # a folder has no doubts until it is rendered
+                self._start("doubts", status, self._compute_doubts)
+            return status
+
+    def _check_exists(self) -> None:
+        if not work_folder.is_work_folder(self.path):
+            raise InputError(f"{self.name}: it has not been analysed.")
+
+    def _keep(self, status: ReviewStatus) -> ReviewStatus:
+        with _STATUSES_LOCK:
+            _statuses[self] = status
+            _statuses.move_to_end(self)
+            if len(_statuses) > MAX_CACHED_LOGS:
+                _statuses.popitem(last=False)
+        return status
 
     @property
-    def pending(self) -> bool:
-        return None in self._model_doubts
+    def is_loaded(self) -> bool:
+        """Whether it has been read before, so that its overview can be brought up to date soon."""
+        return self in _statuses or self._has_failed
 
-    def _start_computing_doubts(self) -> None:
-        """Computes missing doubts in the background. A folder has none until it is rendered."""
-        if self.pending and self._working_on is not self._cameras:
-            self._working_on = self._cameras
-            arguments = self._cameras, self._model_doubts
-            threading.Thread(target=self._compute_doubts, args=arguments, daemon=True).start()
+    @property
+    def cached_overview(self) -> Overview | None:
+        """The overview, if it can be had without loading the status."""
+        return overview.read_current(self.path)
 
-    def _compute_doubts(self, cameras: list[CameraResults], out: list[list[Doubt] | None]) -> None:
-        for index, results in enumerate(cameras):
+    @property
+    def overview(self) -> Overview:
+        return self.cached_overview or self.sync()
+
+    def sync(self) -> Overview:
+        """Makes the reports follow an edit, and returns the new overview."""
+        with self._lock:
+            self._check_exists()
+            self._has_failed = True
+            known, status = status_sync.sync(self.path, _statuses.get(self))
+            self._has_failed = False
+            if status and self._keep(status).is_pending:
+                _ = self.status  # starts on its doubts, or raises why they cannot be had
+            return known
+
+    def _start(self, task: str, status: ReviewStatus, work: Callable[[ReviewStatus], None]) -> None:
+        def run() -> None:
             try:
-                with _DOUBTS_LOCK:
-                    doubts = camera_doubts.find_doubts(results, Progress())
-            except (InputError, OSError) as error:
-                self._fault = str(error) if cameras is self._cameras else self._fault
-                return
-            with self._lock:
-                out[index], self._doubts = doubts, None
+                with _BACKGROUND_LOCK:
+                    work(status)
+            except (OrveilError, OSError) as error:
+                self._fault = status.cameras, str(error)
+            finally:
+                self._started.pop(task, None)
+
+        if self._started.get(task) is not status.cameras:
+            self._started[task] = status.cameras
+            threading.Thread(target=run, daemon=True).start()
+
+    def _compute_doubts(self, status: ReviewStatus) -> None:
+        doubts = status.with_all_doubts().model_doubts
+        with self._lock:  # they are kept in memory too, in case they could not be stored
+            if (now := _statuses.get(self)) and now.cameras is status.cameras:
+                self._keep(now.with_doubts(doubts))
 
     @property
-    def doubts(self) -> dict[str, DoubtStatus]:
-        """The doubts by id, the heaviest first."""
+    def tracks(self) -> DoubtQueue | None:
+        """The tracks of covers, of which the unchecked are open, or None until they are found."""
         with self._lock:
             status = self.status
-            if self._fault:
-                raise InputError(self._fault)
-            self._start_computing_doubts()
-            if self._doubts is None:
-                doubts = status.doubts(self._model_doubts)
-                self._doubts = {_doubt_id(one.camera, one.doubt): one for one in doubts}
-            return self._doubts
+            if not self._tracks or self._tracks[0] is not status.cameras:
+                stored = list(map(cover_tracks.read_cached, status.cameras))
+                if None in stored:
+                    self._start("tracks", status, self._compute_tracks)
+                    return None
+                self._tracks = status.cameras, [tracks or [] for tracks in stored]
+            return DoubtQueue(self._tracks[1], list(map(status.applied.for_camera, status.cameras)))
+
+    def _compute_tracks(self, status: ReviewStatus) -> None:
+        self._tracks = status.cameras, list(map(cover_tracks.find_tracks, status.cameras))
+
+    def find(self, name: str) -> tuple[DoubtGroup, bool]:
+        """Returns the doubt or the track with this id, and whether it is open."""
+        queue = self.tracks if is_track(name) else self.status.doubts
+        if not queue or (number := queue.index.get(name)) is None:
+            raise InputError("That doubt is no longer in the queue. Load the page again.")
+        return queue.groups[number], bool(queue.open[number])
 
     def results(self, camera: int) -> CameraResults:
         if not 0 <= camera < len(cameras := self.status.cameras):
@@ -103,8 +145,3 @@ class Recording:
 
     def covers(self, camera: int, chunk: int) -> tuple[Frames, Covers]:
         return _cached_covers(self.status, camera, chunk)
-
-
-def _doubt_id(camera: int, doubt: Doubt) -> str:
-    place = "/".join(f"{number:.1f}" for number in doubt.box) if doubt.box else doubt.detail
-    return f"{camera}/{doubt.kind}/{doubt.start:.3f}/{doubt.end:.3f}/{place}"

@@ -84,6 +84,18 @@ class CloseDoubt(Record):
 
 class CheckZones(Record):
     do: Literal["zones-checked"]
+    cameras: list[int] | None = Field(default=None, min_length=1)  # those that were shown
+
+
+class NotAHead(Record):
+    """Names a doubt or a track, or else a cover. `room`: in the view's other recordings too."""
+
+    do: Literal["not-a-head"]
+    doubt: str | None = None
+    camera: int | None = None
+    time: _Time | None = None
+    box: _Box | None = None
+    room: bool = False
 
 
 class RevokeEdit(Record):
@@ -99,10 +111,36 @@ class SampleAnswer(CameraRequest):
 
 EditRequest = Annotated[
     DrawBox | AdjustCover | DeleteCover | AddZone | BlackoutOrCut | CoverBody | LeaveClear
-    | CloseDoubt | CheckZones | RevokeEdit | SampleAnswer,
+    | CloseDoubt | CheckZones | RevokeEdit | SampleAnswer | NotAHead,
     Discriminator("do"),
 ]  # fmt: skip
 
 
 class ReleaseRequest(Record):
     by: str
+    accept_open: bool = False
+
+
+class UndoRequest(Record):
+    edit: int | None = None  # the id of what the page takes for its reviewer's last edit
+
+
+class DoubtRef(Record):
+    recording: int = Field(ge=0)
+    id: str
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return self.recording, self.id
+
+
+class DoubtsRequest(Record):
+    doubts: list[DoubtRef]
+
+
+class SheetRequest(Record):
+    """`skip`: what the reviewer has set aside. `tracks`: a recording, for its tracks of covers."""
+
+    count: int = Field(default=24, ge=1, le=48)
+    skip: list[DoubtRef] = Field(default_factory=list)
+    tracks: int | None = None

@@ -1,6 +1,5 @@
 """Serves the review page on loopback. It shows uncovered faces, so a token guards it."""
 
-import logging
 import secrets
 import socket
 import tempfile
@@ -21,12 +20,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from orveil.core import files
 from orveil.core.errors import InputError
 from orveil.core.protocols import Models
-from orveil.io.media.pictures import escape_surrogates
-from orveil.review.recording import Recording
+from orveil.review.open_study import OpenStudy
 from orveil.review.routes import create_app
-from orveil.store import work_folder
-
-log = logging.getLogger("orveil")
 
 _HOST = "127.0.0.1"
 _ALLOWED_HOSTS = ("127.0.0.1", "localhost")
@@ -83,20 +78,12 @@ class AuthMiddleware:
         return None
 
 
-def open_recordings(path: Path) -> list[Recording]:
-    """Opens the recordings at `path`. In a batch, any that fail are logged and left out."""
-    found = []
-    for work in work_folder.find_under(path):
-        name = work.resolve().name if work == path else work.relative_to(path).as_posix()
-        try:
-            found.append(Recording(work, escape_surrogates(name.removesuffix(".work"))))
-        except InputError as error:
-            if work == path:
-                raise
-            log.warning("Left out %s", error)
-    if not found:
-        raise InputError(f"{path}: holds no recording that can be reviewed.")
-    return found
+def open_recordings(path: Path) -> OpenStudy:
+    """Opens the recordings at `path`. One alone must be fit for review; a study lists any."""
+    study = OpenStudy(path)
+    if not study.is_study:
+        _ = study.recordings[0].status
+    return study
 
 
 def serve(

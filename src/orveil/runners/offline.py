@@ -13,11 +13,11 @@ from orveil.io.formats import zone_file
 from orveil.pipeline.box_files import BoxFiles
 from orveil.pipeline.scheduler import Analysis
 from orveil.pipeline.stages import analyse
-from orveil.release import rendering
+from orveil.release import rendering, status_sync
 from orveil.release.json_report import ReleaseReport
 from orveil.release.output_folder import OutputFolder
 from orveil.runners import loading
-from orveil.store import edit_log, work_folder
+from orveil.store import edit_log
 
 log = logging.getLogger("orveil")
 
@@ -58,7 +58,7 @@ def run_recording(cameras: Sequence[Camera], job: OfflineJob, progress: Progress
     OutputFolder(job.output, job.work).check(cameras)
     box_files = BoxFiles.read(settings.detections, cameras) if settings.detections else None
     zones = zone_file.read(settings.zones, cameras, job.case) if settings.zones else None
-    with work_folder.open_work(job.work, create=True) as work:
+    with status_sync.open_work(job.work, create=True) as work:
         edit_log.read(work.path)  # now, so that a damaged file shows before hours of analysis
         models = job.models()
         notices = [*models.notices, *loading.paper_differences(settings)]

@@ -19,17 +19,22 @@ MANIFEST_VERSION = 3  # older ones still load; an older orveil would miss most h
 
 def read(path: Path, kind: type[_Document]) -> _Document | None:
     """Returns the document, or None if it is missing. `kind` must have `format` and `version`."""
+    try:
+        return parse(path.read_bytes(), path, kind)
+    except FileNotFoundError:
+        return None
+
+
+def parse(data: bytes, path: Path, kind: type[_Document]) -> _Document:
     name, newest = (kind.model_fields[field].default for field in ("format", "version"))
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(data)
         if content["format"] == name and content["version"] > newest:
             raise InputError(
                 f"{path}: made by a newer orveil (version {content['version']} of this file). "
                 "Upgrade orveil to open it."
             )
         return kind.model_validate(content)
-    except FileNotFoundError:
-        return None
     except ValidationError as error:
         fault = error.errors()[0]
         raise _damaged_error(path, f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error

@@ -1,10 +1,14 @@
 """Stores edits in `corrections.json`, and maps them onto the current cameras and clocks."""
 
+import copy
+import getpass
+import hashlib
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -12,16 +16,25 @@ from typing import Any, Literal
 from filelock import FileLock
 from pydantic import Field
 
-from orveil.core.corrections import Blackout, Correction, Cut, PathCorrection, PixelCorrection
+from orveil.core.corrections import (
+    Blackout,
+    Correction,
+    Cut,
+    PathCorrection,
+    PixelCorrection,
+    SampledFrame,
+)
 from orveil.core.errors import InputError
 from orveil.core.records import Camera, Record
 from orveil.core.timing import SharedClock
 from orveil.io.media.pictures import ASSUMED_FPS
-from orveil.store import documents
+from orveil.store import appendable, documents
 from orveil.store.camera_results import CameraResults
 
 _RETIME_MARGIN_SECONDS = 0.1  # a camera's first frame lies up to one frame after its `start`
 EDITS_FILE = "corrections.json"
+_VERSION = 3  # older ones are read as they are, and rewritten at the next edit
+MAX_CACHED_LOGS = 100
 EditOrigin = Literal["page", "zones file", "cvat"]
 
 
@@ -71,7 +84,7 @@ def _retime(
     signed_margin = _RETIME_MARGIN_SECONDS if correction.cautious else -_RETIME_MARGIN_SECONDS
     margin = 0 if old.start == new.start else signed_margin
     changes: dict[str, Any] = {"camera": camera}
-    for end, sign in (("start", -1), ("end", 1)):
+    for end, sign in (("start", -1), ("end", 1), ("time", 0)):
         if (time := getattr(correction, end, None)) is not None:
             changes[end] = moved(time) + sign * margin
     if isinstance(correction, PathCorrection):
@@ -80,7 +93,11 @@ def _retime(
 
 
 class Edit(Record):
-    """One undoable action, whose corrections are stored as `marks`."""
+    """One action, whose corrections are stored as `marks`. No id is ever used twice.
+
+    `by`: its reviewer, or None before version 3. `revokes`: the earlier edits that it cancels.
+    `amends`: those whose covers it changes, and with which it is revoked.
+    """
 
     id: int
     at: datetime
@@ -88,23 +105,56 @@ class Edit(Record):
     summary: str
     marks: list[Correction]
     sources: dict[str, SourceIdentity]  # the corrections' cameras, as they were at the time
-    revokes: list[int] = Field(default_factory=list)  # the ids of earlier edits that it cancels
+    revokes: list[int] = Field(default_factory=list)
+    by: str | None = None
+    amends: list[int] = Field(default_factory=list)
+    is_undo: bool = False
+
+    def has(self, kinds: Any) -> bool:
+        return any(isinstance(correction, kinds) for correction in self.marks)
+
+    @property
+    def reports_face(self) -> bool:
+        return any(isinstance(c, SampledFrame) and c.missed for c in self.marks)
+
+
+def active_edits(edits: Sequence[Edit]) -> list[Edit]:
+    revoked: set[int] = set()
+    for edit in reversed(edits):
+        if edit.revokes and edit.id not in revoked:
+            revoked.update(edit.revokes)
+    return [edit for edit in edits if edit.id not in revoked]
 
 
 class EditLog(Record):
     """All edits. `seed` fixes the random review sample, so nobody can redraw it until it passes."""
 
     format: Literal["orveil-corrections"] = "orveil-corrections"
-    version: int = 2  # version 1 is read as it is
+    version: int = _VERSION
     seed: int = 0
     edits: list[Edit] = Field(default_factory=list)
 
     @cached_property
     def active(self) -> list[Edit]:
-        revoked: set[int] = set()
-        for edit in reversed(self.edits):
-            revoked.update(() if edit.id in revoked else edit.revokes)
-        return [edit for edit in self.edits if edit.id not in revoked]
+        return active_edits(self.edits)
+
+    @property
+    def last_id(self) -> int:
+        return self.edits[-1].id if self.edits else 0
+
+    def last_by(self, reviewer: str) -> Edit | None:
+        """Returns the edit that an undo by this reviewer would take back."""
+        own = (e for e in reversed(self.active) if e.by in (reviewer, None) and not e.is_undo)
+        last = next(own, None)
+        return last if last and last.origin != "zones file" else None
+
+    def with_amendments(self, edit: int) -> list[int]:
+        """Returns this id, and those of the active edits that changed its covers."""
+        ids = [edit]
+        for later in self.active:
+            if set(later.amends) & set(ids):
+                ids.append(later.id)
+        return ids
 
     def resolve(self, cameras: Sequence[CameraResults]) -> "ActiveCorrections":
         return ActiveCorrections(self.active, cameras)
@@ -135,6 +185,13 @@ class ActiveCorrections:
             start, end = (source.to_other(clock, t) for t in (correction.start, correction.end))
             yield correction.model_copy(update={"camera": name, "start": start, "end": end})
 
+    def extended(self, later: "ActiveCorrections") -> "ActiveCorrections":
+        """Returns these with the corrections of `later` edits, which revoke nothing."""
+        both = copy.copy(self)
+        both.by_camera = {name: own + later.by_camera[name] for name, own in self.by_camera.items()}
+        both.unmatched += later.unmatched
+        return both
+
     def for_camera(self, results: CameraResults) -> list[Correction]:
         return [correction for _, correction in self.by_camera[results.camera.name]]
 
@@ -144,8 +201,53 @@ def camera_clock(results: CameraResults) -> SharedClock:
     return SharedClock(sync.offset, sync.slips) if sync else SharedClock(results.camera.offset)
 
 
+@dataclass(frozen=True)
+class _Parsed:
+    """A log, with the length and the hash of the `appendable.body` that it was parsed from."""
+
+    log: EditLog
+    length: int
+    digest: bytes
+
+
+@lru_cache(MAX_CACHED_LOGS)
+def _last_parsed(_: Path) -> list[_Parsed | None]:
+    return [None]
+
+
 def read(work: Path) -> EditLog:
-    return documents.read(work / EDITS_FILE, EditLog) or EditLog()
+    try:
+        return _read(work / EDITS_FILE)[0]
+    except InputError:  # perhaps in the middle of an append
+        with _locked(work):
+            return _read(work / EDITS_FILE)[0]
+
+
+def _read(path: Path) -> tuple[EditLog, bytes | None]:
+    """Returns the log, and its body if it can be appended to. Only what is new is parsed."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return EditLog(), None
+    body, cache, log = appendable.body(data), _last_parsed(path), None
+    if body and (old := cache[0]) and hashlib.sha256(body[: old.length]).digest() == old.digest:
+        with suppress(ValueError):
+            added = list(map(Edit.model_validate, appendable.parse_items(body[old.length :])))
+            edits = [*old.log.edits, *added]
+            log = EditLog.model_construct(seed=old.log.seed, edits=edits) if added else old.log
+    log = log or documents.parse(data, path, EditLog)
+    if not body or log.version != _VERSION or not log.seed:
+        return log, None
+    cache[0] = _Parsed(log, len(body), hashlib.sha256(body).digest())
+    return log, body
+
+
+def login_name() -> str:
+    """Returns the reviewer's name for an edit that gives none."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return ""
 
 
 def add(
@@ -155,22 +257,19 @@ def add(
     corrections: Sequence[Correction],
     origin: EditOrigin = "page",
     revokes: Sequence[int] = (),
+    amends: Sequence[int] = (),
+    by: str | None = None,
 ) -> Edit:
     """Appends an edit, which is on disk when this returns."""
     named = {correction.camera for correction in corrections}
-    affected = [c for c in cameras if c.camera.name in named]
-    with _transaction(work) as edits:
-        edit = Edit(
-            id=edits[-1].id + 1 if edits else 1,
-            at=datetime.now(UTC).replace(microsecond=0),
-            origin=origin,
-            summary=summary,
-            marks=list(corrections),
-            sources={c.camera.name: SourceIdentity.from_results(c) for c in affected},
-            revokes=list(revokes),
-        )
-        edits.append(edit)
-    return edit
+    sources = {
+        c.camera.name: SourceIdentity.from_results(c) for c in cameras if c.camera.name in named
+    }
+    with _locked(work):
+        return _append(
+            work, by, origin=origin, summary=summary, marks=list(corrections), sources=sources,
+            revokes=list(revokes), amends=list(amends),
+        )  # fmt: skip
 
 
 def replace_origin(
@@ -189,25 +288,54 @@ def replace_origin(
         add(work, cameras, summary, corrections, origin, superseded)
 
 
-def undo(work: Path) -> Edit:
-    with _transaction(work) as edits:
-        if not edits or edits[-1].origin == "zones file":
+def undo(work: Path, by: str | None = None, expected: int | None = None) -> Edit:
+    """Takes back a reviewer's last edit, if it has the `expected` id, and returns that edit."""
+    with _locked(work):
+        last = _read(work / EDITS_FILE)[0].last_by(login_name() if by is None else by)
+        if expected is not None and expected != (last and last.id):
+            raise InputError("That is not your last edit here any more, so nothing was undone.")
+        if not last:
             raise InputError("There is nothing to undo.")
-        return edits.pop()
+        check_revocable(last)
+        fields = {"summary": f"Undid: {last.summary}", "revokes": [last.id], "is_undo": True}
+        _append(work, by, origin="page", marks=[], sources={}, **fields)
+        return last
+
+
+def check_revocable(edit: Edit) -> None:
+    if edit.reports_face:
+        raise InputError("A face that was seen in the sample still counts, and cannot be undone.")
+    if edit.is_undo:
+        raise InputError("An undo cannot be taken back. Make the edit again.")
 
 
 def create(work: Path) -> None:
     """Creates the file, which fixes its seed."""
-    with _transaction(work):
-        pass
+    with _locked(work):
+        _open_for_append(work / EDITS_FILE)
+
+
+def _append(work: Path, by: str | None, **fields: Any) -> Edit:
+    log, body = _open_for_append(work / EDITS_FILE)
+    now = datetime.now(UTC).replace(microsecond=0)
+    edit = Edit(id=log.last_id + 1, at=now, by=login_name() if by is None else by, **fields)
+    appendable.append(work / EDITS_FILE, body, edit.model_dump())
+    return edit
+
+
+def _open_for_append(path: Path) -> tuple[EditLog, bytes]:
+    log, body = _read(path)
+    if body is None:
+        header = EditLog(seed=log.seed or secrets.randbits(48)).model_dump(exclude={"edits"})
+        appendable.write(path, header, "edits", [edit.model_dump() for edit in log.edits])
+        log, body = _read(path)
+    assert body
+    return log, body
 
 
 @contextmanager
-def _transaction(work: Path) -> Iterator[list[Edit]]:
+def _locked(work: Path) -> Iterator[None]:
     # Not the work folder's lock, so that a render and a reviewer need not wait for each other.
     with FileLock(work / "corrections.lock"):
-        before = read(work)
-        edits = list(before.edits)
-        yield edits
-        seed = before.seed or secrets.randbits(48)
-        documents.write(work / EDITS_FILE, EditLog(seed=seed, edits=edits))
+        appendable.recover(work / EDITS_FILE)
+        yield

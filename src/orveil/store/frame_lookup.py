@@ -4,6 +4,7 @@ from bisect import bisect_left
 
 from orveil.core.errors import InputError
 from orveil.core.tables import Frames
+from orveil.core.timing import TIME_TOLERANCE
 from orveil.store.camera_results import CameraResults
 
 
@@ -33,3 +34,16 @@ def frame_by_number(results: CameraResults, number: int) -> Frames:
 
     chunk = bisect_left(range(results.timeline.chunks), number, key=last_frame)
     return results["frames"].read(results.window(chunk), "frames", Frames).of_frames([number])
+
+
+def numbers_in_span(results: CameraResults, start: float, end: float) -> range:
+    """Returns the numbers of the frames from `start` to `end`, reading only the span's two ends."""
+
+    def count_until(time: float) -> int:
+        for chunk in reversed(chunks_in_span(results, 0, time)):
+            frames = results["frames"].read(chunk, "frames", Frames)
+            if len(numbers := frames.frame[frames.time <= time]):
+                return int(numbers[-1]) + 1
+        return 0
+
+    return range(count_until(start - TIME_TOLERANCE), count_until(end + TIME_TOLERANCE))

@@ -63,14 +63,14 @@ def is_work_folder(path: Path) -> bool:
     return (path / MANIFEST_FILE).is_file()
 
 
-def find_under(path: Path) -> list[Path]:
+def find_under(path: Path, required: bool = True) -> list[Path]:
     """Returns `path` if it is a work folder, or else the work folders below it."""
     found = []
     for parent, inner, _ in os.walk(path):
         if is_work_folder(Path(parent)):
             found.append(Path(parent))
             inner.clear()
-    if not found:
+    if required and not found:
         raise _not_work_error(path)
     return sorted(found)
 

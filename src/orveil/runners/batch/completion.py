@@ -10,6 +10,7 @@ from orveil.io.media import decoding, pictures
 from orveil.io.media.footage import fingerprint
 from orveil.release import history, json_report
 from orveil.release.json_report import ReleaseReport
+from orveil.release.output_folder import OutputFolder
 from orveil.release.review_status import ReviewStatus
 from orveil.runners.batch.case import Case, CaseOutcome, CaseStamp, CaseStatus, CaseTask
 from orveil.store import documents, work_folder
@@ -114,6 +115,13 @@ def check_sign_off(task: CaseTask, same_inputs: bool) -> CaseOutcome | None:
     changed = "corrections or output" if same_inputs else "sources or settings"
     reason = f"Signed off, but its {changed} changed. To do it again, add --redo-signed."
     return CaseOutcome(CaseStatus.FAILED, reason)
+
+
+def withdraw_unrecorded_sign_off(task: CaseTask) -> None:
+    """Lets `--redo-signed` replace a release whose work folder is lost."""
+    report = _read_report(task.output)
+    if task.redo_signed and report and report.reviewed and not history.read(task.work).signed:
+        OutputFolder(task.output, task.work).publish_review(None)
 
 
 def verified_report(task: CaseTask) -> ReleaseReport | None:

@@ -1,51 +1,43 @@
 """Runs a whole batch: plans it, runs the unfinished cases and writes the summary tables."""
 
-import csv
-import io
-import logging
-import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from orveil.core.errors import OrveilError
-from orveil.core.files import atomic_write
-from orveil.io.media.pictures import escape_surrogates
+from orveil.release import overview, status_sync
 from orveil.runners.batch import cluster, planning, workers
-from orveil.runners.batch.case import BatchListener, Case, CaseOutcome, CaseTask
-from orveil.runners.batch.planning import DETAILS, BatchPlan
+from orveil.runners.batch.case import BatchListener, CaseOutcome, CaseTask
+from orveil.runners.batch.planning import BatchPlan
 from orveil.runners.batch.request import BatchRequest
-
-log = logging.getLogger("orveil")
-
-SUMMARY_COLUMNS = ("case", "status", "cameras", "length", "open doubts", "signed off", "reason")
-# Also after a semicolon or a tab, since some spreadsheets split cells there.
-_FORMULA_START = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
+from orveil.store import case_table, work_folder
+from orveil.store.case_table import DETAILS, SUMMARY, CaseRow, CaseTable
 
 
-def format_hms(seconds: float) -> str:
-    """Formats as H:MM:SS, which needs no locale-dependent decimal mark."""
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
-def summary_row(case: Case, outcome: CaseOutcome) -> list[str]:
-    """Returns a cell for each of `SUMMARY_COLUMNS`."""
-    facts = ["", "", "", ""]
+def case_row(outcome: CaseOutcome, work: Path) -> CaseRow:
+    """Returns a case's row. Its work folder has the last word, since a review may be under way."""
+    cells = {"status": str(outcome.status), "reason": outcome.reason}
     if report := outcome.report:
-        length = format_hms(max(camera.seconds for camera in report.cameras))
-        signed = "yes" if report.reviewed else "no"
-        facts = [str(len(report.cameras)), length, str(report.doubts.open), signed]
-    return [case.name, outcome.status, *facts, outcome.reason]
+        cells |= {
+            "cameras": str(len(report.cameras)),
+            "length": case_table.format_hms(max(camera.seconds for camera in report.cameras)),
+            "open_doubts": str(report.doubts.open),
+            "signed": "yes" if report.reviewed else "no",
+        }
+    if work_folder.is_work_folder(work):
+        with suppress(OrveilError, OSError):  # unfinished or damaged, as the outcome says
+            cells |= status_sync.case_cells(
+                overview.read_current(work) or status_sync.sync(work)[0]
+            )
+    return CaseRow(**cells)
 
 
-def summary_table(plan: BatchPlan, hide_errors: bool) -> Iterator[Sequence[str]]:
-    """Yields the rows of summary.csv. `hide_errors` omits error texts, which may name a source."""
-    yield SUMMARY_COLUMNS
-    for case in plan.cases:
-        *facts, reason = summary_row(case, plan.outcome(case))
-        yield [*facts, f"See {DETAILS}." if reason and hide_errors else reason]
+def _case_table(request: BatchRequest, plan: BatchPlan) -> CaseTable:
+    rows = {
+        case.name: case_row(plan.outcome(case), request.work / case.name) for case in plan.cases
+    }
+    return CaseTable(hide_errors=request.settings.layout.neutral_names, cases=rows)
 
 
 def details_table(plan: BatchPlan) -> Iterator[Sequence[str]]:
@@ -59,19 +51,12 @@ def details_table(plan: BatchPlan) -> Iterator[Sequence[str]]:
         yield "", "left out", str(path), reason, ""
 
 
-def write_csv(path: Path, rows: Iterable[Sequence[str]]) -> None:
-    text = io.StringIO()
-    for cells in rows:
-        csv.writer(text).writerow(_FORMULA_START.sub(r"\1'", escape_surrogates(c)) for c in cells)
-    with atomic_write(path) as file:
-        file.write(text.getvalue().encode("utf-8-sig"))  # without the BOM, Excel garbles accents
-
-
 @dataclass(frozen=True)
 class BatchResult:
     """A batch's result. The caller shows it, then raises `stopped_by` if the batch ended early."""
 
     plan: BatchPlan
+    summary: CaseTable
     tables: list[Path]
     stray_outputs: list[Path]
     stopped_by: BaseException | None
@@ -88,11 +73,13 @@ def run_batch(request: BatchRequest, events: BatchListener, ray: str | None = No
         stopped_by = None
         try:
             if plan.tasks:
+                case_table.write(request.work, _case_table(request, plan))
                 _run_tasks(request, plan, events, ray)
         except (OrveilError, OSError, KeyboardInterrupt) as error:
             stopped_by = error
-        written = _write_tables(request, plan)
-    return BatchResult(plan, written, list(planning.find_stray_outputs(plan)), stopped_by)
+        summary = _case_table(request, plan)
+        written = _write_tables(request.work, plan, summary)
+    return BatchResult(plan, summary, written, list(planning.find_stray_outputs(plan)), stopped_by)
 
 
 def _run_tasks(
@@ -108,6 +95,8 @@ def _run_tasks(
             plan.set_outcome(task.case, outcome)
             if outcome.fatal_error:
                 raise outcome.fatal_error
+            row = case_row(plan.outcome(task.case), task.work)
+            case_table.update(request.work, task.case.name, row.model_dump())
             events.on_end(task.case, plan.outcome(task.case))
 
 
@@ -117,14 +106,11 @@ def _announce_tasks(plan: BatchPlan, events: BatchListener) -> Iterator[CaseTask
         yield task
 
 
-def _write_tables(request: BatchRequest, plan: BatchPlan) -> list[Path]:
-    written = []
-    summary = summary_table(plan, hide_errors=request.settings.layout.neutral_names)
-    for name, rows in ((planning.SUMMARY, summary), (DETAILS, details_table(plan))):
-        path = request.work / name
-        try:
-            write_csv(path, rows)
-            written.append(path)
-        except OSError as error:  # a full disk, or open in Excel
-            log.warning("%s: not written (%s). Mend that and run again.", path, error.strerror)
-    return written
+def _write_tables(work: Path, plan: BatchPlan, summary: CaseTable) -> list[Path]:
+    written = {
+        SUMMARY: case_table.write(work, summary),
+        DETAILS: case_table.write_csv(work / DETAILS, details_table(plan)),
+    }
+    with suppress(OSError):
+        status_sync.rewrite_study_report(work)
+    return [work / name for name, done in written.items() if done]

@@ -14,16 +14,20 @@ from orveil.core.files import REPORT_FILE
 from orveil.core.progress import Progress
 from orveil.core.records import Record
 from orveil.io.formats import zone_file
+from orveil.release import history, study
+from orveil.release.html_report import HTML_FILE
 from orveil.runners.batch import completion, discovery
 from orveil.runners.batch.case import Case, CaseOutcome, CaseStatus, CaseTask, redirect_notices
 from orveil.runners.batch.discovery import FoundCases
 from orveil.runners.batch.request import BatchRequest
-from orveil.store import documents, work_folder
+from orveil.store import case_table, documents, work_folder
+from orveil.store.case_table import BATCH_MANIFEST
 from orveil.store.work_folder import is_work_folder
 
-BATCH_MANIFEST, SUMMARY, DETAILS = "batch.json", "summary.csv", "details.csv"
-_WRITTEN = {n + end for n in (BATCH_MANIFEST, SUMMARY, DETAILS) for end in ("", ".partial")}
-_TREE_FILES = {work_folder.LOCK_FILE, *_WRITTEN}
+_TABLES = BATCH_MANIFEST, case_table.CASES, case_table.SUMMARY, case_table.DETAILS
+_WRITTEN = {n + end for n in (*_TABLES, study.QUOTES_FILE, HTML_FILE) for end in ("", ".partial")}
+_LOCKS = work_folder.LOCK_FILE, case_table.LOCK_FILE, study.LOCK_FILE, history.LOCK_FILE
+_TREE_FILES = {*_LOCKS, *_WRITTEN}
 RESERVED_NAMES = {*_TREE_FILES, work_folder.MANIFEST_FILE, REPORT_FILE}
 
 _Naming = Literal["mirrored", "neutral", "pseudonyms"]

@@ -61,6 +61,7 @@ class BatchWorker:
             return CaseOutcome(CaseStatus.SKIPPED, report=report)
         if outcome := completion.check_sign_off(task, unchanged):
             return outcome
+        completion.withdraw_unrecorded_sign_off(task)
         work, rendered = WorkFolder(task.work), history.read(task.work).rendered
         settings = replace(self._job.settings, work=task.work)
         names = self._request.case_names(task.case)
