@@ -73,18 +73,29 @@ class CoverRemoval(PathCorrection):
     """Removes the cover that has this box, if any. `margin`: the covers' scale at the time.
 
     `enlarged`: the same edit draws a cover that holds this one, so nothing is uncovered.
+    `drawn`: whether that cover is a reviewer's or the models'. Older removals take either.
     """
 
     mark: Literal["removal"] = "removal"
     margin: float = 1.0
     enlarged: bool = False
+    drawn: bool | None = None
 
 
 class NotAHead(_BaseCorrection):
-    """A thing that keeps its place, such as a lamp, and gets no cover in the whole recording."""
+    """A thing that keeps its place, such as a lamp, and gets no cover.
+
+    `box`: the head that the models take it for. `score`: the highest that they gave it. `bodies`:
+    the false bodies that they put under it. A head that differs in these keeps its cover. `start`
+    and `end` are open, unless something that moves is at that place before or after them.
+    """
 
     mark: Literal["not-a-head"] = "not-a-head"
     box: Box
+    score: float = 0.5
+    bodies: list[Box] = Field(default_factory=list)
+    start: float | None = None
+    end: float | None = None
 
 
 class ClearHead(PathCorrection):

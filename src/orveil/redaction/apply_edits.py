@@ -15,18 +15,22 @@ from orveil.core.corrections import (
     Cut,
     DrawnCover,
     KeepZone,
+    NotAHead,
     SpanCorrection,
 )
 from orveil.core.settings import Region
 from orveil.core.tables import HIGH_SCORE, Covers, Frames, Shape, rows_by
 from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
 from orveil.redaction.head_tracking import is_confident
+from orveil.redaction.still_things import drop_things
 
-_REMOVAL_IOU = 0.7  # after a new analysis, a cover that differs more is another one, and stays
+REMOVAL_IOU = 0.7  # after a new analysis, a cover that differs more is another one, and stays
 _CLEAR_HEAD_IOU = 0.5
 _KEEP_ZONE_IOA = 0.9  # share of a weak head that must lie inside a keep zone
 
 NumberedCorrections = Sequence[tuple[int, Correction]]  # with the id of each one's edit
+_Sparing = ClearHead | KeepZone | NotAHead
+_Timed = SpanCorrection | CoverZone | KeepZone | NotAHead
 
 
 def correct_covers(
@@ -35,7 +39,7 @@ def correct_covers(
     """Applies the edits in order. A cut frame is covered whole, in case anything shows it."""
     if len(frames):
         edits = [(edit, c) for edit, c in edits if _overlaps_frames(c, frames)]
-    spared = [c for _, c in edits if isinstance(c, ClearHead | KeepZone)]
+    spared = [c for _, c in edits if isinstance(c, _Sparing)]
     covers = _model_covers(scene, region, frames, spared, margin)
     whole = np.array([0, 0, scene.width, scene.height])
     for edit, correction in edits:
@@ -51,7 +55,7 @@ def correct_covers(
     return covers[np.argsort(covers.shape == Shape.BLOCK, kind="stable")]
 
 
-def time_span(correction: SpanCorrection | CoverZone | KeepZone) -> SpanCorrection:
+def time_span(correction: _Timed) -> SpanCorrection:
     if isinstance(correction, SpanCorrection):
         return correction
     start, end = (-1e9 if correction.start is None else correction.start), correction.end
@@ -59,7 +63,7 @@ def time_span(correction: SpanCorrection | CoverZone | KeepZone) -> SpanCorrecti
 
 
 def _overlaps_frames(correction: Correction, frames: Frames) -> bool:
-    if not isinstance(correction, SpanCorrection | CoverZone | KeepZone):
+    if not isinstance(correction, _Timed):
         return False
     return time_span(correction).overlaps(*frames.time[[0, -1]])
 
@@ -73,11 +77,13 @@ def _make_covers(frames: Frames, box: np.ndarray, shape: int, edit: int) -> Cove
 def _match_removal(covers: Covers, removal: CoverRemoval, margin: float) -> np.ndarray:
     """Masks the best match in each frame only: another cover in that place has its own reason."""
     rows = np.flatnonzero(removal.contains(covers.time) & (covers.shape != Shape.BLOCK))
+    if removal.drawn is not None:
+        rows = rows[(covers.edit[rows] > 0) == removal.drawn]
     box = covers.box[rows]
     if removal.margin != margin:
         box = np.where(covers.edit[rows, None] == 0, boxes.scale(box, removal.margin / margin), box)
     iou = boxes.paired_iou(box, removal.at(covers.time[rows]))
-    return _best_per_frame(covers.frame, rows, iou, _REMOVAL_IOU)
+    return _best_per_frame(covers.frame, rows, iou, REMOVAL_IOU)
 
 
 def _best_per_frame(
@@ -91,7 +97,7 @@ def _best_per_frame(
 
 
 def _model_covers(
-    scene: Scene, region: Region, frames: Frames, spared: list[ClearHead | KeepZone], margin: float
+    scene: Scene, region: Region, frames: Frames, spared: list[_Sparing], margin: float
 ) -> Covers:
     """Plans the models' covers, grouping frames by what is spared so that others do not change."""
     if not spared or not len(frames):
@@ -99,11 +105,12 @@ def _model_covers(
     active = np.column_stack([time_span(correction).contains(frames.time) for correction in spared])
     parts = []
     for subset in np.unique(active, axis=0):
-        rest = scene
-        for correction in (spared[index] for index in np.flatnonzero(subset)):
+        applied = [spared[index] for index in np.flatnonzero(subset)]
+        rest = drop_things(scene, [c for c in applied if isinstance(c, NotAHead)])
+        for correction in applied:
             if isinstance(correction, ClearHead):
                 rest = _drop_person(rest, correction)
-            else:
+            elif isinstance(correction, KeepZone):
                 rest = _drop_weak_heads(rest, correction, region)
         parts.append(rest.covers(region, frames[(active == subset).all(axis=1)], margin))
     return Covers.join(parts)

@@ -13,7 +13,7 @@ from orveil.core.tables import Covers, Detections, Faces, Frames, Objects, Poses
 from orveil.core.timing import TIME_TOLERANCE, Cuts
 from orveil.redaction import legacy
 from orveil.redaction.apply_edits import NumberedCorrections, correct_covers, time_span
-from orveil.redaction.cover_rules import Scene
+from orveil.redaction.cover_rules import Scene, plan_covers
 from orveil.redaction.head_tracking import track_heads
 from orveil.store import edit_log
 from orveil.store.camera_results import CameraResults
@@ -91,14 +91,13 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
     """Loads the scene of a chunk and its neighbours."""
     window, camera = results.window(chunk), results.camera
     keyframes, poses = results.keyframes(window), results.crop_pass.read(window, "poses", Poses)
+    tracks = build_head_tracks(results, window, poses, keyframes)
+    found = camera.width, camera.height, keyframes, poses, tracks[tracks.accepted]
     if results.is_legacy:
-        tracks = legacy.build_head_tracks(results, window, poses, keyframes)
-        heads = tracks[tracks.accepted]
-        return Scene(camera.width, camera.height, keyframes, poses, heads, legacy.plan_covers)
-    stage, detections = results["detections"], read_head_detections(results, window, poses)
+        return Scene(*found, legacy.plan_covers)
+    stage = results["detections"]
     objects = filter(None, (stage.read_optional(n, "objects", Objects) for n in window))
-    faces = stage.read(window, "faces", Faces)
-    return Scene.build(camera, keyframes, poses, detections, faces, Objects.join(objects))
+    return Scene(*found, plan_covers, stage.read(window, "faces", Faces), Objects.join(objects))
 
 
 def build_head_tracks(
