@@ -20,7 +20,7 @@ from orveil.core.corrections import (
     CoverRemoval,
     Cut,
     DrawnCover,
-    SpanCorrection,
+    NotAHead,
 )
 from orveil.core.images import shrink
 from orveil.core.labels import BoxLabels, TrainingLabels
@@ -31,6 +31,7 @@ from orveil.io.media import pictures
 from orveil.io.media.footage import FrameSeeker, fingerprint, open_footage
 from orveil.multiview.pair_sampling import pick_evenly
 from orveil.redaction import regions
+from orveil.redaction.apply_edits import time_span
 from orveil.redaction.cover_plan import CoverPlan, build_head_tracks
 from orveil.redaction.cover_rules import HEAD_POSE_IOU
 from orveil.release import rendering
@@ -51,6 +52,9 @@ _MAX_FRAMES_PER_CORRECTION = 8
 _FRAMES_PER_MINUTE = 10  # of the budget, but every correction gets at least one
 _CORRECTED_SHARE = 0.2  # of the training set
 _MAX_REPEATS = 25  # of one frame, to reach that share
+_THING_SCALE = 1.5  # of a false head's usual box, to hold it in every frame
+
+_HeadCorrection = DrawnCover | CoverRemoval | NotAHead
 
 
 @dataclass(frozen=True)
@@ -68,10 +72,10 @@ class ReviewedCamera:
         return [c for _, c in self.plan.corrections]
 
     @property
-    def head_corrections(self) -> list[DrawnCover | CoverRemoval]:
-        """The drawn heads and removed covers. Other corrections say nothing about heads."""
-        candidates = (c for c in self.corrections if isinstance(c, DrawnCover | CoverRemoval))
-        return [c for c in candidates if isinstance(c, CoverRemoval) or c.what == "head"]
+    def head_corrections(self) -> list[_HeadCorrection]:
+        """The drawn heads, removed covers and false heads. Others say nothing about heads."""
+        candidates = (c for c in self.corrections if isinstance(c, _HeadCorrection))
+        return [c for c in candidates if not isinstance(c, DrawnCover) or c.what == "head"]
 
     @property
     def key(self) -> str:
@@ -145,7 +149,13 @@ class CorrectedBoxes:
                     heads = heads[boxes.iou(heads, box)[:, 0] < _INSIDE_OVERLAP]
                     others = others[boxes.iou(others, box)[:, 0] < _INSIDE_OVERLAP]
                     removed = np.vstack([removed, box])
-        return CorrectedBoxes(heads, others, removed, clear)
+        things = [
+            c.box
+            for c in corrections
+            if isinstance(c, NotAHead) and time_span(c).overlaps(time, time)
+        ]
+        false = boxes.scale(np.reshape(things, (-1, 4)), _THING_SCALE) * scale
+        return CorrectedBoxes(heads, others, np.vstack([removed, false]), clear)
 
     def apply(self, labels: TrainingLabels) -> tuple[TrainingLabels, np.ndarray]:
         """Returns the corrected labels and the drawn heads. Removed heads become unknown."""
@@ -246,13 +256,17 @@ class ReviewerLabels:
         return train_set + self.examples * int(np.clip(repeats, 1, _MAX_REPEATS))
 
 
-def _sample_frames(reviewed: ReviewedCamera, correction: SpanCorrection) -> Frames:
+def _sample_frames(reviewed: ReviewedCamera, correction: _HeadCorrection) -> Frames:
     """Returns some frames of a correction's span, keyframes if it has any, the middle one first."""
-    results = reviewed.results
-    chunks = results.chunk_at(np.array([correction.start, correction.end]))
-    first, last = chunks.clip(0, results.timeline.chunks - 1)
-    frames = results["frames"].read(range(first, last + 1), "frames", Frames)
-    frames = frames[correction.contains(frames.time)]
+    results, span = reviewed.results, time_span(correction)
+    first, last = results.chunk_at(np.array([span.start, span.end])).clip(
+        0, results.timeline.chunks - 1
+    )
+    chunks = np.arange(first, last + 1)
+    if isinstance(correction, NotAHead):  # which may last for hours
+        chunks = np.asarray(pick_evenly(chunks, _MAX_FRAMES_PER_CORRECTION))
+    frames = results["frames"].read(chunks.tolist(), "frames", Frames)
+    frames = frames[span.contains(frames.time)]
     for other in reviewed.corrections:
         if isinstance(other, Blackout | Cut):
             frames = frames[~other.contains(frames.time)]

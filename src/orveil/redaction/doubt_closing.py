@@ -15,6 +15,7 @@ from orveil.core.corrections import (
     Cut,
     DismissedDoubt,
     DrawnCover,
+    PathCorrection,
 )
 from orveil.core.records import Box, Doubt, DoubtKind
 from orveil.core.timing import TIME_TOLERANCE
@@ -74,15 +75,33 @@ def _dismissed_or_hidden(doubts: Sequence[Doubt], corrections: Sequence[Correcti
 
 
 def lost_cover_doubts(corrections: Sequence[Correction], seconds: float) -> Iterator[Doubt]:
-    """Yields a doubt where a drawn cover lost its person, who may still be there."""
-    for cover in (c for c in corrections if isinstance(c, DrawnCover)):
-        for lost, time, row in zip(cover.lost, (cover.start, cover.end), (0, -1), strict=True):
-            if lost and TIME_TOLERANCE < time < seconds - TIME_TOLERANCE:
+    """Yields a doubt where a drawn cover lost its person, unless that cover was deleted since."""
+    drawn = [c for c in corrections if isinstance(c, DrawnCover) or getattr(c, "drawn", False)]
+
+    def is_deleted(later: Sequence[Correction], time: float, box: np.ndarray) -> bool:
+        near = time - _MAX_SHIFT_SECONDS, time + _MAX_SHIFT_SECONDS
+        paths = [c for c in later if isinstance(c, PathCorrection) and c.overlaps(*near)]
+        overlaps = [boxes.iou(c.at(np.array([time])), box).item() for c in paths]
+        here = [
+            c
+            for c, iou in zip(paths, overlaps, strict=True)
+            if iou > (0 if isinstance(c, DrawnCover) else _DOUBT_MATCH_IOU)
+        ]
+        return bool(here) and not isinstance(here[-1], DrawnCover)  # a moved one is drawn anew
+
+    for index, cover in enumerate(drawn):
+        if not isinstance(cover, DrawnCover):
+            continue
+        inside = cover.start > TIME_TOLERANCE, cover.end < seconds - TIME_TOLERANCE
+        ends = np.array([cover.start, cover.end])[np.logical_and(cover.lost, inside)]
+        for time in np.unique(ends).tolist():
+            box = cover.at(np.array([time]))
+            if not is_deleted(drawn[index + 1 :], time, box):
                 yield Doubt(
                     kind=DoubtKind.BODY_COVER_ENDS,
                     start=max(time - _LOST_SECONDS, 0),
                     end=min(time + _LOST_SECONDS, seconds),
                     time=time,
-                    box=cover.path[row][1:],
+                    box=box[0].tolist(),
                     weight=_LOST_WEIGHT,
                 )

@@ -4,28 +4,30 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from orveil.core import boxes, corrections
-from orveil.core.corrections import Correction, TimedBoxes, simplify_path
+from orveil.core.corrections import Correction, DrawnCover, TimedBoxes, simplify_path
 from orveil.core.errors import InputError
 from orveil.core.timing import format_time
-from orveil.release.review_status import ReviewStatus
-from orveil.review import propagation, schemas
+from orveil.redaction.apply_edits import time_span
+from orveil.review import body_following, cover_following, leaving_clear, propagation, schemas
+from orveil.review.cover_following import SAME_BOX_PX, CoverPath
 from orveil.review.recording import Recording
 from orveil.review.schemas import BlackoutOrCut, FrameRequest
-from orveil.store import edit_log
+from orveil.review.span_snapping import convert_span, snap_span
 from orveil.store.camera_results import CameraResults
-from orveil.store.frame_lookup import frame_at
+from orveil.store.frame_lookup import frame_at, frames_in_span
 
 TRACKED_BOX_SCALE = 1.15
-_DEFAULT_SPAN_SECONDS = 10.0  # each way, where no span is chosen
+_BOX_SECONDS, _COVER_SECONDS = 10.0, 60.0  # each way, where no span is chosen
 _MAX_SPAN_SECONDS = 300.0  # through which something is tracked
-_BODY_SCALE, _BODY_TOLERANCE = 1.35, 0.06
-_MAX_BODY_GAP, _BODY_HOLD = 10.0, 0.5  # seconds
 _SPAN_PAD_SECONDS = 1.1  # long enough to hold a keyframe
+_SAME_TIME = 1e-3  # seconds
+_OUTWARD = np.array([-1, -1, 1, 1])  # for each side of a box
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,13 @@ def describe_span(results: CameraResults, start: float, end: float) -> str:
     return f"in {results.camera.name}{during}"
 
 
-def _resolve_span(request: FrameRequest, results: CameraResults) -> tuple[float, float, float]:
+def _resolve_span(
+    request: FrameRequest, results: CameraResults, reach: float = _BOX_SECONDS
+) -> tuple[float, float, float]:
     """Returns the frame's exact time, and the start and end of the span to track through."""
     time = float(frame_at(results, request.time).time[0])
-    start = max(time - _DEFAULT_SPAN_SECONDS if request.start is None else request.start, 0)
-    end = time + _DEFAULT_SPAN_SECONDS if request.end is None else request.end
+    start = max(time - reach if request.start is None else request.start, 0)
+    end = time + reach if request.end is None else request.end
     end = min(end, results.timeline.seconds)
     start = float(frame_at(results, start).time[0]) if request.start is not None else start
     if not start - 1e-3 <= time <= end + 1e-3:
@@ -78,107 +82,200 @@ def _clip_to_frame(box: tuple[float, ...], results: CameraResults) -> np.ndarray
 
 @draft_edit.register
 def _draw_box(request: schemas.DrawBox, recording: Recording) -> Draft:
-    results = recording.results(request.camera)
+    results, camera = recording.results(request.camera), request.camera
     box, (time, start, end) = _clip_to_frame(request.box, results), _resolve_span(request, results)
-    steps = propagation.track_box(results, box, time, start, end)
-    fields = _path_fields(results, [(t, boxes.scale(b, TRACKED_BOX_SCALE)) for t, b in steps])
-    if request.start is None and request.end is None:
-        first, last = (_ends_uncovered(recording, request.camera, *steps[n]) for n in (0, -1))
-        fields["lost"] = first, last
-        warning = "Where it stops nothing takes over, so that is in the queue" * (first or last)
-    else:
-        since, until = (frame_at(results, limit).time[0] for limit in (start, end))
-        lost = fields["start"] > since + 0.1 or fields["end"] < until - 0.1
-        warning = "It was lost on the way, and stays where it was last seen" * bool(lost)
-        fields |= {"start": start, "end": end}
-    summary = f"Covered a box {describe_span(results, fields['start'], fields['end'])}"
-    what = corrections.classify_drawn_box(boxes.sizes(box))
-    return Draft(summary, [corrections.DrawnCover(**fields, what=what)], warning)
-
-
-def _ends_uncovered(recording: Recording, camera: int, time: float, box: np.ndarray) -> bool:
-    """Returns whether a track stops mid-recording, inside the frame, where no other cover is."""
-    results, centre = recording.results(camera), boxes.centres(box)
-    covers = recording.covers(camera, int(results.chunk_at(time)))[1]
-    return bool(
-        0 < time < results.timeline.seconds
-        and boxes.contains(np.array([0, 0, results.camera.width, results.camera.height]), centre)
-        and not boxes.contains(covers.box[covers.time == time], centre).any()
+    steps = propagation.track_box(recording, camera, box, time, start, end)
+    steps = [(at, boxes.scale(found, TRACKED_BOX_SCALE)) for at, found in steps]
+    cover = DrawnCover(
+        **_path_fields(results, steps), what=corrections.classify_drawn_box(boxes.sizes(box))
     )
+    since, until = frames_in_span(results, start, end).time[[0, -1]].tolist()
+    short = cover.start > since, cover.end < until
+    in_span, held = request.start is not None or request.end is not None, []
+    if in_span:
+        lost, held = short, list(_held_covers(results, cover, since, until))
+    else:
+        first, last = (
+            _is_in_frame(results, steps[n][1])
+            and (short[n] or _ends_bare(recording, camera, *steps[n]))
+            for n in (0, -1)
+        )
+        lost = first, last
+    warning = ""
+    if any(lost):
+        stays = ", and stays where it was last seen for the rest of the span" * in_span
+        warning = f"It could not be followed further{stays}. That moment is in the queue"
+    summary = f"Covered a box {describe_span(results, cover.start, cover.end)}"
+    return Draft(summary, [cover.model_copy(update={"lost": lost}), *held], warning)
 
 
-def _make_removal(
-    recording: Recording, results: CameraResults, steps: list[TimedBoxes]
-) -> corrections.CoverRemoval:
-    margin = recording.status.work.manifest.look.margin
-    return corrections.CoverRemoval(**_path_fields(results, steps), margin=margin)
+def _held_covers(
+    results: CameraResults, cover: DrawnCover, since: float, until: float
+) -> Iterator[DrawnCover]:
+    """Yields boxes that stay put from where `cover` was lost to the ends of a span."""
+    times = frames_in_span(results, since, until).time
+    for rest, row in ((times[times < cover.start], 0), (times[times > cover.end], -1)):
+        if len(rest):
+            span = {"start": float(rest[0]), "end": float(rest[-1])}
+            yield DrawnCover(camera=cover.camera, **span, path=[cover.path[row]], what="other")
+
+
+def _is_in_frame(results: CameraResults, box: np.ndarray) -> bool:
+    frame = np.array([0, 0, results.camera.width, results.camera.height])
+    return bool(boxes.contains(frame, boxes.centres(box)))
+
+
+def _ends_bare(recording: Recording, camera: int, time: float, box: np.ndarray) -> bool:
+    """Returns whether a track stops mid-recording, where no other cover takes over."""
+    results = recording.results(camera)
+    covers = recording.covers(camera, int(results.chunk_at(time)))[1]
+    taken_over = boxes.contains(covers.box[covers.time == time], boxes.centres(box)).any()
+    return bool(0 < time < results.timeline.seconds and not taken_over)
+
+
+def _runs(results: CameraResults, times: np.ndarray, box: np.ndarray) -> Iterator[list[TimedBoxes]]:
+    """Splits a path where it skips frames."""
+    if len(times):
+        frames = frames_in_span(results, times[0], times[-1]).time
+        breaks = np.flatnonzero(np.diff(np.searchsorted(frames, times)) > 1) + 1
+        for rows in np.split(np.arange(len(times)), breaks):
+            yield list(zip(times[rows].tolist(), box[rows], strict=True))
+
+
+def _removals(
+    recording: Recording, results: CameraResults, path: CoverPath, enlarged: bool = False
+) -> list[Correction]:
+    margin, drawn = recording.status.work.manifest.look.margin, path.drawn is not None
+    return [
+        corrections.CoverRemoval(
+            **_path_fields(results, run), margin=margin, enlarged=enlarged, drawn=drawn
+        )
+        for run in _runs(results, path.times[path.alone], path.boxes[path.alone])
+    ]
+
+
+def _follow_cover(
+    request: schemas.AdjustCover | schemas.DeleteCover, recording: Recording
+) -> tuple[CoverPath, str, str]:
+    """Returns the cover's path, a description of its span, and a warning if it may go on."""
+    results, cover = recording.results(request.camera), np.array(request.cover)
+    time, start, end = _resolve_span(request, results, _COVER_SECONDS)
+    path = cover_following.follow_cover(recording, request.camera, cover, time, start, end)
+    first, last = frames_in_span(results, start, end).time[[0, -1]]
+    cut_short = (request.start is None and start > 0 and path.times[0] == first) or (
+        request.end is None and end < results.timeline.seconds and path.times[-1] == last
+    )
+    limit = f"It is followed for {_COVER_SECONDS:g} s each way. Select a span for more"
+    met = "It stops where it meets another head, which it might be taken for"
+    warning = met if path.met else limit if cut_short else ""
+    return path, describe_span(results, path.times[0], path.times[-1]), warning
 
 
 @draft_edit.register
 def _adjust_cover(request: schemas.AdjustCover, recording: Recording) -> Draft:
     results, cover = recording.results(request.camera), np.array(request.cover)
     _clip_to_frame(request.box, results)
-    box, span = np.array(request.box), _resolve_span(request, results)
-    steps = propagation.track_cover(recording, request.camera, cover, *span)
-    shift, scale = boxes.centres(box) - boxes.centres(cover), boxes.sizes(box) / boxes.sizes(cover)
-    moved = [
-        (t, boxes.from_centres(boxes.centres(b) + shift, boxes.sizes(b) * scale)) for t, b in steps
-    ]
-    summary = f"Moved or resized a cover {describe_span(results, steps[0][0], steps[-1][0])}"
-    removal = _make_removal(recording, results, steps)
+    box, (path, where, warning) = np.array(request.box), _follow_cover(request, recording)
+    growth = (box - cover) / np.tile(boxes.sizes(cover), 2)
+    moved = path.boxes + growth * np.tile(boxes.sizes(path.boxes), 2)
+    enlarged = bool(((box - cover) * _OUTWARD >= -SAME_BOX_PX).all())
     what = corrections.classify_drawn_box(boxes.sizes(box))
-    drawn = corrections.DrawnCover(**_path_fields(results, moved), what=what)
-    return Draft(summary, [removal, drawn])
+    changes = _removals(recording, results, path, enlarged)
+    for run in _runs(results, path.times, moved):
+        drawn = DrawnCover(**_path_fields(results, run), what=what)
+        changes.append(_widen_to_hold(drawn, path) if enlarged else drawn)
+    amends = [path.drawn] if path.drawn else []
+    return Draft(f"Moved or resized a cover {where}", changes, warning, amends=amends)
+
+
+def _widen_to_hold(drawn: DrawnCover, old: CoverPath) -> DrawnCover:
+    """Widens a cover by what simplifying its path has cut off the old one."""
+    rows = drawn.contains(old.times)
+    missing = ((old.boxes[rows] - drawn.at(old.times[rows])) * _OUTWARD).max(axis=0).clip(0)
+    growth = np.ceil(missing * 10) / 10 * _OUTWARD
+    path = [(time, *np.add(box, growth).round(1).tolist()) for time, *box in drawn.path]
+    return drawn.model_copy(update={"path": path})
 
 
 @draft_edit.register
 def _delete_cover(request: schemas.DeleteCover, recording: Recording) -> Draft:
-    results = recording.results(request.camera)
-    span = _resolve_span(request, results)
-    steps = propagation.track_cover(recording, request.camera, np.array(request.cover), *span)
-    summary = f"Deleted a cover {describe_span(results, steps[0][0], steps[-1][0])}"
-    return Draft(summary, [_make_removal(recording, results, steps)])
+    path, where, warning = _follow_cover(request, recording)
+    removals = _removals(recording, recording.results(request.camera), path)
+    kept = ", except while another head touches it" * (not path.alone.all())
+    amends = [path.drawn] if path.drawn else []
+    return Draft(f"Deleted a cover {where}{kept}", removals, warning, amends=amends)
+
+
+def _refuse_repeat(
+    recording: Recording,
+    camera: int,
+    new: corrections.CoverZone | corrections.Blackout | corrections.Cut,
+    name: str,
+) -> None:
+    """Refuses what an active edit does already, as after a double click."""
+
+    def numbers(correction: Any) -> list[float]:
+        span = time_span(correction)
+        return [
+            span.start,
+            span.end,
+            getattr(correction, "everywhere", 0),
+            *getattr(correction, "box", ()),
+        ]
+
+    for _, old in recording.status.plans[camera].corrections:
+        if type(old) is type(new) and np.allclose(numbers(old), numbers(new), 0, _SAME_TIME):
+            raise InputError(f"That {name} is there already.")
 
 
 @draft_edit.register
 def _add_zone(request: schemas.AddZone, recording: Recording) -> Draft:
     results = recording.results(request.camera)
     box = _clip_to_frame(request.box, results).tolist()
-    fields = request.model_dump(include={"start", "end", "label"})
-    zone = corrections.CoverZone(camera=results.camera.name, box=box, **fields)
+    start, end = snap_span(results, [results], *_open_span(request))
+    zone = corrections.CoverZone(
+        camera=results.camera.name,
+        box=box,
+        start=None if request.start is None else start,
+        end=None if request.end is None else end,
+        label=request.label,
+    )
+    _refuse_repeat(recording, request.camera, zone, "zone")
     label = f" over {request.label.strip()}" * bool(request.label.strip())
-    return Draft(f"Zone{label} in {results.camera.name}", [zone])
+    always = request.start is None and request.end is None
+    where = f"in {results.camera.name}" if always else describe_span(results, start, end)
+    return Draft(f"Zone{label} {where}", [zone])
+
+
+def _open_span(request: schemas.CameraRequest) -> tuple[float, float]:
+    return (
+        -1e9 if request.start is None else request.start,
+        1e9 if request.end is None else request.end,
+    )
 
 
 @draft_edit.register
 def _blackout_or_cut(request: BlackoutOrCut, recording: Recording) -> Draft:
-    results, status = recording.results(request.camera), recording.status
-    name, start, end = results.camera.name, request.start, request.end
-    span: dict[str, Any] = {"camera": name, "start": start, "end": end}
-    if results.camera.kind == "picture" and (request.do == "cut" or request.everywhere):
+    results, everywhere = (
+        recording.results(request.camera),
+        request.do == "cut" or request.everywhere,
+    )
+    if results.camera.kind == "picture" and everywhere:
         raise InputError("Unrelated pictures share no time. Black out each by itself.")
-    during = f"{format_time(start)} to {format_time(end)} of {name}"
+    cameras = recording.status.cameras if everywhere else [results]
+    start, end = snap_span(results, cameras, request.start, request.end)
+    span: dict[str, Any] = {"camera": results.camera.name, "start": start, "end": end}
+    during = f"{format_time(start)} to {format_time(end)} of {results.camera.name}"
     if request.do == "blackout":
-        where = f"all cameras, {during}" if request.everywhere else during
-        blackout = corrections.Blackout(**span, everywhere=request.everywhere)
-        return Draft(f"Blacked out {where}", [blackout])
-    _check_cut(status, results, request)
-    return Draft(f"Cut all cameras, {during}", [corrections.Cut(**span)])
-
-
-def _convert_span(
-    results: CameraResults, other: CameraResults, start: float, end: float
-) -> tuple[float, float]:
-    """Converts a span to the `other` camera's clock."""
-    source, target = edit_log.camera_clock(results), edit_log.camera_clock(other)
-    return float(source.to_other(target, start)), float(source.to_other(target, end))
-
-
-def _check_cut(status: ReviewStatus, results: CameraResults, request: BlackoutOrCut) -> None:
-    for plan in status.plans:
-        start, end = _convert_span(results, plan.results, request.start, request.end)
-        cut = corrections.Cut(camera="", start=start, end=end)
+        blackout = corrections.Blackout(**span, everywhere=everywhere)
+        _refuse_repeat(recording, request.camera, blackout, "blackout")
+        return Draft(f"Blacked out {'all cameras, ' * everywhere}{during}", [blackout])
+    _refuse_repeat(recording, request.camera, corrections.Cut(**span), "cut")
+    for plan in recording.status.plans:
+        since, until = convert_span(results, plan.results, start, end)
+        cut = corrections.Cut(camera="", start=since, end=until)
         replace(plan, corrections=[*plan.corrections, (0, cut)]).check_not_all_cut()
+    return Draft(f"Cut all cameras, {during}", [corrections.Cut(**span)])
 
 
 @draft_edit.register
@@ -186,56 +283,59 @@ def _cover_body(request: schemas.CoverBody, recording: Recording) -> Draft:
     results, cameras = recording.results(request.camera), recording.status.cameras
     if results.camera.kind == "picture":
         raise InputError("Unrelated pictures share no people. Draw a box over the body.")
-    start = -1e9 if request.start is None else request.start
-    end = 1e9 if request.end is None else request.end
-    spans = [_convert_span(results, other, start, end) for other in cameras]
+    start, end = _open_span(request)
+    if request.start is not None:
+        start = snap_span(results, cameras, start, end)[0]
+    spans = [convert_span(results, other, start, end) for other in cameras]
     point = np.array(request.point)
-    found = propagation.track_body(cameras, request.camera, point, request.time, spans)
-    per_camera = [
-        list(_body_corrections(other, steps, *span))
-        for other, steps, span in zip(cameras, found, spans, strict=True)
-    ]
-    if not any(per_camera):
+    found = body_following.track_body(cameras, request.camera, point, request.time, spans)
+    changes: list[Correction] = []
+    covered, missing, doubts = [], [], 0
+    for other, body, span in zip(cameras, found, spans, strict=True):
+        if covers := list(body_following.body_covers(other, body, *span)):
+            changes += covers
+            covered.append(_describe_pieces(other, covers))
+            doubts += sum(sum(cover.lost) for cover in covers)
+        else:
+            missing.append(other.camera.name)
+    if not changes:
         raise InputError("That person was not seen in the chosen span. Draw a box or a zone.")
-    covered = [c.camera.name for c, group in zip(cameras, per_camera, strict=True) if group]
-    missing = [other.camera.name for other in cameras if other.camera.name not in covered]
-    warning = f"Not found in {', '.join(missing)}: click the person there too" * bool(missing)
-    summary = f"Covered a whole body in {', '.join(covered)}"
-    return Draft(summary, [correction for group in per_camera for correction in group], warning)
+    warnings = [
+        f"Where the person was lost or may have been swapped is in the queue ({doubts})"
+        * bool(doubts),
+        f"Not found in {', '.join(missing)}: click the person there too" * bool(missing),
+    ]
+    summary = f"Covered a whole body {'; '.join(covered)}"
+    return Draft(summary, changes, ". ".join(filter(None, warnings)))
 
 
-def _body_corrections(
-    results: CameraResults, steps: list[TimedBoxes], start: float, end: float
-) -> Iterator[Correction]:
-    """Yields covers along a body's track, bridging short gaps. An early end raises a doubt."""
-    start, end = max(start, 0), min(end, results.timeline.seconds)
-    breaks = np.flatnonzero(np.diff([time for time, _ in steps]) > _MAX_BODY_GAP) + 1
-    for first, last in zip([0, *breaks], [*breaks, len(steps)], strict=True):
-        run = [(time, boxes.scale(box, _BODY_SCALE)) for time, box in steps[first:last]]
-        if run and run[0][0] - _BODY_HOLD <= end and run[-1][0] + _BODY_HOLD >= start:
-            since, until = max(run[0][0] - _BODY_HOLD, start), min(run[-1][0] + _BODY_HOLD, end)
-            yield corrections.DrawnCover(
-                camera=results.camera.name,
-                start=since,
-                end=until,
-                path=simplify_path(run, _BODY_TOLERANCE),
-                what="other",  # the models' own boxes, from which they can learn nothing
-                lost=(since > start, until < end),
-            )
+def _describe_pieces(results: CameraResults, covers: list[DrawnCover]) -> str:
+    gaps = sum(later.start > earlier.end + 2 * _SAME_TIME for earlier, later in pairwise(covers))
+    where = describe_span(results, covers[0].start, covers[-1].end)
+    return where + f", with {gaps} gap{'s' * (gaps > 1)}" * bool(gaps)
 
 
 @draft_edit.register
 def _leave_clear(request: schemas.LeaveClear, recording: Recording) -> Draft:
-    results = recording.results(request.camera)
+    results, camera = recording.results(request.camera), request.camera
     time, start, end = _resolve_span(request, results)
     if not recording.served[results.camera.name].issuperset(range(math.ceil(start), int(end))):
         raise InputError("Watch the whole span in this camera first: identities can swap.")
     padded = start - _SPAN_PAD_SECONDS, end + _SPAN_PAD_SECONDS
-    point = np.array(request.point)
-    steps = propagation.track_head(recording, request.camera, point, time, *padded)
-    fields = _path_fields(results, steps)
+    point = leaving_clear.unmoved_point(recording, camera, time, np.array(request.point))
+    fields = _path_fields(results, propagation.track_head(recording, camera, point, time, *padded))
     lost = fields["start"] > start or fields["end"] < end - 1e-3
-    warning = "The person was lost before the span's end" * bool(lost)
     fields |= {"start": max(fields["start"], start), "end": min(fields["end"], end)}
-    summary = f"Left someone clear {describe_span(results, fields['start'], fields['end'])}"
-    return Draft(summary, [corrections.ClearHead(**fields)], warning)
+    person = corrections.ClearHead(**fields)
+    changes: list[Correction] = [person]
+    for edit, cover in leaving_clear.own_drawn_covers(recording, camera, person):
+        span = person.start, person.end
+        path = cover_following.drawn_cover_at(recording, camera, edit, cover, span)
+        changes += _removals(recording, results, path)
+    warnings = [
+        "The person was lost before the span's end" * bool(lost),
+        "Another cover still lies on them: delete it, or remove its edit"
+        * leaving_clear.stays_hidden(recording, camera, person, changes),
+    ]
+    summary = f"Left someone clear {describe_span(results, person.start, person.end)}"
+    return Draft(summary, changes, ". ".join(filter(None, warnings)))
