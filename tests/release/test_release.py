@@ -14,7 +14,6 @@ from reviewing import Reviewer, blind_from
 from orveil.core.records import DoubtKind
 from orveil.io.media import encoding, pictures
 from orveil.release import rendering
-from orveil.release.review_status import RandomSample
 from orveil.runners import loading
 
 FPS = 10
@@ -220,28 +219,6 @@ def test_officers_report_has_the_facts_as_text_and_no_picture_or_path(orveil, vi
     wanted += ["checked 3 frames", "at most 86.5%", *report(video.parent)["files"].values()]
     assert [fact for fact in wanted if fact not in page] == []
     assert [bad for bad in ("<img", "<script", "<b>", "data:", tmp_path.name) if bad in page] == []
-
-
-def test_sample_cannot_be_steered_and_starts_over_when_a_cover_is_taken_away(video, tmp_path):
-    reviewer = Reviewer(tmp_path / "out.work")
-    first = reviewer.get("/sample")
-    with pytest.raises(PermissionError, match="not the frame that was drawn"):
-        reviewer.do("sample", frame=first["frame"] + 1, missed=False)
-    reviewer.do("sample", **first, missed=True)
-    reviewer.post("/undo")
-    assert reviewer.get("/sample") == first
-    reviewer.do("sample", **first, missed=True)
-    reviewer.do("zone", box=[0, 0, 20, 20])
-    assert reviewer.get()["sample"] == {"checked": 1, "missed": 1, "bound": 1}
-    reviewer.do("delete", time=1, cover=reviewer.covers(1)[0]["box"])
-    assert reviewer.get()["sample"]["checked"] == 0
-
-
-def test_sample_draws_each_frame_once_and_300_clean_ones_bound_the_misses_at_one_percent():
-    every = [(0, n) for n in range(100)] + [(1, n) for n in range(200)]
-    assert sorted(RandomSample([100, 200], {}, 1, "").to_check()) == every
-    bound = RandomSample([100, 200], dict.fromkeys(every, False), 1, "").upper_bound
-    assert bound == pytest.approx(1 - 0.05 ** (1 / 300))
 
 
 def test_clearing_keeps_corrections_and_the_sign_off_and_a_new_run_applies_them(

@@ -88,7 +88,7 @@ def test_nothing_but_these_recordings_is_served(works, path):
         ("draw", {"time": 1, "box": [500, 5, 600, 9]}, "outside the picture"),
         ("draw", {"time": 1, "box": [5, 5, 9, 9], "start": 2, "end": 3}, "outside the chosen span"),
         ("cut", {"start": 2, "end": 1}, "must not end before"),
-        ("delete", {"time": 1, "cover": [0, 150, 20, 170]}, "no such cover"),
+        ("delete", {"time": 1, "cover": [0, 150, 20, 170]}, "not there any more"),
         ("body", {"time": 1, "point": [0, 0]}, "No body is known"),
         ("body", {"time": 9999, "point": [0, 0]}, "No body is known"),
         ("accept", {"doubt": "0"}, "no longer in the queue"),

@@ -20,7 +20,7 @@ from orveil.redaction.doubt_spans import DoubtBuilder
 from orveil.store.camera_results import CameraResults
 from orveil.store.work_folder import result_key
 
-_REVISION = 4  # raise it when the same results would give other doubts
+REVISION = 4  # raise it when the same results would give other doubts
 _CONTEXT_SECONDS = 1.2  # a cover depends on nothing further away
 _DOUBT_LIST = TypeAdapter(list[Doubt])
 
@@ -37,15 +37,15 @@ def find_doubts(results: CameraResults, progress: Progress) -> list[Doubt]:
     return collector.finish()
 
 
-def read_cached(results: CameraResults) -> list[Doubt] | None:
+def read_cached(results: CameraResults, revision: int = REVISION) -> list[Doubt] | None:
     try:
-        return _DOUBT_LIST.validate_json(_cache_path(results).read_bytes())
+        return _DOUBT_LIST.validate_json(_cache_path(results, revision).read_bytes())
     except (OSError, ValidationError):
         return None
 
 
-def _cache_path(results: CameraResults) -> Path:
-    key = result_key(_REVISION, sorted(results.keys.items()))
+def _cache_path(results: CameraResults, revision: int = REVISION) -> Path:
+    key = result_key(revision, sorted(results.keys.items()))
     return results.root / "doubts" / key / "doubts.json"
 
 

@@ -79,7 +79,7 @@ def lost_cover_doubts(corrections: Sequence[Correction], seconds: float) -> Iter
     drawn = [c for c in corrections if isinstance(c, DrawnCover) or getattr(c, "drawn", False)]
 
     def is_deleted(later: Sequence[Correction], time: float, box: np.ndarray) -> bool:
-        near = time - _MAX_SHIFT_SECONDS, time + _MAX_SHIFT_SECONDS
+        near = time - MAX_SHIFT_SECONDS, time + MAX_SHIFT_SECONDS
         paths = [c for c in later if isinstance(c, PathCorrection) and c.overlaps(*near)]
         overlaps = [boxes.iou(c.at(np.array([time])), box).item() for c in paths]
         here = [

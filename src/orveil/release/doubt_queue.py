@@ -79,7 +79,7 @@ class DoubtQueue:
             for one in own:
                 reach = one.start - MAX_SHIFT_SECONDS, one.end + MAX_SHIFT_SECONDS
                 rows = np.flatnonzero((start >= reach[0]) & (end <= reach[1]))
-                spans = [self._spans[camera][row] for row in rows]
+                spans = [self._spans[camera][row] for row in rows.tolist()]
                 changed._closed[camera][rows] |= self._are_closed(spans, [one])
         changed.open = changed._open_groups()
         return changed

@@ -58,7 +58,7 @@ def write(status: ReviewStatus, path: Path) -> None:
 
 
 def rewrite(work: Path, status: ReviewStatus | None, lapsed: str | None) -> None:
-    """Brings a work folder's report up to date, if it has one. With no results, only a lapse can."""
+    """Updates a work folder's report, if it has one. With no results, only a lapse changes it."""
     if not has_title(path := work / HTML_FILE, _TITLE):
         return
     if status and not (status.sign_off and status.render == "missing"):  # else it was handed over
@@ -186,8 +186,8 @@ def _review_section(status: ReviewStatus) -> Iterator[str]:
         check = (
             f"Passed on {_format_utc(verdict.at)}: {verdict.frames} {units}"
             f"{'' if status.stills else ' at their times'}, with {verdict.covers} covers in their "
-            f"pixels, no other stream or metadata, and the hashes below. {verdict.searched} {units} "
-            "were searched afresh for heads."
+            f"pixels, no other stream or metadata, and the hashes below. {verdict.searched} "
+            f"{units} were searched afresh for heads."
         )
     summary = {
         "Check of the files": check,
@@ -214,7 +214,8 @@ def _zones_checked(status: ReviewStatus) -> str:
     count, unchecked = len(status.cameras), len(status.zones_unchecked)
     if unchecked in (0, count):
         return "Not checked." if unchecked else "Checked."
-    return f"Looked at in only {count - unchecked} of {count} {'photographs' if status.stills else 'cameras'}."
+    units = "photographs" if status.stills else "cameras"
+    return f"Looked at in only {count - unchecked} of {count} {units}."
 
 
 def _sample_section(status: ReviewStatus) -> Iterator[str]:

@@ -144,9 +144,10 @@ def describe(sample: SampleResult | None) -> str:
         seen = f"A face was seen in {sample.missed}" if sample.missed else "None shows a face"
         return f"A reviewer checked every {sample.unit}{where}: {sample.frames} in all. {seen}."
     return (
-        f"A reviewer checked {sample.checked} {sample.unit if sample.checked == 1 else units} drawn "
-        f"at random{where}, and saw a face in {sample.missed or 'none'}. With {CONFIDENCE:.0%} "
-        f"confidence, at most {_percent(sample.bound)}% of all {units} show a face."
+        f"A reviewer checked {sample.checked} {sample.unit if sample.checked == 1 else units} "
+        f"drawn at random{where}, and saw a face in {sample.missed or 'none'}. With "
+        f"{CONFIDENCE:.0%} confidence, at most {_percent(sample.bound)}% of all {units} show a "
+        "face."
     )
 
 

@@ -67,7 +67,7 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
 
 
 def _is_released_already(status: ReviewStatus, output: Path, keep_audio: bool) -> bool:
-    """Returns whether `output` holds this very render, signed off. Another might differ in bytes."""
+    """Returns whether `output` holds this very render, signed off. Another might differ."""
     rendered = status.history.rendered
     same = rendered and rendered.keep_audio == keep_audio and status.output == output.resolve()
     return bool(same and status.sign_off and not find_output_faults(output, status.history))

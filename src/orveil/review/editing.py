@@ -10,7 +10,7 @@ import numpy as np
 from orveil.core import corrections
 from orveil.core.corrections import AcceptedDoubt, Correction, DismissedDoubt
 from orveil.core.errors import InputError, OrveilError
-from orveil.core.records import DOUBT_REASONS, Doubt, DoubtKind
+from orveil.core.records import DOUBT_REASONS, Box, Doubt, DoubtKind
 from orveil.core.tables import Frames
 from orveil.release.doubt_queue import DoubtGroup
 from orveil.review import false_heads, schemas
@@ -101,13 +101,12 @@ def _close_doubt(request: schemas.CloseDoubt, recording: Recording) -> Draft:
 def _not_a_head(
     recordings: Sequence[Recording], index: int, request: schemas.NotAHead, by: str
 ) -> Stored:
-    recording, closings = recordings[index], []
+    recording, closings = recordings[index], list[Correction]()
+    camera, time, box, lead = request.camera, request.time, request.box, None
     if request.doubt is not None:
         group = recording.find(request.doubt)[0]
         (camera, lead), closings = group.parts[0], list(_closings(recording, group))
         time, box = lead.time, lead.box
-    else:
-        camera, time, box, lead = request.camera, request.time, request.box, None
     if camera is None or time is None or box is None:
         raise InputError("That has no place in the picture. Choose a cover, or a doubt with a box.")
     name, place = recording.results(camera).camera.name, np.array(box)
@@ -131,7 +130,7 @@ def _not_a_head(
     return Stored(edits, summary, bool(signed))
 
 
-def _dismissals(camera: str, box: Sequence[float], lead: Doubt | None) -> list[Correction]:
+def _dismissals(camera: str, box: Box, lead: Doubt | None) -> list[Correction]:
     """Closes the doubts that the thing itself raises. A person who passes there raises others."""
     kinds = {DoubtKind.COVER, DoubtKind.FAINT_HEAD, DoubtKind.FOUND_IN_OUTPUT}
     kinds |= {lead.kind} & {DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE} if lead else set()

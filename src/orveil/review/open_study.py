@@ -118,8 +118,8 @@ def sample_result(entries: Sequence[Entry]) -> SampleResult:
     return random_sample.combine([part for part in parts if part])
 
 
-def next_to_sample(entries: Sequence[Entry], taken: Container[int]) -> Entry | None:
-    """Returns the recording whose frame comes next, passing over the `taken` if there are others."""
+def next_to_sample(entries: Sequence[Entry], taken: Container[int | None]) -> Entry | None:
+    """Returns the recording whose frame comes next, passing over the `taken` if it can."""
     if any(not entry.overview and not entry.fault for entry in entries):
         raise InputError("Some recordings are still loading. Try again in a moment.")
     waiting = [

@@ -74,7 +74,8 @@ async def _get_tab(
     return review.reviewers.tab(x_session, name)
 
 
-_Chosen, _Tab = Annotated[Recording, Depends(_get_recording)], Annotated[Tab, Depends(_get_tab)]
+_Chosen = Annotated[Recording, Depends(_get_recording)]
+_Tab = Annotated[Tab, Depends(_get_tab)]
 _study, _one = APIRouter(prefix="/api"), APIRouter(prefix="/api/recordings/{number}")
 
 
