@@ -2,6 +2,7 @@
 
 import time
 from types import SimpleNamespace
+from urllib.parse import quote
 
 from fakes import FakeModels
 from starlette.testclient import TestClient
@@ -21,14 +22,20 @@ def blind_from(start, end):
     return FakeModels(body=score, head=score, close=score)
 
 
+def blind():
+    return FakeModels(0, 0, 0)
+
+
 def app_of(work, models=FakeModels):
     return AuthMiddleware(routes.create_app(server.open_recordings(work), models), TOKEN)
 
 
 class Reviewer:
-    def __init__(self, work, models=FakeModels):
-        headers = {"Authorization": f"Bearer {TOKEN}"}
-        self.client = TestClient(app_of(work, models), ADDRESS, headers=headers)
+    def __init__(self, work, models=FakeModels, name="", beside=None):
+        """`beside`: another reviewer, whose server this one shares."""
+        headers = {"Authorization": f"Bearer {TOKEN}", "X-Reviewer": quote(name), "X-Session": name}
+        app = beside.client.app if beside else app_of(work, models)
+        self.client = TestClient(app, ADDRESS, headers=headers)
         self.recording = 0
 
     def _answer(self, response):
@@ -36,12 +43,21 @@ class Reviewer:
             raise PermissionError(response.json()["error"])
         return response.json()
 
+    def _url(self, path):
+        return path if path.startswith("/api") else f"/api/recordings/{self.recording}{path}"
+
     def get(self, path="", **query):
-        path = path if path.startswith("/api") else f"/api/recordings/{self.recording}{path}"
-        return self._answer(self.client.get(path, params=query))
+        return self._answer(self.client.get(self._url(path), params=query))
 
     def post(self, path, **body):
-        return self._answer(self.client.post(f"/api/recordings/{self.recording}{path}", json=body))
+        return self._answer(self.client.post(self._url(path), json=body))
+
+    def sample(self, missed=False):
+        """Answers for the next frame of the study's sample, and returns that frame."""
+        drawn = self.get("/api/sample")
+        self.recording = drawn["recording"]
+        self.do("sample", camera=drawn["camera"], frame=drawn["frame"], missed=missed)
+        return drawn
 
     def do(self, what, **body):
         return SimpleNamespace(**self.post("/edits", do=what, **{"camera": 0, **body})["edit"])
@@ -51,7 +67,7 @@ class Reviewer:
         return min(frames, key=lambda frame: abs(frame["time"] - time))["covers"]
 
     def job(self, name):
-        self.post(f"/{name}")
+        self.post(name if name.startswith("/api") else f"/{name}")
         while (status := self.get("/api/job"))["running"]:
             time.sleep(0.02)
         assert status["error"] is None

@@ -5,6 +5,7 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.images import Plane
+from orveil.core.records import Camera
 from orveil.core.settings import RenderSettings, Style
 from orveil.core.tables import Covers, Shape
 
@@ -65,13 +66,24 @@ def _blur_or_pixelate(patch: np.ndarray, style: Style) -> np.ndarray:
     return cv2.resize(means, size, interpolation=method)
 
 
+def coarsest_step(camera: Camera) -> int:
+    """Returns the pixels that share one colour sample, each way, in a camera's output."""
+    return 2 if camera.kind == "video" and camera.width % 2 == camera.height % 2 == 0 else 1
+
+
+def painted_rgb(rgb: np.ndarray, covers: Covers, settings: RenderSettings, step: int) -> np.ndarray:
+    """Returns a copy of a frame, painted on the same grid as an output with this `step`."""
+    painted, (height, width, _) = rgb.copy(), rgb.shape
+    grid = Plane(np.zeros((height // step, width // step), np.uint8), step, 0)
+    paint([Plane(painted, 1, settings.rgb), grid], covers, settings.style)
+    return painted
+
+
 def find_missing_covers(
     output: np.ndarray, source: np.ndarray, covers: Covers, settings: RenderSettings, step: int
 ) -> Covers:
     """Returns the covers that the RGB frame `output` lacks. `step` is its coarsest plane's."""
-    expected, (height, width, _) = source.copy(), source.shape
-    grid = Plane(np.zeros((height // step, width // step), np.uint8), step, 0)
-    paint([Plane(expected, 1, settings.rgb), grid], covers, settings.style)
+    expected, (height, width, _) = painted_rgb(source, covers, settings, step), source.shape
     missing = np.zeros(len(covers), bool)
     for row, (box, shape) in enumerate(zip(covers.box, covers.shape, strict=True)):
         (x1, y1, x2, y2), inside = footprint(box, shape, width, height)

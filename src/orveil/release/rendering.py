@@ -57,7 +57,7 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
                 keep_audio=keep_audio,
             )
             with history.lock(work.path):
-                before = ReviewStatus.load(work.path).checked_history
+                before = history.read(work.path)
                 folder.publish(staging, report)
                 sign_off = _record_render(work.path, before, rendered, folder)
     if not sign_off and status.history.sign_off:

@@ -19,7 +19,7 @@ from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
 from orveil.io.media.keyframes import DEFAULT_GAP
 from orveil.redaction.cover_plan import CoverPlan
-from orveil.redaction.painting import find_missing_covers
+from orveil.redaction.painting import coarsest_step, find_missing_covers
 from orveil.release import findings, history, lapses, output_folder
 from orveil.release.history import Finding, VerifyRecord
 from orveil.release.rendering import check_sources
@@ -155,7 +155,7 @@ def _compare_frames(
     """Yields the output's frames, checking each one's size, time and covers against the plan."""
     camera = plan.results.camera
     is_video, path = camera.kind == "video", output / camera.output
-    step = 2 if is_video and camera.width % 2 == camera.height % 2 == 0 else 1
+    step = coarsest_step(camera)
     released = _read_video(path, sound) if is_video else _read_pictures(plan, output)
     with closing(released):  # type: ignore[type-var]
         for planned, kept, actual in zip_longest(plan.by_frame(), _uncut_frames(plan), released):

@@ -9,11 +9,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from orveil.core.images import Plane, resize
+from orveil.core.images import resize
 from orveil.core.records import Camera
 from orveil.core.tables import Covers, Frames, Shape
 from orveil.io.media.footage import FrameSeeker
-from orveil.redaction.painting import paint
+from orveil.redaction.painting import coarsest_step, painted_rgb
 from orveil.review.recording import Recording
 from orveil.store.camera_results import CameraResults
 from orveil.store.frame_lookup import frame_at, frames_in_span
@@ -56,10 +56,8 @@ def encode_frame(recording: Recording, camera: int, time: float, width: int) -> 
 
 
 def encode_released(recording: Recording, camera: int, time: float, width: int) -> list[Json]:
-    """Encodes a frame as a render paints it."""
-    results, look = recording.results(camera), recording.status.work.manifest.look
-    [rgb] = read(results, frame := frame_at(results, time))
-    paint([Plane(rgb := rgb.copy(), 1, look.rgb)], covers_of(recording, camera, frame), look.style)
+    results = recording.results(camera)
+    rgb = read_released(recording, camera, frame := frame_at(results, time))
     if (scale := width / results.camera.width) < 1:
         rgb = resize(rgb, width, max(1, round(results.camera.height * scale)))
     return _describe_frames(frame, [rgb])
@@ -70,10 +68,17 @@ def covers_of(recording: Recording, camera: int, frame: Frames) -> Covers:
     return recording.covers(camera, chunk)[1].of_frames(frame.frame.tolist())
 
 
-def read(results: CameraResults, frames: Frames) -> list[np.ndarray]:
+def read(results: CameraResults, frame: Frames) -> np.ndarray:
     seeker, lock = _cached_seeker(results.camera, results.timeline.seconds, results.sha256)
     with lock:
-        return list(seeker.pictures(frames.time.tolist(), 1))
+        return next(seeker.pictures(frame.time.tolist(), 1))
+
+
+def read_released(recording: Recording, camera: int, frame: Frames) -> np.ndarray:
+    """Returns a frame as a render paints it."""
+    results, look = recording.results(camera), recording.status.work.manifest.look
+    covers = covers_of(recording, camera, frame)
+    return painted_rgb(read(results, frame), covers, look, coarsest_step(results.camera))
 
 
 def _encode_jpegs(results: CameraResults, frames: Frames, width: int) -> list[Json]:

@@ -7,9 +7,6 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.images import Plane
-from orveil.core.tables import Covers
-from orveil.redaction.painting import paint
 from orveil.release.doubt_queue import DoubtGroup
 from orveil.review import open_study, pictures
 from orveil.review.open_study import DoubtKey, Entry
@@ -42,11 +39,12 @@ def deal(tiles: Iterator[Tile], count: int, reviewers: Reviewers, tab: Tab) -> l
 
 def crop(recording: Recording, camera: int, time: float, box: np.ndarray, fill: bool) -> bytes:
     """Returns a JPEG around `box`, with the covers as released, or else only outlined."""
-    results, look = recording.results(camera), recording.status.work.manifest.look
+    results = recording.results(camera)
     frame = frame_at(results, time)
-    [rgb], covers = pictures.read(results, frame), pictures.covers_of(recording, camera, frame)
     if fill:
-        paint([Plane(rgb := rgb.copy(), 1, look.rgb)], covers, look.style)
+        rgb = pictures.read_released(recording, camera, frame)
+    else:
+        rgb = pictures.read(results, frame)
     side = max(_CONTEXT * boxes.sizes(box).max(), _MIN_WINDOW_PX)
     side = min(side, max(*rgb.shape[:2], boxes.sizes(box).max()))
     corner, scale = boxes.centres(box) - side / 2, CROP_SIDE / side
@@ -59,7 +57,7 @@ def crop(recording: Recording, camera: int, time: float, box: np.ndarray, fill: 
     size = CROP_SIDE, CROP_SIDE
     small = cv2.warpAffine(rgb, matrix, size, flags=cv2.INTER_CUBIC, borderValue=_OUTSIDE_COLOUR)
     _outline(small, (box - np.tile(corner, 2)) * scale, _BOX_COLOUR)
-    for other in (covers if not fill else Covers.empty()).box:
+    for other in [] if fill else pictures.covers_of(recording, camera, frame).box:
         _outline(small, (other - np.tile(corner, 2)) * scale, _COVER_COLOUR)
     return pictures.to_jpeg(small)
 
