@@ -86,7 +86,7 @@ class Study(RuleBasedStateMachine):
                 if doubt["open"]:
                     truth.undoable.append(self.page.do("accept", doubt=doubt["id"]).id)
 
-    @rule(missed=st.sampled_from([False, False, False, True]))
+    @rule(missed=either)
     def sample(self, missed):
         truth = self.truths[self.page.sample(missed)["recording"]]
         if missed:
@@ -168,6 +168,6 @@ def test_no_sequence_of_actions_makes_anything_claim_too_much(tmp_path):
     run_state_machine_as_test(
         lambda: Study(shutil.copytree(made, tmp_path / str(next(numbers)))),
         settings=settings(
-            max_examples=8, stateful_step_count=16, suppress_health_check=list(HealthCheck)
+            max_examples=14, stateful_step_count=8, suppress_health_check=list(HealthCheck)
         ),
     )

@@ -190,6 +190,13 @@ def test_edit_that_only_hides_more_ends_no_other_recordings_sign_off(ann):
     assert states(ann) == {"a": "lapsed", "b": "signed off", "broken": "failed"}
 
 
+def test_recording_that_was_shipped_holds_up_no_later_sign_off(ann):
+    ann.post("/release", by="Ann", accept_open=True)
+    (OUT / "a").rename("shipped")
+    assert ann.post("/api/release", by="Bob", accept_open=True) == {"signed": 1}
+    assert [one.get("signed_by") for one in ann.queue()["recordings"]] == ["Ann", "Bob", None]
+
+
 def test_report_on_a_batch_is_one_page_and_keeps_a_cleared_recording(ann, command):
     ann.sample()
     ann.post("/api/release", by="Ann", accept_open=True)

@@ -169,14 +169,24 @@ def test_sign_off_outlasts_every_change_unless_asked(signed, batch, command):
     assert batch()[1]["a"] == "skipped"
     assert command("verify", WORK / "a")[0] == 0
 
-    Reviewer(WORK / "a").do("zone", box=[0, 150, 50, 180])
-    assert batch()[1]["a"] == "failed"
     film(Path("archive/a/cam.mp4"), 1)
     assert batch()[1]["a"] == "failed"
     assert contents(OUT / "a") == signed
 
     assert batch("--redo-signed") == (0, {"a": "done", "b": "skipped"})
     assert not report("a")["reviewed"]
+
+
+def test_case_whose_sign_off_an_edit_ended_is_rendered_again(signed, batch):
+    Reviewer(WORK / "a").do("zone", box=[0, 150, 50, 180])
+    assert batch() == (0, {"a": "done", "b": "skipped"})
+    assert [row["signed off"] for row in rows(WORK / "summary.csv")] == ["no", "no"]
+
+
+def test_release_whose_work_folder_is_lost_is_replaced_only_on_request(signed, batch):
+    shutil.rmtree(WORK)
+    assert (batch()[1]["a"], report("a")["reviewed"]) == ("skipped", True)
+    assert (batch("--redo-signed")[1]["a"], report("a")["reviewed"]) == ("done", False)
 
 
 def test_cleared_and_shipped_cases_stay_finished(signed, batch, command):

@@ -13,6 +13,7 @@ from orveil.release import (
     html_report,
     lapses,
     output_folder,
+    overview,
     random_sample,
     status_sync,
     study,
@@ -69,21 +70,25 @@ def sign_off(
 
 def _to_sign(root: Path, skip_unfinished: bool) -> list[Path]:
     paths = [path for path in work_folder.find_under(root) if not _is_signed_and_cleared(path)]
-    if not skip_unfinished or work_folder.is_work_folder(root):
+    if work_folder.is_work_folder(root):
         return paths
-    return [path for path in paths if _is_reviewable(path)]
+    return [path for path in paths if _takes_part(path, skip_unfinished)]
 
 
 def _is_signed_and_cleared(path: Path) -> bool:
     return WorkFolder(path).manifest.cleared and history.read(path).sign_off is not None
 
 
-def _is_reviewable(path: Path) -> bool:
+def _takes_part(path: Path, skip_unfinished: bool) -> bool:
+    """Returns whether a study's sign-off is for this recording. A shipped one is done."""
     try:
-        return bool(ReviewStatus.load(path))
+        facts = overview.load(path).facts
     except InputError as error:
+        if not skip_unfinished:
+            raise
         log.warning("Not signed off: %s", error)
         return False
+    return not (facts.sign_off and facts.render == "missing")
 
 
 def _check_releasable(status: ReviewStatus, accept_open: bool, hashes: bool = True) -> Path:
