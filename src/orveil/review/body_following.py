@@ -89,8 +89,21 @@ def _find_person(
 
 def body_covers(
     results: CameraResults, body: BodyTrack, start: float, end: float
+) -> list[DrawnCover]:
+    """Returns covers along a body's track, with a doubt wherever the person may have been lost."""
+    covers, doubts = [], list[float]()
+    for cover in _pieces(results, body, start, end):
+        flags = []
+        for lost, time in zip(cover.lost, (cover.start, cover.end), strict=True):
+            flags.append(lost and all(abs(time - other) > _DOUBT_SPACING for other in doubts))
+            doubts += [time] * flags[-1]
+        covers.append(cover.model_copy(update={"lost": tuple(flags)}))
+    return covers
+
+
+def _pieces(
+    results: CameraResults, body: BodyTrack, start: float, end: float
 ) -> Iterator[DrawnCover]:
-    """Yields covers along a body's track. Each is `lost` where the person may have been."""
     start, end = max(start, 0), min(end, results.timeline.seconds)
     for rows in np.split(np.arange(len(body.rows)), _breaks(body.rows)):
         run = body.rows[rows]
@@ -137,8 +150,4 @@ def _unsure_times(run: People, crossed: np.ndarray) -> list[float]:
     unseen &= boxes.paired_iou(seen.box[:-1], seen.box[1:]) < _SAME_PLACE_IOU
     changed = (np.diff(run.track) != 0) | (np.diff(run.person) != 0)
     parted = crossed[:-1] & ~crossed[1:]
-    spaced: list[float] = []
-    for time in np.union1d(run.time[1:][changed | parted], seen.time[1:][unseen]).tolist():
-        if not spaced or time - spaced[-1] > _DOUBT_SPACING:
-            spaced.append(time)
-    return spaced
+    return list(map(float, np.union1d(run.time[1:][changed | parted], seen.time[1:][unseen])))

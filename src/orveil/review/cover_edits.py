@@ -155,18 +155,20 @@ def _removals(
 
 
 def _follow_cover(
-    request: schemas.AdjustCover | schemas.DeleteCover, recording: Recording
+    request: schemas.AdjustCover | schemas.DeleteCover, recording: Recording, uncovers: bool = True
 ) -> tuple[CoverPath, str, str]:
     """Returns the cover's path, a description of its span, and a warning if it may go on."""
     results, cover = recording.results(request.camera), np.array(request.cover)
     time, start, end = _resolve_span(request, results, _COVER_SECONDS)
-    path = cover_following.follow_cover(recording, request.camera, cover, time, start, end)
+    path = cover_following.follow_cover(
+        recording, request.camera, cover, time, (start, end), uncovers
+    )
     first, last = frames_in_span(results, start, end).time[[0, -1]]
     cut_short = (request.start is None and start > 0 and path.times[0] == first) or (
         request.end is None and end < results.timeline.seconds and path.times[-1] == last
     )
     limit = f"It is followed for {_COVER_SECONDS:g} s each way. Select a span for more"
-    met = "It stops where it meets another head, which it might be taken for"
+    met = "It stops where it may pass to another head"
     warning = met if path.met else limit if cut_short else ""
     return path, describe_span(results, path.times[0], path.times[-1]), warning
 
@@ -175,10 +177,11 @@ def _follow_cover(
 def _adjust_cover(request: schemas.AdjustCover, recording: Recording) -> Draft:
     results, cover = recording.results(request.camera), np.array(request.cover)
     _clip_to_frame(request.box, results)
-    box, (path, where, warning) = np.array(request.box), _follow_cover(request, recording)
+    box = np.array(request.box)
+    enlarged = bool(((box - cover) * _OUTWARD >= -SAME_BOX_PX).all())
+    path, where, warning = _follow_cover(request, recording, uncovers=not enlarged)
     growth = (box - cover) / np.tile(boxes.sizes(cover), 2)
     moved = path.boxes + growth * np.tile(boxes.sizes(path.boxes), 2)
-    enlarged = bool(((box - cover) * _OUTWARD >= -SAME_BOX_PX).all())
     what = corrections.classify_drawn_box(boxes.sizes(box))
     changes = _removals(recording, results, path, enlarged)
     for run in _runs(results, path.times, moved):
@@ -201,7 +204,7 @@ def _widen_to_hold(drawn: DrawnCover, old: CoverPath) -> DrawnCover:
 def _delete_cover(request: schemas.DeleteCover, recording: Recording) -> Draft:
     path, where, warning = _follow_cover(request, recording)
     removals = _removals(recording, recording.results(request.camera), path)
-    kept = ", except while another head touches it" * (not path.alone.all())
+    kept = ", except while another head may be under it" * (not path.alone.all())
     amends = [path.drawn] if path.drawn else []
     return Draft(f"Deleted a cover {where}{kept}", removals, warning, amends=amends)
 
@@ -292,7 +295,7 @@ def _cover_body(request: schemas.CoverBody, recording: Recording) -> Draft:
     changes: list[Correction] = []
     covered, missing, doubts = [], [], 0
     for other, body, span in zip(cameras, found, spans, strict=True):
-        if covers := list(body_following.body_covers(other, body, *span)):
+        if covers := body_following.body_covers(other, body, *span):
             changes += covers
             covered.append(_describe_pieces(other, covers))
             doubts += sum(sum(cover.lost) for cover in covers)

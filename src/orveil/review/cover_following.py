@@ -10,9 +10,9 @@ from orveil.core import boxes
 from orveil.core.corrections import DrawnCover, follow_by_iou
 from orveil.core.errors import InputError
 from orveil.core.settings import Region
-from orveil.core.tables import Covers, Frames, Origin, Poses, Shape, Tracks
+from orveil.core.tables import HIGH_SCORE, Covers, Frames, Origin, Poses, Shape, Tracks
 from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
-from orveil.redaction.still_things import claims, distances
+from orveil.redaction.still_things import AWAY, SCORE_MARGIN, claims, distances, keeps_place
 from orveil.review import propagation
 from orveil.review.recording import Recording
 from orveil.store.frame_lookup import chunks_in_span, frames_in_span
@@ -27,6 +27,7 @@ _SAME_PLACE_IOU = 0.4
 _CONTACT_MEMORY = 1.1  # seconds for which a track that vanished may still be there
 _MAX_SHIFT = 0.5  # in sizes: this near to where it should be, a track has not swapped
 _VELOCITY_SIGHTINGS = 4
+_SEEN_SECONDS = 1.0  # each way: what a reviewer's frame, or a sign of a head, speaks for
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,13 @@ _Step = tuple[float, np.ndarray, bool]  # a row of a `CoverPath`
 
 
 def follow_cover(
-    recording: Recording, camera: int, box: np.ndarray, time: float, start: float, end: float
-) -> CoverPath:
-    """Follows the cover that has exactly `box` at `time`, both ways."""
+    recording: Recording, camera: int, box: np.ndarray, time: float, span: tuple[float, float],
+    uncovers: bool,
+) -> CoverPath:  # fmt: skip
+    """Follows the cover that has exactly `box` at `time`, both ways through `span`.
+
+    If the edit `uncovers` something, the cover is also given up where it may have found a head.
+    """
     chunk = int(recording.results(camera).chunk_at(time))
     frames, covers = recording.covers(camera, chunk)
     covers = covers[(covers.time == time) & (covers.shape != Shape.BLOCK)]
@@ -59,19 +64,21 @@ def follow_cover(
             "That cover is not there any more. A zone or a blackout goes by removing its edit."
         )
     if edit := int(covers.edit[-1]):
-        return _follow_drawn(recording, camera, edit, box, time, (start, end))
+        return _follow_drawn(recording, camera, edit, box, time, span)
     owner = _find_owner(recording, camera, chunk, frames[frames.time == time], box)
     steps, met = {time: (covers.box[-1], True)}, False
-    for span, back in (((start, time), True), ((time, end), False)):
+    for half, back in (((span[0], time), True), ((time, span[1]), False)):
         if owner:
-            sightings = list(_sightings(recording, camera, owner, span, back))
+            sightings = list(_sightings(recording, camera, owner, half, back))
+            if uncovers and not owner.is_body:
+                sightings = _mark_real_heads(sightings, recording.scene(camera, chunk), owner, time)
             sure = list(_until_swapped(sightings))
             met |= (cut := len(sure) < len(sightings))
             # A cover outlasts its track a little, which is followed only if it met nobody.
-            reach = _limit(span, sure, 0 if cut else _RESUME_SECONDS, back)
+            reach = _limit(half, sure, 0 if cut else _RESUME_SECONDS, back)
             found = _track_covers(recording, camera, owner, sure, box, reach, back)
         else:
-            found = _follow_untracked(recording, camera, box, span, back)
+            found = _follow_untracked(recording, camera, box, half, back)
         steps = {at: (place, alone) for at, place, alone in found} | steps
     places, alone = zip(*(steps[at] for at in sorted(steps)), strict=True)
     return CoverPath(np.array(sorted(steps)), np.array(places), np.array(alone), met=met)
@@ -187,6 +194,7 @@ class _Sighting:
     time: float
     track: int
     box: np.ndarray
+    score: float
     alone: bool
     body: int
 
@@ -196,7 +204,7 @@ def _sightings(
 ) -> Iterator[_Sighting]:
     """Yields a track at each keyframe, through changes of its id between chunks and at breaks."""
     results, direction = recording.results(camera), -1 if back else 1
-    origin, track, last = span[back], owner.track, None
+    origin, track, last, known_body = span[back], owner.track, None, 0
     for chunk in chunks_in_span(results, *span)[::direction]:
         scene = recording.scene(camera, chunk)
         rows = owner.rows(scene)
@@ -223,8 +231,14 @@ def _sightings(
                     int(new.track[overlap.argmax()]) if (overlap >= _RESUME_IOU).any() else track
                 )
             if len(own := here[here.track == track]):
-                alone = _is_alone(own, rows)
-                last = _Sighting(chunk, time, track, own.box[0], alone, _body_of(own, scene.poses))
+                poses = scene.poses[scene.poses.accepted & (scene.poses.time == time)]
+                body = track if owner.is_body else _body_of(own, poses)
+                left_body = (
+                    body not in (0, known_body) and known_body in poses.track[poses.track > 0]
+                )
+                known_body = known_body if left_body else body or known_body
+                alone = not left_body and _is_alone(own, rows)
+                last = _Sighting(chunk, time, track, own.box[0], own.score[0], alone, body)
                 yield last
             elif abs(time - (last.time if last else origin)) > _RESUME_SECONDS:
                 return
@@ -254,9 +268,27 @@ def _is_alone(own: Tracks, rows: Tracks) -> bool:
 
 
 def _body_of(own: Tracks, poses: Poses) -> int:
-    poses = poses[poses.accepted & (poses.frame == own.frame[0])]
     bodies = poses.track[claims(own, poses)[1]]
     return int(bodies[0]) if len(bodies) == 1 else 0
+
+
+def _mark_real_heads(
+    sightings: list[_Sighting], scene: Scene, owner: _Owner, time: float
+) -> list[_Sighting]:
+    """Marks where the track of a thing with no body is not `alone`, since a head has taken it over.
+
+    That needs no second track: a head that is first found in front of a chair gets the chair's.
+    """
+    seen = scene.heads[scene.heads.track == owner.track]
+    seen = seen[np.abs(seen.time - time) <= _SEEN_SECONDS]
+    if not sightings or not len(seen) or len(claims(seen, scene.poses[scene.poses.accepted])[0]):
+        return sightings
+    times, score, body = np.array([(s.time, s.score, s.body) for s in sightings]).T
+    real = (body > 0) | (score > max(seen.score.max() + SCORE_MARGIN, HIGH_SCORE))
+    if keeps_place(seen.box):
+        real |= distances(np.array([s.box for s in sightings]), np.median(seen.box, axis=0)) > AWAY
+    near = (np.abs(times[:, None] - times[real]) <= _SEEN_SECONDS).any(axis=1)
+    return [replace(s, alone=s.alone and not n) for s, n in zip(sightings, near, strict=True)]
 
 
 def _until_swapped(sightings: list[_Sighting]) -> Iterator[_Sighting]:
