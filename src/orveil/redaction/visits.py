@@ -68,9 +68,11 @@ def _stays(
 ) -> Iterable[tuple[float | None, float | None]]:
     """Yields when a track came to the place and when it left, or None where that was not seen."""
     distance, at = distances(track.box, place), is_at(track.box, place)
-    for end, limit in ((0, 0.0), (-1, seconds)):
+    for inward, limit in ((np.arange(len(track)), 0.0), (np.arange(len(track))[::-1], seconds)):
+        end, near = inward[0], distance[inward] <= _NEAR
         moved = distances(track.box, track.box[end]).max() > AWAY
-        at[end] |= moved and distance[end] <= _NEAR and track.time[end] != limit
+        if moved and near[0] and not at[end] and track.time[end] != limit:
+            at[inward[: max(int(near.argmin()), 1)]] = True
     known = np.flatnonzero(at | (distance > AWAY))
     runs = np.split(known, np.flatnonzero(np.diff(at[known])) + 1)
     for number, run in enumerate(runs):

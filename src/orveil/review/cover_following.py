@@ -26,7 +26,8 @@ _CONTACT_IOU = 0.1  # with another track, whose head this one may then hold
 _SAME_PLACE_IOU = 0.4
 _CONTACT_MEMORY = 1.1  # seconds for which a track that vanished may still be there
 _MAX_SHIFT = 0.5  # in sizes: this near to where it should be, a track has not swapped
-_VELOCITY_SIGHTINGS = 4
+_CALM_SIGHTINGS = 5  # before a contact, which tell whether a track stood or which way it went
+_MAX_SWAY, _MAX_PASS_SECONDS = 0.15, 3.0  # in sizes, for one who stands; for one who passes
 _SEEN_SECONDS = 1.0  # each way: what a reviewer's frame, or a sign of a head, speaks for
 
 
@@ -158,15 +159,15 @@ class _Owner:
 
 
 def _own_covers(
-    recording: Recording, camera: int, scene: Scene, is_body: bool, tracks: list[int],
+    recording: Recording, camera: int, scene: Scene, is_body: bool, track: int,
     frames: Frames,
 ) -> Covers:  # fmt: skip
-    """Returns the covers that some tracks would get with nobody else in the scene."""
+    """Returns the covers that a track would get with nobody else in the scene."""
     plan, heads, poses = recording.status.plans[camera], scene.heads, scene.poses
     if is_body:
-        scene = replace(scene, heads=heads[:0], poses=poses[np.isin(poses.track, tracks)])
+        scene = replace(scene, heads=heads[:0], poses=poses[poses.track == track])
         return scene.covers(plan.region, frames, plan.margin)
-    heads = heads[np.isin(heads.track, tracks)]
+    heads = heads[heads.track == track]
     scene = replace(scene, heads=heads, poses=poses[np.unique(claims(heads, poses)[1])])
     region = Region.HEAD if plan.region in LENGTH_IN_HEADS else plan.region
     return scene.covers(region, frames, plan.margin)
@@ -180,7 +181,7 @@ def _find_owner(
         near = np.abs(rows.time - frame.time[0]) <= _RESUME_SECONDS
         near &= (boxes.iou(rows.box, box[None])[:, 0] > 0) & (rows.track > 0)
         for track in np.unique(rows.track[near]).tolist():
-            own = _own_covers(recording, camera, scene, is_body, [track], frame)
+            own = _own_covers(recording, camera, scene, is_body, track, frame)
             found.append((boxes.iou(own.box, box[None]).max(initial=0), _Owner(is_body, track)))
     overlap, owner = max(found, key=lambda pair: pair[0], default=(0, None))
     return owner if overlap >= _SAME_COVER_IOU else None
@@ -205,6 +206,7 @@ def _sightings(
     """Yields a track at each keyframe, through changes of its id between chunks and at breaks."""
     results, direction = recording.results(camera), -1 if back else 1
     origin, track, last, known_body = span[back], owner.track, None, 0
+    calm: list[_Sighting] = []  # the last ones that were alone
     for chunk in chunks_in_span(results, *span)[::direction]:
         scene = recording.scene(camera, chunk)
         rows = owner.rows(scene)
@@ -226,10 +228,10 @@ def _sightings(
             here = rows[rows.time == time]
             if last and track not in here.track:
                 new = here[~np.isin(here.track, rows.track[rows.time == last.time])]
-                overlap = boxes.iou(new.box, last.box[None])[:, 0] * (new.track > 0)
-                track = (
-                    int(new.track[overlap.argmax()]) if (overlap >= _RESUME_IOU).any() else track
-                )
+                track = _track_at(new, last.box) or track
+            # Where someone passes a thing that stands still, the two tracks may swap.
+            if last and not last.alone and (home := _standing_place(calm, time)) is not None:
+                track, known_body = _track_at(here, home) or track, 0
             if len(own := here[here.track == track]):
                 poses = scene.poses[scene.poses.accepted & (scene.poses.time == time)]
                 body = track if owner.is_body else _body_of(own, poses)
@@ -239,11 +241,27 @@ def _sightings(
                 known_body = known_body if left_body else body or known_body
                 alone = not left_body and _is_alone(own, rows)
                 last = _Sighting(chunk, time, track, own.box[0], own.score[0], alone, body)
+                calm = [*calm[-_CALM_SIGHTINGS + 1 :], last] if alone else calm
                 yield last
             elif abs(time - (last.time if last else origin)) > _RESUME_SECONDS:
                 return
             if direction * (time - span[not back]) > 0:
                 return
+
+
+def _track_at(rows: Tracks, box: np.ndarray) -> int:
+    """Returns the track that best has this box, or 0."""
+    overlap = boxes.iou(rows.box, box[None])[:, 0] * (rows.track > 0)
+    return int(rows.track[overlap.argmax()]) if (overlap >= _RESUME_IOU).any() else 0
+
+
+def _standing_place(before: list[_Sighting], time: float) -> np.ndarray | None:
+    """Returns where a track stood still, if that was no longer ago than someone takes to pass."""
+    if len(before) < _CALM_SIGHTINGS or abs(time - before[-1].time) > _MAX_PASS_SECONDS:
+        return None
+    box = np.array([sighting.box for sighting in before])
+    place = np.median(box, axis=0)
+    return place if np.percentile(distances(box, place), 75) <= _MAX_SWAY else None
 
 
 def _is_alone(own: Tracks, rows: Tracks) -> bool:
@@ -299,7 +317,7 @@ def _until_swapped(sightings: list[_Sighting]) -> Iterator[_Sighting]:
         if not sighting.alone:
             pending.append(sighting)
             continue
-        if pending and not _is_continued(before[-_VELOCITY_SIGHTINGS:], sighting):
+        if pending and not _is_continued(before[-_CALM_SIGHTINGS:], sighting):
             return
         yield from (*pending, sighting)
         before.append(sighting)
@@ -309,6 +327,8 @@ def _until_swapped(sightings: list[_Sighting]) -> Iterator[_Sighting]:
 def _is_continued(before: list[_Sighting], after: _Sighting) -> bool:
     """A still thing must have kept its place, and a moving one its course and its body."""
     first, last = before[0], before[-1]
+    if (home := _standing_place(before, after.time)) is not None:
+        return bool(distances(after.box, home) <= _MAX_SHIFT)
     if last.body and after.body not in (0, last.body):
         return False
     if distances(first.box, last.box) <= _MAX_SHIFT:
@@ -339,9 +359,13 @@ def _track_covers(
     for chunk, group in groupby(sightings, lambda sighting: sighting.chunk):
         frames, covers = recording.covers(camera, chunk)
         frames = frames[(frames.time >= span[0]) & (frames.time <= span[1])]
-        scene, tracks = recording.scene(camera, chunk), [sighting.track for sighting in group]
-        own = _own_covers(recording, camera, scene, owner.is_body, tracks, frames)
+        scene, seen = recording.scene(camera, chunk), list(group)
+        tracks, seen_at = [sighting.track for sighting in seen], np.array([s.time for s in seen])
+        by_track = {
+            n: _own_covers(recording, camera, scene, owner.is_body, n, frames) for n in set(tracks)
+        }
         for time in frames.time[::direction].tolist():
+            own = by_track[tracks[np.abs(seen_at - time).argmin()]]
             found = covers.box[(covers.time == time) & (covers.edit == 0)]
             found = found[(boxes.iou(found, own.box[own.time == time]) >= _SAME_COVER_IOU).any(1)]
             if len(found):
