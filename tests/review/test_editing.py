@@ -310,7 +310,8 @@ def test_not_a_head_clears_a_thing_but_never_someone_who_stops_in_front_of_it(
     editor = editor(scene, region)
     assert len(editor.frames_over(LAMP)) > 180
     point = LAMP + np.array([0, 60 * (region == "body")])
-    editor.store(false_heads.not_a_head(editor.recording, 0, 1, editor.cover_at(1, point)))
+    cover = editor.cover_at(1, point - 8)
+    editor.store(false_heads.not_a_head(editor.recording, 0, 1, cover))
     for place in (LAMP, LAMP + 3, point):
         assert editor.frames_over(place) <= set(range(5, 175))
     assert len(editor.frames_over(VISITOR)) == 210

@@ -7,7 +7,8 @@ from orveil.core import boxes
 from orveil.core.images import resize
 
 _FRAME_SIZE, _GRID = (128, 96), 8  # the frame is compared in cells, since people hide some
-_MIN_CELL_CORRELATION, _MIN_MATCHING_SHARE = 0.6, 0.4
+_MIN_CELL_CORRELATION = 0.6
+_MIN_MATCHING_SHARE = 0.2  # a crowd hides most cells, and another view matches only on its logos
 _MIN_DETAIL = 1.0  # pixel levels: a cell with less is bare wall, and proves nothing
 _MIN_DETAILED_CELLS = 6
 _PATCH_SCALE, _PATCH_SIDE, _PATCH_SHIFT = 1.5, 24, 3  # in boxes; in pixels; in pixels
