@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from orveil.core import boxes
 from orveil.core.files import atomic_write
-from orveil.core.records import Doubt, DoubtKind
+from orveil.core.records import Box, Doubt, DoubtKind
 from orveil.core.tables import Origin, Tracks, rows_by
 from orveil.redaction.cover_plan import load_scene
 from orveil.redaction.cover_rules import Scene
@@ -79,7 +79,7 @@ class _Entry:
     rows: int = 0
     on_body: int = 0
     score_sum: float = 0.0
-    clearest: dict[bool, tuple[float, float, list[float]]] = field(default_factory=dict)
+    clearest: dict[bool, tuple[float, float, Box]] = field(default_factory=dict)
 
     def add(self, heads: Tracks, on_body: np.ndarray) -> None:
         score = np.where(heads.origin == Origin.FILLED, 0, heads.score)
@@ -91,7 +91,7 @@ class _Entry:
         self.score_sum += float(score.sum())
         for kind, rows in rows_by(on_body):
             row = rows[score[rows].argmax()]
-            best = float(score[row]), float(heads.time[row]), heads.box[row].tolist()
+            best = float(score[row]), float(heads.time[row]), tuple(heads.box[row].tolist())
             self.clearest[bool(kind)] = max(best, self.clearest.get(bool(kind), best))
 
     @property

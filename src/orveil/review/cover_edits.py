@@ -116,7 +116,7 @@ def _held_covers(
     times = frames_in_span(results, since, until).time
     for rest, row in ((times[times < cover.start], 0), (times[times > cover.end], -1)):
         if len(rest):
-            span = {"start": float(rest[0]), "end": float(rest[-1])}
+            span: dict[str, Any] = {"start": float(rest[0]), "end": float(rest[-1])}
             yield DrawnCover(camera=cover.camera, **span, path=[cover.path[row]], what="other")
 
 
