@@ -18,7 +18,7 @@ _CONTACT_IOU = 0.1  # with another track, whose head this one may then hold
 _SAME_PLACE_IOU = 0.4
 _CONTACT_MEMORY = 1.1  # seconds for which a track that vanished may still be there
 _MAX_SHIFT = 0.5  # in sizes: this near to where it should be, a track has not swapped
-_CALM_SIGHTINGS = 5  # before a contact, which tell whether a track stood or which way it went
+_STANDING_SECONDS, _COURSE_SECONDS = 2.0, 0.8  # before a contact: to tell that, or how, it moved
 _MAX_SWAY, _MAX_PASS_SECONDS = 0.15, 3.0  # in sizes, for one who stands; for one who passes
 _SEEN_SECONDS = 1.0  # each way: what a reviewer's frame, or a sign of a head, speaks for
 
@@ -53,7 +53,7 @@ def sightings_of(
     """Yields a track at each keyframe, through changes of its id between chunks and at breaks."""
     results, direction = recording.results(camera), -1 if back else 1
     origin, track, last, known_body = span[back], owner.track, None, 0
-    calm: list[Sighting] = []  # the last ones that were alone
+    calm: list[Sighting] = []  # those that were alone
     for chunk in chunks_in_span(results, *span)[::direction]:
         scene = recording.scene(camera, chunk)
         rows = owner.rows(scene)
@@ -88,7 +88,7 @@ def sightings_of(
                 known_body = known_body if left_body else body or known_body
                 alone = not left_body and _is_alone(own, rows)
                 last = Sighting(chunk, time, track, own.box[0], own.score[0], alone, body)
-                calm = [*calm[-_CALM_SIGHTINGS + 1 :], last] if alone else calm
+                calm += [last] * alone
                 yield last
             elif abs(time - (last.time if last else origin)) > RESUME_SECONDS:
                 return
@@ -102,13 +102,24 @@ def _track_at(rows: Tracks, box: np.ndarray) -> int:
     return int(rows.track[overlap.argmax()]) if (overlap >= _RESUME_IOU).any() else 0
 
 
+def _latest(sightings: list[Sighting], seconds: float) -> list[Sighting]:
+    """Returns the fewest last sightings that span `seconds`, or else all."""
+    first = len(sightings) - 1
+    while first and abs(sightings[-1].time - sightings[first].time) < seconds:
+        first -= 1
+    return sightings[first:]
+
+
 def _standing_place(before: list[Sighting], time: float) -> np.ndarray | None:
     """Returns where a track stood still, if that was no longer ago than someone takes to pass."""
-    if len(before) < _CALM_SIGHTINGS or abs(time - before[-1].time) > _MAX_PASS_SECONDS:
+    if not before or abs(time - before[-1].time) > _MAX_PASS_SECONDS:
+        return None
+    before = _latest(before, _STANDING_SECONDS)
+    if abs(before[-1].time - before[0].time) < _STANDING_SECONDS:
         return None
     box = np.array([sighting.box for sighting in before])
     place = np.median(box, axis=0)
-    return place if np.percentile(distances(box, place), 75) <= _MAX_SWAY else None
+    return place if np.percentile(distances(box, place), 90) <= _MAX_SWAY else None
 
 
 def _is_alone(own: Tracks, rows: Tracks) -> bool:
@@ -164,7 +175,7 @@ def until_swapped(sightings: list[Sighting]) -> Iterator[Sighting]:
         if not sighting.alone:
             pending.append(sighting)
             continue
-        if pending and not _is_continued(before[-_CALM_SIGHTINGS:], sighting):
+        if pending and not _is_continued(before, sighting):
             return
         yield from (*pending, sighting)
         before.append(sighting)
@@ -173,7 +184,7 @@ def until_swapped(sightings: list[Sighting]) -> Iterator[Sighting]:
 
 def _is_continued(before: list[Sighting], after: Sighting) -> bool:
     """A still thing must have kept its place, and a moving one its course and its body."""
-    first, last = before[0], before[-1]
+    first, last = _latest(before, _COURSE_SECONDS)[0], before[-1]
     if (home := _standing_place(before, after.time)) is not None:
         return bool(distances(after.box, home) <= _MAX_SHIFT)
     if last.body and after.body not in (0, last.body):
