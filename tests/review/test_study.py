@@ -4,10 +4,11 @@ import io
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from batching import film
-from fakes import SKIN, near
+from fakes import SKIN, clear_frames, near, run, write_video
 from PIL import Image
 from release.signing import claims, report, summary
 from reviewing import Reviewer, blind, blind_from
@@ -15,7 +16,7 @@ from reviewing import Reviewer, blind, blind_from
 from orveil.core.settings import RunSettings
 from orveil.release import overview
 from orveil.release.review_status import ReviewStatus
-from orveil.review import reviewers
+from orveil.review import recording, reviewers
 from orveil.runners import loading
 from orveil.runners.batch import driver, workers
 from orveil.runners.batch.case import BatchListener
@@ -96,6 +97,16 @@ def test_study_opens_from_its_overviews_alone(ann, monkeypatch):
     monkeypatch.setattr(ReviewStatus, "load", lambda *_: pytest.fail("a recording was read"))
     queue = Reviewer(WORK.resolve()).get("/api/queue")
     assert (queue["open"], queue["pending"], queue["seconds_left"]) == (left, False, 2 * left)
+
+
+def test_doubts_of_an_older_orveil_are_worked_out_while_the_study_is_open(ann, monkeypatch):
+    left = ann.queue()["open"]
+    for case in "ab":
+        shutil.rmtree(WORK / case / "results/doubts")
+        (WORK / case / "overview.json").unlink()
+    monkeypatch.setattr(overview, "_latest", {})
+    monkeypatch.setattr(recording, "MAX_CACHED_LOGS", 1)  # as in a study too large to hold
+    assert Reviewer(WORK.resolve()).queue()["open"] == left
 
 
 def test_accept_rebuilds_nothing_and_agrees_with_a_fresh_reading(ann, monkeypatch):
@@ -200,7 +211,30 @@ def test_recording_that_was_shipped_holds_up_no_later_sign_off(ann):
 def test_report_on_a_batch_is_one_page_and_keeps_a_cleared_recording(ann, command):
     ann.sample()
     ann.post("/api/release", by="Ann", accept_open=True)
-    assert command("clear", WORK / "a")[0] == command("report", WORK, "-o", "study.html")[0] == 0
-    page = Path("study.html").read_text()
+    assert command("clear", WORK / "a")[0] == command("report", WORK, "-o", "report.html")[0] == 0
+    page = Path("report.html").read_text()
     assert (page.count("Signed off by Ann"), "cleared since" in page) == (2, True)
     assert states(ann) == {"a": "signed off", "b": "signed off", "broken": "failed"}
+    ann.recording = 1
+    ann.do("zone", box=[0, 150, 30, 180])
+    assert Path("report.html").read_text() == page  # it is no report on the folder that it is in
+
+
+def test_lamp_is_cleared_in_the_rooms_unsigned_recordings_and_verify_lets_it_be(tmp_path):
+    for name, room in (("a", 1), ("b", 1), ("other room", 2), ("signed", 1)):
+        noise = np.random.default_rng(room).integers(60, 130, (18, 32, 1), np.uint8)
+        rgb = cv2.resize(noise.repeat(3, axis=2), (320, 180), interpolation=cv2.INTER_CUBIC)
+        frames = [cv2.circle(rgb, (200, 60), 9, SKIN, -1)] * 10
+        source = write_video(tmp_path / f"{name}.mp4", frames, 5)
+        run([source], tmp_path / name, work=tmp_path / "all" / name)
+    reviewer = Reviewer(tmp_path / "all")
+    reviewer.job("/api/verify")
+    reviewer.post("/api/recordings/3/release", by="Ann", accept_open=True)
+    [lamp] = reviewer.post("/api/sheet", tracks=0)["tiles"]
+    edit = reviewer.do("not-a-head", doubt=lamp["id"], room=True)
+    assert "as they are signed off: 1" in edit.summary
+    reviewer.job("/api/render")
+    reviewer.job("/api/verify")
+    clear = [len(clear_frames(next((tmp_path / name).glob("*.mp4")))) for name in states(reviewer)]
+    assert (clear, reviewer.queue()["blocking"]) == ([10, 10, 0, 0], 0)
+    assert reviewer.post("/api/sheet", tracks=1)["tiles"] == []

@@ -14,7 +14,7 @@ from orveil.cli import options, terminal
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.protocols import Models
 from orveil.io.formats import coco_json
-from orveil.release import finalizing, history, html_report, status_sync, verification
+from orveil.release import finalizing, history, html_report, status_sync, study_report, verification
 from orveil.release.review_status import ReviewStatus
 from orveil.review import cvat_import, exporters
 from orveil.runners import loading
@@ -126,7 +126,7 @@ def release(
         terminal.echo(f"Released {output}. For the data-protection officer: {page}")
         if (signed := history.read(work).sign_off) and signed.open_doubts:
             terminal.warn(signed.statement)
-    for root in (path for path in works if not work_folder.is_work_folder(path)):
+    for root in filter(study_report.is_maintained, works):
         terminal.echo(f"The report on the whole study: {root / html_report.HTML_FILE}")
 
 

@@ -64,7 +64,10 @@ def sign_off(
                 html_report.write(ReviewStatus(work), path / html_report.HTML_FILE)
         if is_study:
             status_sync.check_quotes(root)  # a face may have been reported meanwhile
-            status_sync.write_study_report(root, root / html_report.HTML_FILE)
+            try:
+                status_sync.write_study_report(root)
+            except InputError:
+                log.warning("%s has another report.html. Run `orveil report` with -o.", root)
     return outputs
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.corrections import ClearHead
+from orveil.core.corrections import ClearHead, NotAHead
 from orveil.core.records import DoubtKind
 from orveil.core.settings import Region
 from orveil.core.tables import Covers, Detections
+from orveil.redaction.apply_edits import time_span
 from orveil.redaction.cover_plan import CoverPlan
 from orveil.redaction.painting import covered_fraction
 from orveil.release.history import Finding
@@ -17,7 +18,7 @@ from orveil.store.frame_lookup import frame_at
 # A head counts as covered from this share, since the model also takes a cover for a head.
 _MIN_COVERED = {Region.EYES: 0.1, Region.FACE: 0.3}
 _MIN_HEAD_COVERED = 0.5
-_HEAD_MATCH_IOU = 0.2
+_HEAD_MATCH_IOU, _THING_MATCH_IOU = 0.2, 0.5
 _MAX_SECONDS = 5.0  # of one finding, unless it keeps its place
 _STILL_IOU, _MAX_STILL_GAP = 0.6, 120.0  # so that a lamp is found once, and not every few seconds
 _PAD_SECONDS = 0.5
@@ -32,6 +33,9 @@ def keep_uncovered(heads: Detections, covers: Covers, plan: CoverPlan) -> Detect
     for person in (c for _, c in plan.corrections if isinstance(c, ClearHead)):
         matches = boxes.paired_iou(heads.box, person.at(heads.time)) >= _HEAD_MATCH_IOU
         heads = heads[~(matches & person.contains(heads.time))]
+    for thing in (c for _, c in plan.corrections if isinstance(c, NotAHead)):
+        matches = boxes.iou(heads.box, np.array([thing.box]))[:, 0] >= _THING_MATCH_IOU
+        heads = heads[~(matches & time_span(thing).contains(heads.time))]
     return heads
 
 

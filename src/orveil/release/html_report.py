@@ -59,7 +59,7 @@ def write(status: ReviewStatus, path: Path) -> None:
 
 def rewrite(work: Path, status: ReviewStatus | None, lapsed: str | None) -> None:
     """Updates a work folder's report, if it has one. With no results, only a lapse changes it."""
-    if not has_title(path := work / HTML_FILE, _TITLE):
+    if not opens_with(path := work / HTML_FILE, f"<title>{_TITLE}"):
         return
     if status and not (status.sign_off and status.render == "missing"):  # else it was handed over
         write_page(path, build_page(status))
@@ -69,18 +69,18 @@ def rewrite(work: Path, status: ReviewStatus | None, lapsed: str | None) -> None
 
 def write_page(path: Path, text: str) -> None:
     check_outside_output(path)
-    if path.exists() and not has_title(path, _TITLE, exact=False):
+    if path.exists() and not opens_with(path, f"<title>{_TITLE}"):
         raise InputError(f"{path}: in the way, and not an earlier report. Choose another -o.")
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         file.write(text.encode())
 
 
-def has_title(path: Path, title: str, exact: bool = True) -> bool:
-    wanted = tag("title", title) if exact else tag("title", title).removesuffix("</title>")
+def opens_with(path: Path, text: str) -> bool:
+    """Returns whether `text` is near the start of a file."""
     try:
         with path.open("rb") as file:
-            return wanted.encode() in file.read(4000)
+            return text.encode() in file.read(4000)
     except OSError:
         return False
 

@@ -137,15 +137,16 @@ def _lapse_quotes(root: Path, broken: list[study.Quote]) -> None:
             sync(path)
 
 
-def write_study_report(root: Path, path: Path) -> None:
-    html_report.write_page(path, study_report.build_page(root))
+def write_study_report(root: Path, path: Path | None = None) -> None:
+    """Writes a study's report. In its own folder, the default, it is then kept up to date."""
+    with history.lock(root):
+        own = not path or path.resolve() == (root / HTML_FILE).resolve()
+        html_report.write_page(path or root / HTML_FILE, study_report.build_page(root, own))
 
 
 def rewrite_study_report(root: Path) -> None:
-    """Brings a folder's report on its study up to date, if it has one."""
-    if study_report.is_report(root / HTML_FILE):
-        with history.lock(root):
-            write_study_report(root, root / HTML_FILE)
+    if study_report.is_maintained(root):
+        write_study_report(root)
 
 
 def _rewrite_study_reports(work: Path) -> None:

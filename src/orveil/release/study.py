@@ -17,7 +17,7 @@ from orveil.release.random_sample import SampleProgress
 from orveil.store import case_table, documents, work_folder
 from orveil.store.case_table import CaseRow
 
-QUOTES_FILE, LOCK_FILE = "sample.json", "sample.lock"
+QUOTES_FILE, LOCK_FILE = "study-sample.json", "study-sample.lock"
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Member:
     @property
     def state_if_unreadable(self) -> str:
         status = self.case.status if self.case else ""
+        try:
+            work_folder.WorkFolder(self.path)
+        except (InputError, OSError):
+            return "failed"
         return status if status in ("failed", "not run") else "unfinished"
 
     def try_overview(self) -> Overview | None:
@@ -108,7 +112,7 @@ def quote_sample(root: Path, signed: Sequence[Path]) -> SampleResult | None:
 
 def quoting_studies(work: Path) -> Iterator[Path]:
     """Yields the folders above a work folder in which a sign-off has quoted a sample."""
-    return (up for up in work.resolve().parents if (up / LOCK_FILE).is_file())
+    return (up for up in work.resolve().parents if (up / QUOTES_FILE).is_file())
 
 
 def broken_quotes(root: Path, work: Path, now: SampleProgress) -> list[Quote]:

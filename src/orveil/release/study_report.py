@@ -12,6 +12,7 @@ from orveil.release.overview import Facts, Overview
 from orveil.store.case_table import format_hms
 
 _TITLE = "Anonymization report for a study"
+_MAINTAINED = "<!-- orveil keeps this file in step with the folder that it is in -->"
 # The reasons stay out of the report, since they may name a source.
 _UNREADABLE = {
     "failed": "Failed, and not signed off.",
@@ -23,11 +24,12 @@ _CHECKS = {"none": "Not run", "failed": "Failed", "passed": "Passed"}
 _Row = tuple[study.Member, Overview | None]
 
 
-def is_report(path: Path) -> bool:
-    return html_report.has_title(path, _TITLE)
+def is_maintained(root: Path) -> bool:
+    """Returns whether a folder holds a report on itself, and not one that `-o` put there."""
+    return html_report.opens_with(root / html_report.HTML_FILE, _MAINTAINED)
 
 
-def build_page(root: Path) -> str:
+def build_page(root: Path, maintained: bool = False) -> str:
     rows = [(member, member.try_overview()) for member in study.find_members(root)]
     known = [one for _, one in rows if one]
     files = [
@@ -44,7 +46,8 @@ def build_page(root: Path) -> str:
         "Limits": iter([html_report.limits_list(stills=False)]),
         "Files": iter([table(["Recording", "SHA-256 of its report.json"], files)]),
     }
-    return page(_TITLE, [_banner(rows), html_report.date_line(), *html_report.joined(sections)])
+    top = [_MAINTAINED * maintained, _banner(rows), html_report.date_line()]
+    return page(_TITLE, [*top, *html_report.joined(sections)])
 
 
 def _name(member: study.Member) -> str:

@@ -21,6 +21,7 @@ from orveil.store import edit_log
 from orveil.store.frame_lookup import frame_by_number
 
 _MAX_CAMERAS_AT_ONCE = 9  # on the page's first screen
+_OF_THINGS = {DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE, DoubtKind.FOUND_IN_OUTPUT}
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,8 @@ def _not_a_head(
     # Before the edit, which takes away the cover that they are compared with.
     others = _in_same_room(recordings, index, camera, time, place) if request.room else {}
     summary = f"Marked a thing in {name} as not a head, for the whole recording"
+    if any(isinstance(c, corrections.NotAHead) and (c.start or c.end) for c in removals):
+        summary += " except while someone is there"
     draft = Draft(summary, [*removals, *closings, *_dismissals(name, box, lead)])
     edits = {index: _store(recording, draft, by)}
     signed = [number for number in others if recordings[number].status.sign_off]
@@ -132,8 +135,7 @@ def _not_a_head(
 
 def _dismissals(camera: str, box: Box, lead: Doubt | None) -> list[Correction]:
     """Closes the doubts that the thing itself raises. A person who passes there raises others."""
-    kinds = {DoubtKind.COVER, DoubtKind.FAINT_HEAD, DoubtKind.FOUND_IN_OUTPUT}
-    kinds |= {lead.kind} & {DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE} if lead else set()
+    kinds = {DoubtKind.COVER, DoubtKind.FAINT_HEAD} | ({lead.kind} & _OF_THINGS if lead else set())
     return [DismissedDoubt(camera=camera, kind=kind, box=box) for kind in sorted(kinds)]
 
 

@@ -31,6 +31,10 @@ def _cached_covers(status: ReviewStatus, camera: int, chunk: int) -> tuple[Frame
     return status.plans[camera].chunk(chunk, _cached_scene(status.cameras[camera], chunk))
 
 
+def _same_analysis(a: ReviewStatus, b: ReviewStatus) -> bool:
+    return a.stamps[1] == b.stamps[1]  # of the manifest
+
+
 class Recording:
     """A recording under review. `served` has each camera's seconds that the page was sent."""
 
@@ -39,9 +43,10 @@ class Recording:
         self.served: dict[str, set[int]] = defaultdict(set)
         self._lock = threading.RLock()
         self._tracks: tuple[list[CameraResults], list[list[Doubt]]] | None = None
-        self._started: dict[str, list[CameraResults]] = {}
+        self._started: set[str] = set()
+        self._pending: Overview | None = None  # it stands until its doubts have been computed
         self._has_failed = False
-        self._fault: tuple[list[CameraResults], str] | None = None
+        self._fault: tuple[ReviewStatus, str] | None = None
 
     @property
     def status(self) -> ReviewStatus:
@@ -49,7 +54,7 @@ class Recording:
         with self._lock:
             self._check_exists()
             status = self._keep(ReviewStatus.load(self.path, _statuses.get(self)))
-            if self._fault and self._fault[0] is status.cameras:
+            if self._fault and _same_analysis(self._fault[0], status):
                 raise InputError(self._fault[1])
             if status.is_pending:  # a folder has no doubts until it is rendered
                 self._start("doubts", status, self._compute_doubts)
@@ -75,7 +80,9 @@ class Recording:
     @property
     def cached_overview(self) -> Overview | None:
         """The overview, if it can be had without loading the status."""
-        return overview.read_current(self.path)
+        pending = self._pending
+        is_current = pending and pending.is_current(self.path)
+        return pending if is_current else overview.read_current(self.path)
 
     @property
     def overview(self) -> Overview:
@@ -88,8 +95,10 @@ class Recording:
             self._has_failed = True
             known, status = status_sync.sync(self.path, _statuses.get(self))
             self._has_failed = False
+            self._pending = None
             if status and self._keep(status).is_pending:
                 _ = self.status  # starts on its doubts, or raises why they cannot be had
+                self._pending = known
             return known
 
     def _start(self, task: str, status: ReviewStatus, work: Callable[[ReviewStatus], None]) -> None:
@@ -98,18 +107,20 @@ class Recording:
                 with _BACKGROUND_LOCK:
                     work(status)
             except (OrveilError, OSError) as error:
-                self._fault = status.cameras, str(error)
+                self._fault = status, str(error)
             finally:
-                self._started.pop(task, None)
+                with self._lock:
+                    self._started.discard(task)
+                    self._pending = None
 
-        if self._started.get(task) is not status.cameras:
-            self._started[task] = status.cameras
+        if task not in self._started:
+            self._started.add(task)
             threading.Thread(target=run, daemon=True).start()
 
     def _compute_doubts(self, status: ReviewStatus) -> None:
         doubts = status.with_all_doubts().model_doubts
         with self._lock:  # they are kept in memory too, in case they could not be stored
-            if (now := _statuses.get(self)) and now.cameras is status.cameras:
+            if (now := _statuses.get(self)) and _same_analysis(now, status):
                 self._keep(now.with_doubts(doubts))
 
     @property

@@ -102,7 +102,7 @@ def _error_response(_: Request, error: Exception) -> JSONResponse:
         fault = error.errors()[0]
         reason = f"Bad {fault['loc'][-1]}: {fault['msg'].removeprefix('Value error, ')}."
         return JSONResponse({"error": escape_surrogates(reason)}, 422)
-    status = 400 if isinstance(error, InputError) else 409
+    status = 400 if isinstance(error, InputError) else 500 if isinstance(error, OSError) else 409
     return JSONResponse({"error": escape_surrogates(str(error))}, status)
 
 

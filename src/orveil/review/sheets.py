@@ -45,8 +45,9 @@ def crop(recording: Recording, camera: int, time: float, box: np.ndarray, fill: 
         rgb = pictures.read_released(recording, camera, frame)
     else:
         rgb = pictures.read(results, frame)
+    box = boxes.clip(box, *rgb.shape[1::-1])
     side = max(_CONTEXT * boxes.sizes(box).max(), _MIN_WINDOW_PX)
-    side = min(side, max(*rgb.shape[:2], boxes.sizes(box).max()))
+    side = min(side, max(rgb.shape[:2]))
     corner, scale = boxes.centres(box) - side / 2, CROP_SIDE / side
     corner = corner.clip(0, np.subtract(rgb.shape[1::-1], side).clip(0)).clip(
         box[2:] - side, box[:2]
@@ -64,4 +65,4 @@ def crop(recording: Recording, camera: int, time: float, box: np.ndarray, fill: 
 
 def _outline(rgb: np.ndarray, box: np.ndarray, colour: tuple[int, int, int]) -> None:
     x1, y1, x2, y2 = box.clip(-CROP_SIDE, 2 * CROP_SIDE).round().astype(int).tolist()
-    cv2.rectangle(rgb, (x1, y1), (x2, y2), colour, 1)
+    cv2.rectangle(rgb, (x1, y1), (x2, y2), colour, 2)
