@@ -2,7 +2,9 @@
 
 import argparse
 import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import av
@@ -16,7 +18,8 @@ from orveil.core.protocols import Models
 from orveil.core.records import Doubt
 from orveil.core.settings import RunSettings, TimingSettings
 from orveil.io.media import inputs
-from orveil.release.review_status import ReviewStatus
+from orveil.redaction.camera_doubts import find_doubts
+from orveil.redaction.doubt_grouping import group_doubts
 from orveil.runners import offline
 from orveil.store import work_folder
 
@@ -27,6 +30,7 @@ STEPS = {
     "patchy": [twentieths / 20 for twentieths in range(4, 20)],
     "blurred": (24, 32, 48, 64, 96),
 }
+_FIRST_TRIED = {"unsure": 5, "patchy": 0.3, "blurred": 24}  # only saves time
 _ENOUGH_MISSED = 100
 _SHORTEST_SPAN = 0.5  # seconds, for the oracle
 _SLACK = 1e-6
@@ -34,11 +38,28 @@ _SLACK = 1e-6
 
 @dataclass(frozen=True)
 class Reviewed:
-    """`times` and `missed`: for each camera's frames. `queue`: each doubt with its camera."""
+    """`times` and `missed`: for each camera's frames. `queue`: each doubt's (camera, span)s."""
 
     times: list[np.ndarray]
     missed: list[np.ndarray]
-    queue: list[tuple[int, Doubt]]
+    queue: list[list[tuple[int, Doubt]]]
+
+    @property
+    def spans(self) -> list[tuple[int, Doubt]]:
+        """In the order in which they are played: all of one doubt's, and then the next one's."""
+        return [pair for group in self.queue for pair in group]
+
+
+def _played(run: Reviewed) -> tuple[np.ndarray, np.ndarray]:
+    """The misses in each frame that a span with a place holds, in order, and in the other ones."""
+    unseen, shown = [np.ones(len(times), bool) for times in run.times], [np.empty(0)]
+    for n, span in run.spans:
+        if span.box:
+            during = (run.times[n] >= span.start - _SLACK) & (run.times[n] <= span.end + _SLACK)
+            shown.append(run.missed[n][unseen[n] & during])
+            unseen[n] &= ~during
+    rest = [own[left] for own, left in zip(run.missed, unseen, strict=True)]
+    return np.concatenate(shown), np.concatenate(rest)
 
 
 def in_queue_order(run: Reviewed) -> np.ndarray:
@@ -46,14 +67,8 @@ def in_queue_order(run: Reviewed) -> np.ndarray:
 
     Frames that no doubt with a place holds come last, and share the misses that are left evenly.
     """
-    unseen, shown = [np.ones(len(times), bool) for times in run.times], []
-    for n, doubt in run.queue:
-        if doubt.box:
-            during = (run.times[n] >= doubt.start - _SLACK) & (run.times[n] <= doubt.end + _SLACK)
-            shown.append(run.missed[n][unseen[n] & during])
-            unseen[n] &= ~during
-    rest = np.concatenate([own[left] for own, left in zip(run.missed, unseen, strict=True)])
-    return np.concatenate([*shown, np.full(len(rest), rest.sum() / max(len(rest), 1))])
+    shown, rest = _played(run)
+    return np.concatenate([shown, np.full(len(rest), rest.sum() / max(len(rest), 1))])
 
 
 def found_within(order: np.ndarray, share: float) -> float:
@@ -87,8 +102,25 @@ def reviewed(footage: Path, models: Models, runs_folder: Path) -> Reviewed:
     labels = json.loads((footage / "faces.json").read_text())
     times, missed = zip(*(_misses(camera.name, labels, output) for camera in cameras), strict=True)
     with work_folder.open_work(work) as opened:
-        queue = [(raised.camera, raised.doubt) for raised in ReviewStatus(opened).doubts()]
-    return Reviewed(list(times), list(missed), queue)
+        spans = [find_doubts(results, Progress()) for results in opened.finished_cameras()]
+    return Reviewed(list(times), list(missed), group_doubts(spans))
+
+
+def weakest_that_misses(
+    steps: Sequence[float], first: float, run_at: Callable[[float], Reviewed]
+) -> tuple[float, Reviewed]:
+    """The step that misses enough while the one before does not, sought from `first` outward."""
+    run_at = cache(run_at)
+
+    def is_enough(step: int) -> bool:
+        return sum(map(np.sum, run_at(steps[step]).missed)) >= _ENOUGH_MISSED
+
+    step = steps.index(first)
+    while step < len(steps) - 1 and not is_enough(step):
+        step += 1
+    while step > 0 and is_enough(step - 1):
+        step -= 1
+    return steps[step], run_at(steps[step])
 
 
 def _misses(name: str, labels: scoring.Labels, output: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -103,10 +135,15 @@ def _misses(name: str, labels: scoring.Labels, output: Path) -> tuple[np.ndarray
 def _row(name: str, run: Reviewed) -> str:
     order, minutes = in_queue_order(run), sum(times[-1] for times in run.times) / 60
     cells = [name, f"{order.sum():.0f}", f"{len(run.queue) / minutes:.0f}"]
+    cells += [
+        f"{len(run.spans) / minutes:.0f}",
+        f"{_played(run)[0].sum() / max(order.sum(), 1):.0%}",
+    ]
     for share in SHARES:
         found = f"{found_within(order, share):.0%} ({best_within(run, share):.0%})"
         cells.append(found if order.any() else "")
-    return f"| {' | '.join(cells)} |"
+    against_best = found_within(order, 0.1) / max(best_within(run, 0.1), _SLACK)
+    return f"| {' | '.join(cells)} | {against_best:.0%} |"
 
 
 def main() -> None:
@@ -116,20 +153,22 @@ def main() -> None:
     parser.add_argument("--ways", nargs="+", choices=["none", *WAYS], default=["none", *WAYS])
     args = parser.parse_args()
 
-    firsts = " | ".join(f"First {share:.0%} (best possible)" for share in SHARES)
-    print(f"| Weakening | Missed | Doubts a camera-minute | {firsts} |")
-    print(f"{'|---' * (3 + len(SHARES))}|")
+    columns = ["Weakening", "Missed", "Doubts a camera-minute", "Spans", "Missed in any span"]
+    columns += [f"First {share:.0%} (best possible)" for share in SHARES]
+    columns.append("First 10%, of the best possible")
+    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     real = RememberingModels(args.runs / "answers")
+
+    def run_at(way: str, strength: float) -> Reviewed:
+        models = Weakened(real, WAYS[way](strength))
+        return reviewed(args.footage, models, args.runs / f"{way}-{strength}")
+
     for way in args.ways:
         if way == "none":
             print(_row(way, reviewed(args.footage, real, args.runs / way)), flush=True)
-            continue
-        for strength in STEPS[way]:
-            models = Weakened(real, WAYS[way](strength))
-            run = reviewed(args.footage, models, args.runs / f"{way}-{strength}")
-            if sum(map(np.sum, run.missed)) >= _ENOUGH_MISSED:
-                break
-        print(_row(f"{way} {strength:g}", run), flush=True)
+        else:
+            strength, run = weakest_that_misses(STEPS[way], _FIRST_TRIED[way], partial(run_at, way))
+            print(_row(f"{way} {strength:g}", run), flush=True)
 
 
 if __name__ == "__main__":

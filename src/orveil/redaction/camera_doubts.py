@@ -11,7 +11,7 @@ from orveil.core.files import atomic_write
 from orveil.core.progress import Progress
 from orveil.core.records import Doubt
 from orveil.core.settings import Region
-from orveil.core.tables import Detections, Frames
+from orveil.core.tables import Detections, Frames, People
 from orveil.redaction.cover_plan import load_scene, read_head_detections
 from orveil.redaction.cover_rules import Scene
 from orveil.redaction.doubt_evidence import DoubtEvidence
@@ -20,7 +20,7 @@ from orveil.redaction.doubt_spans import DoubtBuilder
 from orveil.store.camera_results import CameraResults
 from orveil.store.work_folder import result_key
 
-REVISION = 4  # raise it when the same results would give other doubts
+REVISION = 5  # raise it when the same results would give other doubts
 _CONTEXT_SECONDS = 1.2  # a cover depends on nothing further away
 _DOUBT_LIST = TypeAdapter(list[Doubt])
 
@@ -38,13 +38,14 @@ def find_doubts(results: CameraResults, progress: Progress) -> list[Doubt]:
 
 
 def read_cached(results: CameraResults, revision: int = REVISION) -> list[Doubt] | None:
+    """Returns the doubts that this `revision` of the rules stored for these results, if any."""
     try:
         return _DOUBT_LIST.validate_json(_cache_path(results, revision).read_bytes())
     except (OSError, ValidationError):
         return None
 
 
-def _cache_path(results: CameraResults, revision: int = REVISION) -> Path:
+def _cache_path(results: CameraResults, revision: int) -> Path:
     key = result_key(revision, sorted(results.keys.items()))
     return results.root / "doubts" / key / "doubts.json"
 
@@ -53,32 +54,27 @@ class DoubtCollector:
     """Builds and caches a camera's doubts from all of its chunks, added in order."""
 
     def __init__(self, results: CameraResults) -> None:
-        self._results, self._builder = results, DoubtBuilder()
+        self._results = results
+        self._builder = DoubtBuilder(results.camera.name, results.timeline.seconds)
         self._has_motion, self._has_covers = True, False
 
     def add(self, chunk: int, scene: Scene) -> None:
         results = self._results
-        keyframes = scene.keyframes[results.chunk_at(scene.keyframes.time) == chunk]
-        if not len(keyframes):
+        if (evidence := gather_evidence(results, chunk, scene)) is None:
             return
-        motion = results["frames"].read_optional(chunk, "motion", Detections)
-        self._has_motion &= motion is not None
-        if results.camera.kind == "picture":
-            motion = None
-        heads = read_head_detections(results, chunk, scene.poses)
-        evidence = _gather_evidence(scene, keyframes, heads, motion)
+        self._has_motion &= evidence.motion is not None or results.camera.kind == "picture"
         self._builder.add(evidence, results["frames"].read(results.window(chunk), "frames", Frames))
         self._has_covers |= len(evidence.covers) > 0
 
     def finish(self) -> list[Doubt]:
         results, timeline = self._results, self._results.timeline
         stages = StageSummary(
-            results.camera, timeline.seconds, timeline.notices, results.sync, "forward" in results,
+            results.camera, timeline.seconds, timeline.notices, "forward" in results,
             self._has_motion, self._has_covers,
         )  # fmt: skip
         doubts = [*self._builder.finish(), *stage_off_doubts(stages)]
         doubts.sort(key=lambda doubt: (-doubt.weight, doubt.start))
-        path = _cache_path(results)
+        path = _cache_path(results, REVISION)
         with suppress(OSError):  # without the cache, the doubts are only computed again
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
@@ -86,13 +82,20 @@ class DoubtCollector:
         return doubts
 
 
-def _gather_evidence(
-    scene: Scene, keyframes: Frames, detections: Detections, motion: Detections | None
-) -> DoubtEvidence:
+def gather_evidence(results: CameraResults, chunk: int, scene: Scene) -> DoubtEvidence | None:
+    """Returns the evidence at a chunk's keyframes, or None if it has none."""
+    keyframes = scene.keyframes[results.chunk_at(scene.keyframes.time) == chunk]
+    if not len(keyframes):
+        return None
+    motion = results["frames"].read_optional(chunk, "motion", Detections)
     near = keyframes.time[0] - _CONTEXT_SECONDS, keyframes.time[-1] + _CONTEXT_SECONDS
     nearby = replace(scene, poses=scene.poses.between(*near), heads=scene.heads.between(*near))
-    covers = nearby.covers(Region.HEAD, keyframes)
+    covers, people = nearby.covers(Region.HEAD, keyframes), People.empty()
+    if "people" in results:
+        people = results["people"].read(results.window(chunk), "people", People)
     return DoubtEvidence(
         scene.width, scene.height, keyframes, scene.keyframes, scene.poses, scene.heads,
-        detections, motion, covers[np.argsort(covers.frame, kind="stable")], scene.objects,
+        read_head_detections(results, chunk, scene.poses),
+        None if results.camera.kind == "picture" else motion,
+        covers[np.argsort(covers.frame, kind="stable")], scene.objects, people,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""The evidence for doubts: uncovered detections, broken tracks and unexplained motion."""
+"""The evidence for doubts: what one camera's stages found, and the motion that is left over."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,32 +7,43 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from orveil.core import boxes
+from orveil.core import boxes, skeleton
 from orveil.core.interpolation import equal_pairs
-from orveil.core.tables import Covers, Detections, Frames, Objects, Origin, Poses, Table, Tracks
+from orveil.core.tables import (
+    HIGH_SCORE,
+    Covers,
+    Detections,
+    Frames,
+    Objects,
+    People,
+    Poses,
+    Table,
+    Tracks,
+    rows_by,
+)
+from orveil.redaction import regions
 
 _Rows = TypeVar("_Rows", bound=Table)
 # Points on the middle of a head, where its face may be.
 _FACE_GRID = 0.5 + 0.25 * np.stack(np.meshgrid((-1, 0, 1), (-1, 0, 1)), axis=-1).reshape(-1, 2)
-_EXTRAPOLATE_SECONDS = 1.5  # an extrapolated box's score fades to 0 over this time
-_VELOCITY_SECONDS = 0.8  # how much of a track gives its velocity
-_CONFIDENT_LENGTH = 5, 1.0  # detections, or seconds: a shorter track is often false
-_EDGE_DISTANCE = 1.0  # in head sizes: a head this near the edge may have left the picture
-_BODY_SCALE, _SHADOW_SCALE = 1.1, 1.3  # of a body's box; the larger one takes in shadows
-_MOTION_SCALE = 1.5  # boxes are grown, since only a moving head's edges change
-_BODY_UNDER_HEAD = (-1.5, -1.0, 1.5, 7.5)  # in head sizes, from its centre
+MIN_UNCOVERED = 0.5  # share of a face
+_MIN_HEAD_VISIBILITY = 0.4
+_NEARBY_SECONDS = 3.0  # a head that is gone for longer is taken to be out of sight
+_UPRIGHT_HEAD_SCALE = 0.5  # a head's size, relative to the cover for the top of a body
+# In head sizes, from a head's centre: the body under it, and that with its arms and shadow.
+BODY_UNDER_HEAD, _SHADOW_UNDER_HEAD = (-1.0, -0.6, 1.0, 6.0), (-1.5, -1.0, 1.5, 7.5)
+_SHADOW_SCALE = 1.3  # of a body's box
 _MIN_TILES, _FULL_SCORE_TILES = 3, 24
 _MAX_CHANGED_AREA = 0.4  # share of the picture: more than this is a lamp or a cut
-_STATIC_IOU, _STATIC_SECONDS = 0.5, 1.0
 
 
 @dataclass(frozen=True)
 class DoubtEvidence:
     """What is known of one camera at the keyframes `now`. Every table is in order of frame.
 
-    `keyframes`, `poses` and the tracked `heads` reach some seconds further each way. `detections`:
-    all head detections, however weak. `motion`: the tiles that changed since the previous keyframe,
-    or None if that is not known. `covers`: those of the region `head`.
+    `keyframes`, `poses`, `people` and the tracked `heads` reach some seconds further each way.
+    `detections`: all head detections, however weak. `motion`: the tiles that changed since the
+    previous keyframe, or None if that is not known. `covers`: those of the region `head`.
     """
 
     width: int
@@ -45,6 +56,7 @@ class DoubtEvidence:
     motion: Detections | None
     covers: Covers
     objects: Objects = field(default_factory=Objects.empty)
+    people: People = field(default_factory=People.empty)
 
     def current(self, rows: _Rows) -> _Rows:
         return rows[(rows.frame >= self.now.frame[0]) & (rows.frame <= self.now.frame[-1])]
@@ -60,12 +72,75 @@ class DoubtEvidence:
         return np.asarray(1 - hidden.mean(axis=1))
 
     @cached_property
-    def bodies(self) -> Poses:
-        return self.poses[self.poses.accepted]
+    def body_heads(self) -> Tracks:
+        """`poses`, each with its head's box, or else the box where an upright person's would be."""
+        upright = np.reshape(list(map(regions.upright_head, self.poses.box)), (-1, 4))
+        has_point = regions.has_head_point(self.poses.points)[:, None]
+        box = np.where(has_point, self.poses.head, boxes.scale(upright, _UPRIGHT_HEAD_SCALE))
+        return Tracks.of(self.poses.columns() | {"box": box})
+
+    @cached_property
+    def head_visibility(self) -> np.ndarray:
+        """For each of `poses`, the chance that its head shows, or 0 where it is out of sight."""
+        chance = self.poses.points[:, skeleton.HEAD_CENTRE, 2]
+        return chance * (chance >= _MIN_HEAD_VISIBILITY)
+
+    @cached_property
+    def has_head_nearby(self) -> np.ndarray:
+        """For each of `poses`, whether its track has a confident head at a nearby time."""
+        poses, nearby = self.poses, np.zeros(len(self.poses), bool)
+        for track, rows in rows_by(poses.track):
+            seen = poses.time[rows][(poses.head_score[rows] >= HIGH_SCORE) & (track > 0)]
+            nearby[rows] = (np.abs(poses.time[rows, None] - seen) < _NEARBY_SECONDS).any(axis=1)
+        return nearby
+
+    @cached_property
+    def covered_bodies(self) -> Poses:
+        """The accepted bodies whose head is covered or out of sight. Outside `now`, all count."""
+        shows = self.uncovered_fraction(self.body_heads) >= MIN_UNCOVERED
+        shows &= (self.head_visibility > 0) | self.has_head_nearby
+        return self.poses[
+            self.poses.accepted & ~(shows & np.isin(self.poses.frame, self.now.frame))
+        ]
+
+    @cached_property
+    def local_motion(self) -> Detections:
+        """`motion`, except at the keyframes where much of the picture changed at once."""
+        tiles = self.motion or Detections.empty()
+        index = np.searchsorted(self.keyframes.frame, tiles.frame)
+        share = np.bincount(index, boxes.areas(tiles.box)) / (self.width * self.height)
+        return tiles[share[index] <= _MAX_CHANGED_AREA]
+
+    @cached_property
+    def residual_motion(self) -> Detections:
+        """The changed tiles that no person with a covered head accounts for."""
+        return self._motion_beside(self.covered_bodies, 1.0, BODY_UNDER_HEAD)
+
+    def motion_patches(self) -> Detections:
+        """Returns the patches of motion away from everyone known, scored up to 1 by their size."""
+        bodies = self.poses[self.poses.accepted]
+        left = self._motion_beside(bodies, _SHADOW_SCALE, _SHADOW_UNDER_HEAD)
+        return Detections.join(
+            Detections.at(frame, tiles.time[0], *_connected_patches(tiles.box))
+            for frame, tiles in left.groups("frame")
+        )
+
+    def _motion_beside(self, bodies: Poses, scale: float, under: tuple[float, ...]) -> Detections:
+        left = self.local_motion
+        places = boxes.scale(bodies.box, scale), around_heads(self.heads.box, under)
+        for rows, box in zip((bodies, self.heads), places, strict=True):
+            left = _tiles_outside(left, as_detections(rows, box, 1.0), self.keyframes)
+        return left
 
 
 def as_detections(rows: Table, box: np.ndarray, score: np.ndarray | float) -> Detections:
     return Detections(rows.frame, rows.time, box, np.broadcast_to(score, len(rows)))
+
+
+def around_heads(heads: np.ndarray, offsets: tuple[float, ...]) -> np.ndarray:
+    """Returns boxes whose corners lie at `offsets` from the heads' centres, in head sizes."""
+    size = boxes.sizes(heads).max(axis=1, keepdims=True)
+    return np.asarray(np.tile(boxes.centres(heads), 2) + size * offsets)
 
 
 def centre_inside(rows: Detections, others: Detections) -> np.ndarray:
@@ -75,84 +150,16 @@ def centre_inside(rows: Detections, others: Detections) -> np.ndarray:
     return np.bincount(i, inside, len(rows)) > 0
 
 
-def extrapolate_tracks(evidence: DoubtEvidence, heads: Tracks) -> tuple[Detections, np.ndarray]:
-    """Returns boxes past the tracks' ends, with fading scores, and their tracks' confidence."""
-    parts, confidences = [], [np.empty(0)]
-    for track in heads[heads.track > 0].runs(evidence.keyframes):
-        confidence = _track_confidence(track[track.origin != Origin.FILLED])
-        for direction in (1, -1):
-            run = track[::direction]
-            since = direction * (evidence.now.time - run.time[-1])
-            near = (since > 0) & (since < _EXTRAPOLATE_SECONDS)
-            if near.any() and _is_away_from_edge(run.box[-1], evidence):
-                box = run.box[-1] + np.tile(_end_velocity(run), 2) * since[near, None]
-                score = 1 - since[near] / _EXTRAPOLATE_SECONDS
-                parts.append(as_detections(evidence.now[near], box, score))
-                confidences.append(np.full(near.sum(), confidence))
-    return Detections.join(parts), np.concatenate(confidences)
+def intersection_areas(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Returns the area that each box in `a` shares with the box in the same row of `b`."""
+    return boxes.areas(np.hstack([np.maximum(a, b)[:, :2], np.minimum(a, b)[:, 2:]]))
 
 
-def _track_confidence(detected: Tracks) -> float:
-    if not len(detected):
-        return 0.0
-    length = np.divide((len(detected), np.ptp(detected.time)), _CONFIDENT_LENGTH).max()
-    return float(detected.score.mean() * min(length, 1))
-
-
-def _is_away_from_edge(head: np.ndarray, evidence: DoubtEvidence) -> bool:
-    margin = _EDGE_DISTANCE * boxes.sizes(head)
-    interior = np.concatenate([margin * (1, 0), (evidence.width, evidence.height) - margin])
-    return bool(boxes.contains(interior, boxes.centres(head)))
-
-
-def _end_velocity(run: Tracks) -> np.ndarray:
-    """Returns the velocity toward the run's last row, in pixels a second."""
-    apart = np.abs(run.time - run.time[-1])
-    first = int(np.argmax(apart <= _VELOCITY_SECONDS))
-    start, end = boxes.centres(run.box[[first, -1]])
-    return np.asarray((end - start) / max(apart[first], _VELOCITY_SECONDS / 2))
-
-
-class ResidualMotion:
-    """The changed tiles that no tracked body accounts for."""
-
-    def __init__(self, evidence: DoubtEvidence) -> None:
-        self._evidence, self._residual = evidence, None
-        if (tiles := evidence.motion) is not None:
-            index = np.searchsorted(evidence.keyframes.frame, tiles.frame)
-            share = np.bincount(index, boxes.areas(tiles.box)) / (evidence.width * evidence.height)
-            local, bodies = tiles[share[index] <= _MAX_CHANGED_AREA], evidence.bodies
-            grown = as_detections(bodies, boxes.scale(bodies.box, _BODY_SCALE), 1.0)
-            self._residual = _tiles_outside(local, grown, evidence.keyframes)
-
-    def is_moving(self, rows: Detections) -> np.ndarray:
-        """Returns whether each box touches motion or, with none on record, is not static."""
-        if self._residual is None:
-            return ~is_static(rows, rows)
-        i, j = equal_pairs(rows.frame, self._residual.frame)
-        touches = boxes.paired_iou(boxes.scale(rows.box[i], _MOTION_SCALE), self._residual.box[j])
-        return np.bincount(i, touches, len(rows)) > 0
-
-    def unexplained(self) -> Detections:
-        """Returns the patches that no head accounts for either, scored up to 1 by their size."""
-        if self._residual is None:
-            return Detections.empty()
-        bodies, heads = self._evidence.bodies, self._evidence.heads
-        size = boxes.sizes(heads.box).max(axis=1, keepdims=True)
-        under = np.tile(boxes.centres(heads.box), 2) + size * _BODY_UNDER_HEAD
-        left = self._residual
-        for rows, box in ((bodies, boxes.scale(bodies.box, _SHADOW_SCALE)), (heads, under)):
-            left = _tiles_outside(left, as_detections(rows, box, 1.0), self._evidence.keyframes)
-        return Detections.join(
-            Detections.at(frame, tiles.time[0], *_connected_patches(tiles.box))
-            for frame, tiles in left.groups("frame")
-        )
-
-
-def is_static(rows: Detections, others: Detections) -> np.ndarray:
-    """Returns whether one of the `others` is in each box's place at a clearly different time."""
-    apart = np.abs(rows.time[:, None] - others.time) >= _STATIC_SECONDS
-    return np.asarray((apart & (boxes.iou(rows.box, others.box) >= _STATIC_IOU)).any(axis=1))
+def moving_share(rows: Table, box: np.ndarray, tiles: Detections) -> np.ndarray:
+    """Returns the share of each row's `box` that the `tiles` of its frame fill."""
+    i, j = equal_pairs(rows.frame, tiles.frame)
+    filled = np.bincount(i, intersection_areas(box[i], tiles.box[j]), len(rows))
+    return np.asarray(filled / boxes.areas(box).clip(1)).clip(max=1)
 
 
 def _tiles_outside(tiles: Detections, people: Detections, keyframes: Frames) -> Detections:

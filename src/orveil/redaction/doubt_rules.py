@@ -2,132 +2,122 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.records import Camera, CameraSync, Doubt, DoubtKind
-from orveil.core.tables import COVER_SCORE, Detections, Origin, Poses, Tracks
-from orveil.redaction import regions
-from orveil.redaction.cover_rules import MIN_POSE_HEAD_SCORE
+from orveil.core.interpolation import equal_pairs
+from orveil.core.records import Camera, Doubt, DoubtKind
+from orveil.core.tables import COVER_SCORE, Detections
+from orveil.redaction.doubt_chances import MOTION_SCALE, describe_signs, miss_chances
 from orveil.redaction.doubt_evidence import (
     DoubtEvidence,
-    ResidualMotion,
-    as_detections,
     centre_inside,
-    extrapolate_tracks,
-    is_static,
+    intersection_areas,
+    moving_share,
 )
+from orveil.redaction.doubt_signs import Signs, Source, gather_signs
 
-# Rounded from how often each sign lay on a missed face, in footage covered by weakened models.
-_MISS_CHANCES = {
-    DoubtKind.SEEN_ELSEWHERE: 0.6,
-    DoubtKind.TRACK_BREAKS: 0.6,
-    DoubtKind.BODY_ALONE: 0.6,
-    DoubtKind.FAINT_HEAD: 0.3,
-    DoubtKind.MOTION: 0.45,
+# Where signs of several kinds are as likely, the first kind names the doubt.
+_KINDS = {
+    Source.PREDICTED: DoubtKind.SEEN_ELSEWHERE,
+    Source.HEAD_BREAK: DoubtKind.TRACK_BREAKS,
+    Source.BODY_BREAK: DoubtKind.TRACK_BREAKS,
+    Source.RESTING_BREAK: DoubtKind.TRACK_BREAKS,
+    Source.HEAD_LOST: DoubtKind.BODY_ALONE,
+    Source.HEAD_SHOWS: DoubtKind.BODY_ALONE,
+    Source.REJECTED_BODY: DoubtKind.BODY_ALONE,
+    Source.GUESSED_HEAD: DoubtKind.BODY_ALONE,
+    Source.FAINT_HEAD: DoubtKind.FAINT_HEAD,
+    Source.MOTION: DoubtKind.MOTION,
 }
-LOW_CHANCE = 0.02  # the chance of a miss for whatever is still, or has a cover
-_MIN_TRACK_SCORE = 0.8  # a mean score that furniture does not keep up
-_STILL_BREAK_FACTOR = 0.35  # scales a confident track's break where nothing moves
-_PASSING_FACTOR = 0.2  # scales a weak body that shows no motion but does not stay in place
-_UNSEEN_SECONDS = 0.7  # from the nearest detection
-_UPRIGHT_HEAD_SCALE = 0.5  # a head's size, relative to the cover for the top of a body
-_MIN_UNCOVERED = 0.5  # share of a face
+MIN_CHANCE = 0.2  # a less likely sign counts only if it stays in place
+# The model was fitted on people who walk. These least chances are for what it could not learn.
+_PREDICTED_CHANCE = 0.4
+_LOST_CHANCE = 0.4  # a confident track ends though nothing moves: a patient lies still
+_PICTURE_CHANCE = 0.3  # a single picture has no motion or track to tell faces from things
+GUESSED_CHANCE = 0.1
+STILL_CHANCE = 0.02
+_MIN_STILL_STRENGTH = 0.25  # of a sign, where 1 is as good as a head that gets a cover
+_HEAD_OVER_PATCH = 0.7  # a head with this share of a patch's chance takes the patch's place
 _STAGE_OFF_WEIGHT = 0.001  # ranks below every doubt that points at a place
 _SECONDS_PATTERN = re.compile(r"(\d+\.\d) s\b")
 
-Signs = dict[DoubtKind, Detections]
+SignsByKind = Mapping[DoubtKind, Detections]  # each `score` is the chance that a face shows
 
 
-def find_signs(evidence: DoubtEvidence) -> dict[str, Signs]:
+def find_signs(evidence: DoubtEvidence) -> dict[str, SignsByKind]:
     """Applies each of `DOUBT_RULES`. No two rules may give the same kind of doubt."""
-    signs: defaultdict[str, Signs] = defaultdict(dict)
+    signs: dict[str, SignsByKind] = {}
     for group, by_kind in (pair for rule in DOUBT_RULES for pair in rule(evidence).items()):
-        signs[group] |= by_kind
+        signs[group] = {**signs.get(group, {}), **by_kind}
     return signs
 
 
-def find_face_signs(evidence: DoubtEvidence) -> dict[str, Signs]:
-    """Returns signs by group: "open" has no cover, "still" may have one, and the others do."""
-    motion, current = ResidualMotion(evidence), evidence.current
-    poses, heads, found = current(evidence.poses), current(evidence.heads), evidence.detections
-    rejected = evidence.poses[~evidence.poses.accepted]
-    guesses, predicted = _estimate_heads(rejected), rejected.origin == Origin.PREDICTED
-    weak = _keep_uncovered(evidence, current(guesses[~predicted]))
-    faint = _keep_uncovered(evidence, _scale_scores(found, 1 / found.score.clip(COVER_SCORE)))
-    lone = _as_signs(heads[~centre_inside(heads, evidence.bodies)])
-    weak_moves, faint_moves, lone_moves = map(motion.is_moving, (weak, faint, lone))
-    # Behind someone else, a person's own motion does not show. Furniture keeps its place.
-    passing = ~weak_moves & ~is_static(weak, guesses)
-    bodies = _scale_scores(weak, np.where(weak_moves, 1, _PASSING_FACTOR))
-    uncovered = {
-        DoubtKind.SEEN_ELSEWHERE: _keep_uncovered(evidence, current(guesses[predicted])),
-        DoubtKind.TRACK_BREAKS: _keep_uncovered(evidence, _track_breaks(evidence, motion)),
-        DoubtKind.BODY_ALONE: bodies[weak_moves | passing],
-        DoubtKind.FAINT_HEAD: faint[faint_moves],
-        DoubtKind.MOTION: motion.unexplained(),
-    }
-    headless = _estimate_heads(poses[poses.accepted & (poses.head_score < MIN_POSE_HEAD_SCORE)])
-    guessed = heads[heads.origin == Origin.GUESSED]
-    carried = evidence.heads[evidence.heads.seconds_unseen() >= _UNSEEN_SECONDS]
-    unlikely = {
-        "carried": {DoubtKind.CARRIED: _as_signs(current(carried))},
-        "guessed": {DoubtKind.BODY_ALONE: _as_signs(guessed)},
-        "covered": {
-            DoubtKind.HEAD_ALONE: lone[lone_moves],
-            DoubtKind.BODY_ALONE: headless[~centre_inside(headless, guessed)],
-        },
-        "still": {
-            DoubtKind.HEAD_ALONE: lone[~lone_moves],
-            DoubtKind.BODY_ALONE: weak[~weak_moves & ~passing],
-            DoubtKind.FAINT_HEAD: faint[~faint_moves],
-        },
-    }
-    likely = {kind: _scale_scores(rows, _MISS_CHANCES[kind]) for kind, rows in uncovered.items()}
-    return {"open": likely} | {
-        group: {kind: _scale_scores(rows, LOW_CHANCE) for kind, rows in signs.items()}
-        for group, signs in unlikely.items()
+def find_face_signs(evidence: DoubtEvidence) -> dict[str, SignsByKind]:
+    """Returns signs by group: "open" ones are likely, and "lost" and "still" ones do not move.
+
+    Only "guessed" ones have a cover, which may lie beside the head.
+    """
+    by_source = gather_signs(evidence)
+    signs, features = Signs.join(by_source.values()), describe_signs(evidence, by_source)
+    source = np.repeat(np.array(list(by_source), object), list(map(len, by_source.values())))
+    chance, strength = miss_chances(features), _strengths(signs, source)
+    at_rest = moving_share(signs, boxes.scale(signs.box, MOTION_SCALE), evidence.local_motion) == 0
+    guessed, resting = source == Source.GUESSED_HEAD, source == Source.RESTING_BREAK
+    lost = resting & at_rest
+    least = _PREDICTED_CHANCE * (source == Source.PREDICTED) + GUESSED_CHANCE * guessed
+    least += _LOST_CHANCE * lost * signs.score
+    if len(evidence.keyframes) == 1:
+        least = np.maximum(least, (MIN_CHANCE + _PICTURE_CHANCE * strength) * (strength > 0))
+    signs = replace(signs, score=np.maximum(chance, least))
+
+    likely = (signs.score >= MIN_CHANCE) & ~guessed & ~resting
+    likely &= ~centre_inside(signs, _in_frame_order(signs[lost]))
+    # A head in a patch of motion is the same person, and points at the face.
+    patch = source == Source.MOTION
+    likely[patch] &= ~_holds_likelier_head(signs[patch], _in_frame_order(signs[likely & ~patch]))
+    still = at_rest & ~likely & (strength > 0)
+    faint = replace(signs, score=STILL_CHANCE * strength)
+    return {
+        "open": _by_kind(signs[likely], source[likely]),
+        "lost": _by_kind(signs[lost], source[lost]),
+        "guessed": _by_kind(signs[guessed], source[guessed]),
+        "still": _by_kind(faint[still], source[still]),
     }
 
 
 DOUBT_RULES = [find_face_signs]
 
 
-def _scale_scores(signs: Detections, factor: np.ndarray | float) -> Detections:
-    return replace(signs, score=signs.score * factor)
+def _strengths(signs: Signs, source: np.ndarray) -> np.ndarray:
+    """Returns how strongly a model sees a head at each sign, from 0 for too weakly to 1."""
+    strength = (
+        signs.score / COVER_SCORE * ((source == Source.FAINT_HEAD) | (source == Source.HEAD_SHOWS))
+    )
+    return np.where(strength >= _MIN_STILL_STRENGTH, strength.clip(max=1), 0)
 
 
-def _as_signs(rows: Tracks) -> Detections:
-    return as_detections(rows, rows.box, 1.0)
+def _in_frame_order(signs: Signs) -> Signs:
+    return signs[np.argsort(signs.frame, kind="stable")]
 
 
-def _keep_uncovered(evidence: DoubtEvidence, signs: Detections) -> Detections:
-    fraction = evidence.uncovered_fraction(signs)
-    return _scale_scores(signs, fraction)[fraction >= _MIN_UNCOVERED]
+def _holds_likelier_head(patches: Signs, heads: Signs) -> np.ndarray:
+    i, j = equal_pairs(patches.frame, heads.frame)
+    inside = intersection_areas(patches.box[i], heads.box[j]) > 0
+    return (
+        np.bincount(
+            i, inside & (heads.score[j] >= _HEAD_OVER_PATCH * patches.score[i]), len(patches)
+        )
+        > 0
+    )
 
 
-def _estimate_heads(bodies: Poses) -> Detections:
-    """Returns each body's head box from its pose, or else where an upright person's would be."""
-    upright = np.reshape(list(map(regions.upright_head, bodies.box)), (-1, 4))
-    has_point = regions.has_head_point(bodies.points)[:, None]
-    box = np.where(has_point, bodies.head, boxes.scale(upright, _UPRIGHT_HEAD_SCALE))
-    return as_detections(bodies, box, 1.0)
-
-
-def _track_breaks(evidence: DoubtEvidence, motion: ResidualMotion) -> Detections:
-    """Finds breaks where there is motion, and all of a confident track's: a patient lies still."""
-    bodies = Tracks.of(evidence.bodies.columns() | {"box": _estimate_heads(evidence.bodies).box})
-    parts = []
-    for tracks in (bodies, evidence.heads):
-        signs, confidence = extrapolate_tracks(evidence, tracks)
-        moving = motion.is_moving(signs) & (evidence.motion is not None)
-        if_still = _STILL_BREAK_FACTOR * (confidence >= _MIN_TRACK_SCORE)
-        parts.append(_scale_scores(signs, np.where(moving, confidence, if_still)))
-    breaks = Detections.join(parts)
-    return breaks[breaks.score > 0]
+def _by_kind(signs: Signs, source: np.ndarray) -> SignsByKind:
+    kinds = np.array([_KINDS[one] for one in source], object)
+    return {kind: signs[kinds == kind] for kind in _KINDS.values()}
 
 
 @dataclass(frozen=True)
@@ -137,7 +127,6 @@ class StageSummary:
     camera: Camera
     seconds: float
     faults: list[str]
-    sync: CameraSync | None
     tracked: bool
     has_motion: bool
     has_covers: bool
@@ -148,7 +137,7 @@ def stage_off_doubts(stages: StageSummary) -> list[Doubt]:
     by_span: defaultdict[tuple[float, float], list[str]] = defaultdict(list)
     for detail in _camera_notices(stages):
         by_span[0.0, stages.seconds].append(detail)
-    for detail in (*stages.faults, *_cross_view_gaps(stages)):
+    for detail in stages.faults:
         by_span[_parse_span(detail, stages.seconds)].append(detail)
     return [
         Doubt(
@@ -166,19 +155,8 @@ def _camera_notices(stages: StageSummary) -> Iterator[str]:
         return
     if not stages.tracked:
         yield "Tracking was off."
-    if stages.sync is None:
-        yield "Cross-view recovery was off, or there is no other camera."
-    elif not stages.sync.partners:
-        yield "Cross-view recovery was off: no other camera could be related to this one."
     if not stages.has_motion:
         yield "Motion was not checked: the orveil that made this work folder did not record it."
-
-
-def _cross_view_gaps(stages: StageSummary) -> Iterator[str]:
-    opening = f"Cross-view recovery is off for {stages.camera.name} from "
-    for notice in stages.sync.notices if stages.sync else []:
-        if notice.startswith(opening):
-            yield f"Cross-view recovery was off from {notice.removeprefix(opening)}"
 
 
 def _parse_span(notice: str, seconds: float) -> tuple[float, float]:

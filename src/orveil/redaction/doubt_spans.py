@@ -1,4 +1,4 @@
-"""Merges the signs at keyframes into doubts, one for each place and span of time."""
+"""Merges the signs at keyframes into spans of time, and names the subject of each."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,13 +8,15 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.records import Doubt, DoubtKind
-from orveil.core.tables import Detections, Frames, rows_by
+from orveil.core.tables import Frames, rows_by
 from orveil.redaction.doubt_evidence import DoubtEvidence
-from orveil.redaction.doubt_rules import LOW_CHANCE, find_signs
+from orveil.redaction.doubt_rules import GUESSED_CHANCE, STILL_CHANCE, SignsByKind, find_signs
+from orveil.redaction.doubt_signs import Signs
 
 _MATCH_SCALE = 1.8  # boxes are grown by this before they are compared
 _MATCH_IOA = 0.3  # share of the smaller box that lies inside the other
 _UNMOVED_IOU = 0.4
+_STILL_SECONDS, _STILL_SHARE = 15.0, 0.5  # a faint thing is raised after these, or this much of all
 _OTHERS_WEIGHT = 0.5  # a reviewer sees a frame's other signs too, but its likeliest must rank first
 
 
@@ -22,18 +24,22 @@ class SpanRules(NamedTuple):
     """When signs end a doubt, and when they are enough to raise it.
 
     It ends after `max_gap` seconds with no sign, or after `max_length` seconds if it has moved.
-    It is raised if its signs' chances, summed over their time, come to `min_score`.
+    It is raised if its signs' chances, summed over their time, come to `min_score`. With
+    `by_place`, its subject is its place; with `whole`, a place has one span for all its time.
     """
 
     max_gap: float
     max_length: float
     min_score: float
+    by_place: bool = False
+    whole: bool = False
 
 
 class _SignGroup(NamedTuple):
     """The signs in one place at a keyframe, which stands for the frames from `start` to `end`.
 
-    `seconds`: how long it counts for. `beside`: the summed chances of the keyframe's other groups.
+    `seconds`: how long it counts for. `owner`: the subject that its signs belong to, if any.
+    `beside`: the summed chances of the keyframe's other groups.
     """
 
     time: float
@@ -43,13 +49,16 @@ class _SignGroup(NamedTuple):
     box: np.ndarray
     chances: dict[DoubtKind, float]
     chance: float
+    owner: str
     beside: float
 
 
 class _OpenSpan:
     """A doubt in progress. It keeps only sums, since a static object may go on for hours."""
 
-    def __init__(self, first: _SignGroup) -> None:
+    def __init__(self, first: _SignGroup, subject: str) -> None:
+        """`subject` holds until a sign has an owner. Then the likeliest such sign decides."""
+        self.subject, self._subject_chance = subject, 0.0
         self.first = self.last = self.best = first
         self.box, self.seconds, self.score, self.beside = first.box, 0.0, 0.0, 0.0
         self.kinds: defaultdict[DoubtKind, float] = defaultdict(float)
@@ -57,6 +66,8 @@ class _OpenSpan:
     def add(self, sign: _SignGroup) -> None:
         self.last, self.best = sign, max(self.best, sign, key=lambda one: one.chance)
         self.box = boxes.bounds(np.reshape([self.box, sign.box], (-1, 2)))
+        if sign.owner and sign.chance > self._subject_chance:
+            self.subject, self._subject_chance = sign.owner, sign.chance
         self.seconds += sign.seconds
         self.score += sign.chance * sign.seconds
         self.beside += sign.beside * sign.seconds
@@ -64,8 +75,7 @@ class _OpenSpan:
             self.kinds[kind] += chance
 
     def has_moved_to(self, box: np.ndarray) -> bool:
-        start, now = boxes.scale(np.array([self.first.box, box]), _MATCH_SCALE)
-        return bool(boxes.iou(start[None], now[None]) < _UNMOVED_IOU)
+        return not _is_unmoved(self.first.box[None], box).item()
 
     def doubt(self) -> Doubt:
         faces = (self.score + _OTHERS_WEIGHT * self.beside) / self.seconds
@@ -76,26 +86,44 @@ class _OpenSpan:
             time=self.best.time,
             box=self.box.astype(float).round(1).tolist(),
             weight=round(0.9 * faces / (1 + faces), 4),
+            subject=self.subject,
         )
+
+
+class _Places:
+    """Names the places of a camera's still things."""
+
+    def __init__(self, camera: str) -> None:
+        self._camera, self._boxes = camera, np.empty((0, 4))
+
+    def subject(self, box: np.ndarray) -> str:
+        if not _is_unmoved(self._boxes, box).any():
+            self._boxes = np.vstack([self._boxes, box])
+        return f"place {_is_unmoved(self._boxes, box).argmax()} of {self._camera}"
+
+
+def _is_unmoved(before: np.ndarray, box: np.ndarray) -> np.ndarray:
+    grown = boxes.scale(before, _MATCH_SCALE), boxes.scale(box[None], _MATCH_SCALE)
+    return boxes.iou(*grown)[:, 0] >= _UNMOVED_IOU
 
 
 class SpanBuilder:
     """Merges signs into doubts, keyframe by keyframe, keeping state only for the open ones."""
 
-    def __init__(self, rules: SpanRules) -> None:
-        self._rules = rules
+    def __init__(self, rules: SpanRules, camera: str, places: _Places | None = None) -> None:
+        self._rules, self._camera, self._places = rules, camera, places or _Places(camera)
         self._open: list[_OpenSpan] = []
         self._done: list[Doubt] = []
 
-    def add(self, signs: dict[DoubtKind, Detections], frames: Frames, now: Frames) -> None:
+    def add(self, signs: SignsByKind, frames: Frames, now: Frames) -> None:
         """Adds the `signs` of the keyframes `now`. `frames` reach some seconds further each way."""
         kinds = np.repeat(np.array(list(signs), object), [len(rows) for rows in signs.values()])
-        rows = Detections.join(signs.values())
+        rows = Signs.join(s if isinstance(s, Signs) else Signs.unowned(s) for s in signs.values())
         by_frame = dict(rows_by(rows.frame))
         for frame, time, start, end, seconds in _keyframe_intervals(frames, now):
             indices = by_frame.get(frame, np.empty(0, int))
-            found = list(_group_signs(rows[indices], kinds[indices]))
-            total = sum(chance for _, _, chance in found)
+            found = list(_group_signs(rows[indices], kinds[indices], self._camera))
+            total = sum(chance for _, _, chance, _ in found)
             groups = [_SignGroup(time, start, end, seconds, *one, total - one[2]) for one in found]
             self._advance(start, groups)
 
@@ -108,22 +136,40 @@ class SpanBuilder:
                 waiting.append(span)
         self._open = []
         for sign in groups:
-            span = _pop_nearest(waiting, sign)
+            span = _pop_nearest(waiting, sign) or _OpenSpan(sign, self._new_subject(sign))
             too_long = sign.end - span.first.start > self._rules.max_length
             if too_long and span.has_moved_to(sign.box):
                 self._close(span)
-                span = _OpenSpan(sign)
+                span = _OpenSpan(sign, span.subject)
             span.add(sign)
             self._open.append(span)
         self._open += waiting
 
+    def _new_subject(self, sign: _SignGroup) -> str:
+        """Names something that has no track by where and when it was first seen."""
+        x, y = boxes.centres(sign.box)
+        return f"thing at {x:.0f},{y:.0f} from {sign.start:.2f} s of {self._camera}"
+
     def _close(self, span: _OpenSpan) -> None:
         if span.score >= self._rules.min_score:
+            if self._rules.by_place:
+                span.subject = self._places.subject(span.best.box)
             self._done.append(span.doubt())
 
     def finish(self) -> list[Doubt]:
         self._advance(np.inf, [])
-        return self._done
+        return _one_span_each(self._done) if self._rules.whole else self._done
+
+
+def _one_span_each(spans: list[Doubt]) -> list[Doubt]:
+    """Merges each subject's spans into its heaviest, which then lasts from the first to the last."""
+    merged: dict[str, Doubt] = {}
+    for span in sorted(spans, key=lambda span: -span.weight):
+        kept = merged.get(span.subject, span)
+        box = boxes.bounds(np.reshape(np.array([kept.box, span.box]), (-1, 2)))
+        both = {"start": min(kept.start, span.start), "end": max(kept.end, span.end)}
+        merged[span.subject] = kept.model_copy(update=both | {"box": tuple(box.tolist())})
+    return list(merged.values())
 
 
 def _keyframe_intervals(
@@ -147,42 +193,55 @@ def _is_same_place(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _group_signs(
-    signs: Detections, kinds: np.ndarray
-) -> Iterator[tuple[np.ndarray, dict[DoubtKind, float], float]]:
-    """Groups a keyframe's signs by place, likeliest first. Different kinds reinforce each other."""
+    signs: Signs, kinds: np.ndarray, camera: str
+) -> Iterator[tuple[np.ndarray, dict[DoubtKind, float], float, str]]:
+    """Groups a keyframe's signs by place, likeliest first, as the fields of `_SignGroup`."""
+    if not len(signs):
+        return
+    order = np.argsort(-signs.score, kind="stable")
+    signs, kinds = signs[order], kinds[order]
     overlaps, remaining = _is_same_place(signs.box, signs.box), np.ones(len(signs), bool)
-    for best in np.argsort(-signs.score, kind="stable"):
+    for best in range(len(signs)):
         if remaining[best]:
             same = remaining & overlaps[best]
             same[best] = True
             remaining &= ~same
             chances = {k: float(signs.score[same & (kinds == k)].max()) for k in kinds[same]}
-            yield signs.box[best], chances, 1 - np.prod(1 - np.array([*chances.values()])).item()
+            yield signs.box[best], chances, float(signs.score[best]), _owner(signs[same], camera)
 
 
-def _pop_nearest(waiting: list[_OpenSpan], sign: _SignGroup) -> _OpenSpan:
-    """Removes and returns the nearest span at this sign's place, or starts a new one."""
+def _owner(signs: Signs, camera: str) -> str:
+    """Names the first person, or else track, that any of the signs belongs to."""
+    if signs.person.any():
+        return f"person {signs.person[signs.person > 0][0]}"
+    return f"track {signs.track[signs.track > 0][0]} of {camera}" if signs.track.any() else ""
+
+
+def _pop_nearest(waiting: list[_OpenSpan], sign: _SignGroup) -> _OpenSpan | None:
+    """Removes and returns the nearest span at this sign's place, if there is one."""
     last = np.reshape([span.last.box for span in waiting], (-1, 4))
     if not (overlaps := _is_same_place(sign.box[None], last)[0]).any():
-        return _OpenSpan(sign)
+        return None
     distance = np.linalg.norm(boxes.centres(last) - boxes.centres(sign.box), axis=1)
     return waiting.pop(int(np.where(overlaps, distance, np.inf).argmin()))
 
 
 _SPAN_RULES = {
-    "open": SpanRules(max_gap=0.3, max_length=2.0, min_score=0.06),
-    "carried": SpanRules(max_gap=0.3, max_length=20.0, min_score=0.3 * LOW_CHANCE),
-    "guessed": SpanRules(max_gap=2.0, max_length=20.0, min_score=0.0),
-    "covered": SpanRules(max_gap=0.5, max_length=20.0, min_score=2 * LOW_CHANCE),
-    "still": SpanRules(max_gap=120.0, max_length=600.0, min_score=2 * LOW_CHANCE),
+    "open": SpanRules(max_gap=0.3, max_length=1.0, min_score=0.2),
+    "lost": SpanRules(max_gap=0.3, max_length=2.0, min_score=0.06, by_place=True),
+    "guessed": SpanRules(max_gap=0.5, max_length=2.0, min_score=0.99 * GUESSED_CHANCE),
+    "still": SpanRules(5.0, np.inf, _STILL_SECONDS * STILL_CHANCE, by_place=True, whole=True),
 }
 
 
 class DoubtBuilder:
-    """Builds one camera's doubts from its evidence, added in order of time."""
+    """Builds the doubts of a camera that lasts `seconds` from its evidence, in order of time."""
 
-    def __init__(self) -> None:
-        self._spans = {name: SpanBuilder(rules) for name, rules in _SPAN_RULES.items()}
+    def __init__(self, camera: str, seconds: float) -> None:
+        places, still = _Places(camera), _SPAN_RULES["still"]
+        in_short = min(still.min_score, _STILL_SHARE * seconds * STILL_CHANCE)
+        rules = _SPAN_RULES | {"still": still._replace(min_score=in_short)}
+        self._spans = {name: SpanBuilder(own, camera, places) for name, own in rules.items()}
 
     def add(self, evidence: DoubtEvidence, frames: Frames) -> None:
         for name, signs in find_signs(evidence).items():
