@@ -6,6 +6,7 @@ from orveil.core import boxes
 from orveil.core.interpolation import equal_pairs
 from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Detections
 from orveil.redaction.doubt_evidence import (
+    BODY_SCALE,
     BODY_UNDER_HEAD,
     DoubtEvidence,
     around_heads,
@@ -18,26 +19,27 @@ from orveil.redaction.doubt_signs import Signs, Source
 
 # Log odds for each unit of a feature. `benchmarks.fit_doubts` prints this table.
 COEFFICIENTS = {
-    "constant": -2.8,
-    "faint head": 1.7,
-    "body lost its head": 1.6,
-    "body shows a head": 0.9,
-    "rejected body": 2.0,
-    "head track breaks": 4.7,
-    "body track breaks": 1.1,
-    "head moves": 2.6,
-    "trunk moves": 3.3,
-    "under a covered head": -1.1,
-    "like furniture": -2.0,
-    "near the edge": -3.0,
-    "patch": 2.0,
-    "size of patch": 4.0,
-    "patch at the edge": -1.3,
+    "constant": -2.4,
+    "faint head": 1.3,
+    "body lost its head": 1.4,
+    "rejected body": 2.8,
+    "head track breaks": 5.7,
+    "body track breaks": 0.5,
+    "head moves": 2.8,
+    "trunk moves": 3.5,
+    "on a covered person": -1.4,
+    "like furniture": -1.7,
+    "near the edge": -4.1,
+    "tiny": -2.1,
+    "patch": 1.5,
+    "size of patch": 4.1,
+    "patch at the edge": -1.6,
 }
 _MATCH_SCALE, _MATCH_IOA = 1.5, 0.3  # boxes are grown, and then this much of the smaller overlaps
 MOTION_SCALE = 1.5  # boxes are grown, since only a moving head's edges change
 _TRUNK = (-1.0, 0.0, 1.0, 4.0)  # in head sizes, from its centre
 _EDGE_REACH = 1.5  # in head sizes
+_TINY_SHARE = 0.03  # of the picture's mean side: most false heads are about this small
 _STATIC_IOU, _STATIC_SECONDS = 0.5, 1.0
 _UNKNOWN_MOTION = 0.25  # stands in for the features of motion where none was recorded
 
@@ -65,18 +67,20 @@ def describe_signs(evidence: DoubtEvidence, signs: dict[Source, Signs]) -> dict[
     centre, size = boxes.centres(rows.box), boxes.sizes(rows.box).max(axis=1).clip(1)
     to_edge = np.minimum(centre, picture - centre).min(axis=1)
     under_heads = as_detections(heads, around_heads(heads.box, BODY_UNDER_HEAD), 1.0)
+    bodies = evidence.covered_bodies
+    with_hands = as_detections(bodies, boxes.scale(bodies.box, BODY_SCALE), 1.0)
     of_heads = {
         "faint head": (peak(Source.FAINT_HEAD) / COVER_SCORE).clip(max=1),
         "body lost its head": peak(Source.HEAD_LOST) > 0,
-        "body shows a head": peak(Source.HEAD_SHOWS),
         "rejected body": peak(Source.REJECTED_BODY),
         "head track breaks": peak(Source.HEAD_BREAK),
         "body track breaks": peak(Source.BODY_BREAK),
         "head moves": moving(boxes.scale(rows.box, MOTION_SCALE)),
         "trunk moves": moving(around_heads(rows.box, _TRUNK)),
-        "under a covered head": centre_inside(rows, under_heads),
+        "on a covered person": centre_inside(rows, under_heads) | centre_inside(rows, with_hands),
         "like furniture": _is_static(rows, evidence.detections),
         "near the edge": (1 - to_edge / size / _EDGE_REACH).clip(0, 1),
+        "tiny": (2 - size / (_TINY_SHARE * picture.prod() ** 0.5)).clip(0, 1),
     }
     of_patches = {
         "patch": np.ones(len(rows)),

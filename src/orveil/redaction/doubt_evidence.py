@@ -32,7 +32,7 @@ _NEARBY_SECONDS = 3.0  # a head that is gone for longer is taken to be out of si
 _UPRIGHT_HEAD_SCALE = 0.5  # a head's size, relative to the cover for the top of a body
 # In head sizes, from a head's centre: the body under it, and that with its arms and shadow.
 BODY_UNDER_HEAD, _SHADOW_UNDER_HEAD = (-1.0, -0.6, 1.0, 6.0), (-1.5, -1.0, 1.5, 7.5)
-_SHADOW_SCALE = 1.3  # of a body's box
+BODY_SCALE, _SHADOW_SCALE = 1.15, 1.3  # of a body's box: with its hands, and with its shadow
 _MIN_TILES, _FULL_SCORE_TILES = 3, 24
 _MAX_CHANGED_AREA = 0.4  # share of the picture: more than this is a lamp or a cut
 
@@ -114,7 +114,7 @@ class DoubtEvidence:
     @cached_property
     def residual_motion(self) -> Detections:
         """The changed tiles that no person with a covered head accounts for."""
-        return self._motion_beside(self.covered_bodies, 1.0, BODY_UNDER_HEAD)
+        return self._motion_beside(self.covered_bodies, BODY_SCALE, BODY_UNDER_HEAD)
 
     def motion_patches(self) -> Detections:
         """Returns the patches of motion away from everyone known, scored up to 1 by their size."""

@@ -33,13 +33,13 @@ _KINDS = {
     Source.FAINT_HEAD: DoubtKind.FAINT_HEAD,
     Source.MOTION: DoubtKind.MOTION,
 }
+_SIGHTINGS = Source.FAINT_HEAD, Source.HEAD_SHOWS  # a model sees a head, though too weakly
 MIN_CHANCE = 0.2  # a less likely sign counts only if it stays in place
-# The model was fitted on people who walk. These least chances are for what it could not learn.
-_PREDICTED_CHANCE = 0.4
-_LOST_CHANCE = 0.4  # a confident track ends though nothing moves: a patient lies still
+_PREDICTED_CHANCE = MIN_CHANCE  # the crop pass found nobody there, so it has to last
+_LOST_CHANCE = 0.6  # a confident track ends though nothing moves: a patient lies still
 _PICTURE_CHANCE = 0.3  # a single picture has no motion or track to tell faces from things
 GUESSED_CHANCE = 0.1
-STILL_CHANCE = 0.02
+STILL_CHANCE = 0.02  # times the sign's strength
 _MIN_STILL_STRENGTH = 0.25  # of a sign, where 1 is as good as a head that gets a cover
 _HEAD_OVER_PATCH = 0.7  # a head with this share of a patch's chance takes the patch's place
 _STAGE_OFF_WEIGHT = 0.001  # ranks below every doubt that points at a place
@@ -64,23 +64,28 @@ def find_face_signs(evidence: DoubtEvidence) -> dict[str, SignsByKind]:
     by_source = gather_signs(evidence)
     signs, features = Signs.join(by_source.values()), describe_signs(evidence, by_source)
     source = np.repeat(np.array(list(by_source), object), list(map(len, by_source.values())))
-    chance, strength = miss_chances(features), _strengths(signs, source)
+    strength = np.where(_is_any(source, _SIGHTINGS), signs.score / COVER_SCORE, 0).clip(max=1)
+    strength[strength < _MIN_STILL_STRENGTH] = 0
     at_rest = moving_share(signs, boxes.scale(signs.box, MOTION_SCALE), evidence.local_motion) == 0
     guessed, resting = source == Source.GUESSED_HEAD, source == Source.RESTING_BREAK
-    lost = resting & at_rest
-    least = _PREDICTED_CHANCE * (source == Source.PREDICTED) + GUESSED_CHANCE * guessed
-    least += _LOST_CHANCE * lost * signs.score
-    if len(evidence.keyframes) == 1:
-        least = np.maximum(least, (MIN_CHANCE + _PICTURE_CHANCE * strength) * (strength > 0))
-    signs = replace(signs, score=np.maximum(chance, least))
 
-    likely = (signs.score >= MIN_CHANCE) & ~guessed & ~resting
-    likely &= ~centre_inside(signs, _in_frame_order(signs[lost]))
+    # The model was fitted on people who walk. These least chances are for what it could not learn.
+    is_lost = resting & at_rest & (signs.score > 0)
+    least = np.select(
+        [source == Source.PREDICTED, guessed, is_lost, len(evidence.keyframes) == 1 and strength > 0],
+        [_PREDICTED_CHANCE, GUESSED_CHANCE, _LOST_CHANCE * signs.score, _PICTURE_CHANCE],
+    )  # fmt: skip
+    signs = replace(signs, score=np.maximum(miss_chances(features), least))
+
+    lost = resting & at_rest & ((signs.score >= MIN_CHANCE) | is_lost)
+    likely = (signs.score >= MIN_CHANCE) & ~guessed & ~resting & ~centre_inside(signs, signs[lost])
+    # With no motion at all, a weak detection is a thing that flickers, unless it lasts.
+    is_weak = _is_any(source, (*_SIGHTINGS, Source.REJECTED_BODY))
+    likely &= ~(is_weak & at_rest & (features["trunk moves"] == 0))
     # A head in a patch of motion is the same person, and points at the face.
     patch = source == Source.MOTION
-    likely[patch] &= ~_holds_likelier_head(signs[patch], _in_frame_order(signs[likely & ~patch]))
-    still = at_rest & ~likely & (strength > 0)
-    faint = replace(signs, score=STILL_CHANCE * strength)
+    likely[patch] &= ~_holds_likely_head(signs[patch], signs[likely & ~patch])
+    still, faint = at_rest & ~likely & (strength > 0), replace(signs, score=STILL_CHANCE * strength)
     return {
         "open": _by_kind(signs[likely], source[likely]),
         "lost": _by_kind(signs[lost], source[lost]),
@@ -92,27 +97,15 @@ def find_face_signs(evidence: DoubtEvidence) -> dict[str, SignsByKind]:
 DOUBT_RULES = [find_face_signs]
 
 
-def _strengths(signs: Signs, source: np.ndarray) -> np.ndarray:
-    """Returns how strongly a model sees a head at each sign, from 0 for too weakly to 1."""
-    strength = (
-        signs.score / COVER_SCORE * ((source == Source.FAINT_HEAD) | (source == Source.HEAD_SHOWS))
-    )
-    return np.where(strength >= _MIN_STILL_STRENGTH, strength.clip(max=1), 0)
+def _is_any(source: np.ndarray, wanted: tuple[Source, ...]) -> np.ndarray:
+    return np.array([one in wanted for one in source], bool)
 
 
-def _in_frame_order(signs: Signs) -> Signs:
-    return signs[np.argsort(signs.frame, kind="stable")]
-
-
-def _holds_likelier_head(patches: Signs, heads: Signs) -> np.ndarray:
-    i, j = equal_pairs(patches.frame, heads.frame)
-    inside = intersection_areas(patches.box[i], heads.box[j]) > 0
-    return (
-        np.bincount(
-            i, inside & (heads.score[j] >= _HEAD_OVER_PATCH * patches.score[i]), len(patches)
-        )
-        > 0
-    )
+def _holds_likely_head(patches: Signs, heads: Signs) -> np.ndarray:
+    j, i = equal_pairs(heads.frame, patches.frame)
+    overlaps = intersection_areas(patches.box[i], heads.box[j]) > 0
+    is_likely = heads.score[j] >= _HEAD_OVER_PATCH * patches.score[i]
+    return np.bincount(i, overlaps & is_likely, len(patches)) > 0
 
 
 def _by_kind(signs: Signs, source: np.ndarray) -> SignsByKind:

@@ -25,7 +25,7 @@ class Source(Enum):
     PREDICTED = auto()  # a body that only other cameras see: how sure they are
     HEAD_BREAK = auto()  # past the end of a head's track: its confidence, fading with time
     BODY_BREAK = auto()  # the same, for a body's track
-    RESTING_BREAK = auto()  # the same, for either, if it was confident and ended without moving
+    RESTING_BREAK = auto()  # again, if the track ended without moving; 0 unless it was confident
     HEAD_LOST = auto()  # an accepted body whose head was found at a nearby time: the body's score
     HEAD_SHOWS = auto()  # any body: its score, times the chance that its head shows
     REJECTED_BODY = auto()  # its score
@@ -101,7 +101,7 @@ def _with_owners(heads: Detections, bodies: Signs) -> Signs:
 def _extrapolate_tracks(
     evidence: DoubtEvidence, tracks: Tracks, owners: Signs
 ) -> tuple[Signs, Signs]:
-    """Returns boxes past the tracks' ends: of all tracks, and of the confident ones at rest.
+    """Returns boxes past the tracks' ends: of all tracks, and of those that end at rest.
 
     `owners` has a row for each row of `tracks`.
     """
@@ -121,9 +121,8 @@ def _extrapolate_tracks(
             every.append(
                 Signs(now.frame, now.time, box, score, *_last_owner(own[::direction], now))
             )
-            speed = np.linalg.norm(velocity) / max(boxes.sizes(toward.box[-1]).max(), 1)
-            if confidence >= _MIN_RESTING_SCORE and speed <= _MAX_RESTING_SPEED:
-                resting.append(every[-1])
+            if np.linalg.norm(velocity) <= _MAX_RESTING_SPEED * boxes.sizes(toward.box[-1]).max():
+                resting.append(replace(every[-1], score=score * (confidence >= _MIN_RESTING_SCORE)))
     return Signs.join(every), Signs.join(resting)
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ from orveil.core import boxes
 from orveil.core.records import Doubt, DoubtKind
 from orveil.core.tables import Frames, rows_by
 from orveil.redaction.doubt_evidence import DoubtEvidence
+from orveil.redaction.doubt_grouping import MAX_SPANS
 from orveil.redaction.doubt_rules import GUESSED_CHANCE, STILL_CHANCE, SignsByKind, find_signs
 from orveil.redaction.doubt_signs import Signs
 
 _MATCH_SCALE = 1.8  # boxes are grown by this before they are compared
 _MATCH_IOA = 0.3  # share of the smaller box that lies inside the other
 _UNMOVED_IOU = 0.4
+_GUESSED_SECONDS = 0.9  # under the second that a single picture counts for
+_SPANS_OF_A_PLACE = MAX_SPANS // 2  # of each of the two groups that go by place
 _STILL_SECONDS, _STILL_SHARE = 15.0, 0.5  # a faint thing is raised after these, or this much of all
 _OTHERS_WEIGHT = 0.5  # a reviewer sees a frame's other signs too, but its likeliest must rank first
 
@@ -25,14 +29,13 @@ class SpanRules(NamedTuple):
 
     It ends after `max_gap` seconds with no sign, or after `max_length` seconds if it has moved.
     It is raised if its signs' chances, summed over their time, come to `min_score`. With
-    `by_place`, its subject is its place; with `whole`, a place has one span for all its time.
+    `by_place`, its subject is its place.
     """
 
     max_gap: float
     max_length: float
     min_score: float
     by_place: bool = False
-    whole: bool = False
 
 
 class _SignGroup(NamedTuple):
@@ -158,18 +161,25 @@ class SpanBuilder:
 
     def finish(self) -> list[Doubt]:
         self._advance(np.inf, [])
-        return _one_span_each(self._done) if self._rules.whole else self._done
+        if not self._rules.by_place:
+            return self._done
+        by_subject = defaultdict(list)
+        for span in sorted(self._done, key=lambda span: span.start):
+            by_subject[span.subject].append(span)
+        return [span for own in by_subject.values() for span in _close_shortest_gaps(own)]
 
 
-def _one_span_each(spans: list[Doubt]) -> list[Doubt]:
-    """Merges each subject's spans into its heaviest, which then lasts from the first to the last."""
-    merged: dict[str, Doubt] = {}
-    for span in sorted(spans, key=lambda span: -span.weight):
-        kept = merged.get(span.subject, span)
-        box = boxes.bounds(np.reshape(np.array([kept.box, span.box]), (-1, 2)))
-        both = {"start": min(kept.start, span.start), "end": max(kept.end, span.end)}
-        merged[span.subject] = kept.model_copy(update=both | {"box": tuple(box.tolist())})
-    return list(merged.values())
+def _close_shortest_gaps(spans: list[Doubt]) -> Iterator[Doubt]:
+    """Merges a place's spans, in order of time, until they are few enough for one doubt."""
+    start, end = np.transpose([(span.start, span.end) for span in spans])
+    gaps = start[1:] - np.maximum.accumulate(end)[:-1]
+    cuts = np.sort(np.argsort(-gaps, kind="stable")[: _SPANS_OF_A_PLACE - 1]) + 1
+    for first, stop in pairwise([0, *cuts, len(spans)]):
+        merged = spans[first:stop]
+        box = boxes.bounds(np.array([span.box for span in merged]).reshape(-1, 2))
+        extent = {"start": float(start[first]), "end": float(end[first:stop].max())}
+        heaviest = max(merged, key=lambda span: span.weight)
+        yield heaviest.model_copy(update=extent | {"box": tuple(box.tolist())})
 
 
 def _keyframe_intervals(
@@ -227,10 +237,10 @@ def _pop_nearest(waiting: list[_OpenSpan], sign: _SignGroup) -> _OpenSpan | None
 
 
 _SPAN_RULES = {
-    "open": SpanRules(max_gap=0.3, max_length=1.0, min_score=0.2),
-    "lost": SpanRules(max_gap=0.3, max_length=2.0, min_score=0.06, by_place=True),
-    "guessed": SpanRules(max_gap=0.5, max_length=2.0, min_score=0.99 * GUESSED_CHANCE),
-    "still": SpanRules(5.0, np.inf, _STILL_SECONDS * STILL_CHANCE, by_place=True, whole=True),
+    "open": SpanRules(max_gap=0.3, max_length=1.0, min_score=0.15),
+    "lost": SpanRules(max_gap=0.3, max_length=2.0, min_score=0.15, by_place=True),
+    "guessed": SpanRules(max_gap=0.5, max_length=2.0, min_score=_GUESSED_SECONDS * GUESSED_CHANCE),
+    "still": SpanRules(max_gap=5.0, max_length=60.0, min_score=_STILL_SECONDS * STILL_CHANCE, by_place=True),
 }
 
 
