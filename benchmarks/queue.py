@@ -30,7 +30,7 @@ STEPS = {
     "patchy": [twentieths / 20 for twentieths in range(4, 20)],
     "blurred": (24, 32, 48, 64, 96),
 }
-_FIRST_TRIED = {"unsure": 5, "patchy": 0.3, "blurred": 24}  # only saves time
+_FIRST_TRIED = {"unsure": 8, "patchy": 0.2, "blurred": 24}  # only saves time
 _ENOUGH_MISSED = 100
 _SHORTEST_SPAN = 0.5  # seconds, for the oracle
 _SLACK = 1e-6

@@ -1,5 +1,6 @@
 """Each kind of doubt is raised where it should be, and none where all went well."""
 
+import json
 import pickle
 import shutil
 from pathlib import Path
@@ -12,15 +13,17 @@ from fakes import SKIN, FakeModels, clear_frames, drawn, run, walk, write_video
 from PIL import Image
 from reviewing import blind_from
 
-from benchmarks import queue
-from orveil.core import skeleton
+from benchmarks import fit_doubts, queue
+from orveil.core import boxes
 from orveil.core.progress import Progress
-from orveil.core.records import Camera, CameraSync, Doubt, DoubtKind
+from orveil.core.records import Camera, Doubt, DoubtKind
 from orveil.core.tables import Covers, Detections, Frames, Poses, Tracks
+from orveil.multiview.association import ONE_CAMERA_NOTICE
 from orveil.redaction.camera_doubts import find_doubts
 from orveil.redaction.doubt_evidence import DoubtEvidence
-from orveil.redaction.doubt_rules import StageSummary, find_signs, stage_off_doubts
-from orveil.redaction.doubt_spans import SpanBuilder, SpanRules
+from orveil.redaction.doubt_grouping import group_doubts
+from orveil.redaction.doubt_rules import StageSummary, stage_off_doubts
+from orveil.redaction.doubt_spans import DoubtBuilder, SpanBuilder, SpanRules
 from orveil.store import work_folder
 
 FPS, SECONDS = 10, 8
@@ -95,6 +98,7 @@ def test_track_that_ends_and_starts_in_mid_room_is_doubted_at_both_ends(sleeper,
     assert kinds(doubts) == {DoubtKind.TRACK_BREAKS}
     assert sorted(round(doubt.time) for doubt in doubts) == [2, 5]
     assert all(holds(doubt, 160, 40) for doubt in doubts)
+    assert len(group_doubts([doubts])) == 1
 
 
 def test_someone_whom_no_model_ever_sees_is_doubted_by_their_motion(walker, out):
@@ -110,17 +114,42 @@ def test_lamp_that_goes_on_and_off_is_not_motion(tmp_path, out):
     assert raised(film(tmp_path, frames), out, FakeModels()) == []
 
 
-def test_still_head_with_no_body_is_one_doubt_however_long(sleeper, out):
-    [doubt] = raised(sleeper, out, FakeModels(body=0))
-    assert (doubt.kind, doubt.start, doubt.end) == (DoubtKind.HEAD_ALONE, 0, pytest.approx(7.9))
-    assert holds(doubt, 160, 40)
+def test_people_who_stand_still_raise_nothing_though_their_scores_waver(tmp_path, out):
+    sways = np.random.default_rng(0).normal(0, 0.7, (40 * 4, 3, 2))
+    frames = [drawn(*np.add(sway, [(70, 40), (160, 50), (250, 40)])) for sway in sways]
+    source = write_video(tmp_path / "cam.mp4", frames, 4, options={"preset": "ultrafast"})
+
+    def wavering(pace):
+        return lambda time: 0.55 + 0.4 * np.sin(pace * time)
+
+    run([source], out, FakeModels(body=wavering(2), head=wavering(3), close=wavering(5)))
+    assert clear_frames(out / "cam.mp4") == []
+    assert every(f"{out}.work") == []
 
 
-def test_body_with_no_head_is_doubted_while_it_has_none(walker, out):
+def test_covered_head_with_no_body_is_no_doubt(sleeper, out):
+    assert raised(sleeper, out, FakeModels(body=0)) == []
+    assert clear_frames(out / "cam.mp4") == []
+
+
+def test_body_whose_head_is_out_of_sight_is_no_doubt(walker, out):
+    assert raised(walker, out, FakeModels(head=0, close=0, shows=0.05)) == []
+
+
+def test_guessed_head_is_one_doubt_of_short_spans_while_the_guess_lasts(walker, out):
     unseen = during(*BLIND, 0)
-    doubts = raised(walker, out, FakeModels(head=unseen, close=unseen))
-    [doubt] = [doubt for doubt in doubts if doubt.kind == DoubtKind.BODY_ALONE]
-    assert (doubt.start, doubt.end) == pytest.approx(BLIND, abs=0.25)
+    spans = raised(walker, out, FakeModels(head=unseen, close=unseen))
+    assert len(group_doubts([spans])) == 1
+    spans = [span for span in spans if span.kind == DoubtKind.BODY_ALONE]
+    extent = min(span.start for span in spans), max(span.end for span in spans)
+    assert extent == pytest.approx(BLIND, abs=0.25)
+    assert all(span.end - span.start <= 2 for span in spans)
+
+
+def test_patient_who_is_only_ever_seen_faintly_is_one_doubt(sleeper, out):
+    [doubt] = raised(sleeper, out, FakeModels(body=0, head=0.2))
+    assert (doubt.kind, doubt.start, doubt.end) == (DoubtKind.FAINT_HEAD, 0, pytest.approx(7.9))
+    assert holds(doubt, 160, 40)
 
 
 def test_uncovered_body_that_moves_goes_before_one_that_is_still(walker, sleeper, tmp_path):
@@ -132,26 +161,43 @@ def test_uncovered_body_that_moves_goes_before_one_that_is_still(walker, sleeper
     assert (moving[0].weight > 10 * still[0].weight, len(still)) == (True, 1)
 
 
-@pytest.mark.parametrize(("pace", "sort"), [(60, "open"), (0, "still")])
-def test_weak_body_with_no_motion_of_its_own_is_furniture_only_if_it_stays(pace, sort):
-    keys = Frames(np.arange(15), np.arange(15) / 5, np.ones(15))
-    box = np.array([40, 30, 70, 140]) + pace * keys.time[:, None] * (1, 0, 1, 0)
-    zeros = {name: np.zeros(15) for name in ("track", "origin", "accepted", "head_score")}
-    points = np.zeros((15, len(skeleton.NAMES), 3))
-    weak = Poses(keys.frame, keys.time, box, np.full(15, 0.3), points=points, head=box, **zeros)
-    nothing = Detections.empty()
-    seen = DoubtEvidence(
-        320, 180, keys, keys, weak, Tracks.empty(), nothing, nothing, Covers.empty()
-    )
-    assert [name for name, own in find_signs(seen).items() if any(map(len, own.values()))] == [sort]
+def faint_things(camera, seconds, is_seen, places=((100, 50),)):
+    """The spans of a still room with one keyframe a second, in which faint heads come and go."""
+    builder = DoubtBuilder(camera, seconds)
+    every_key = Frames(np.arange(seconds), np.arange(seconds), np.ones(seconds))
+    box = boxes.from_centres(np.array(places), 20.0)
+    for start in range(0, seconds, 20):
+        now, keys = every_key.between(start, start + 20), every_key.between(start - 5, start + 25)
+        seen = Detections.join(
+            Detections.at(n, n, box, np.full(len(box), 0.3)) for n in now.frame if is_seen(n)
+        )
+        empty = Poses.empty(), Tracks.empty()
+        builder.add(
+            DoubtEvidence(320, 180, now, keys, *empty, seen, Detections.empty(), Covers.empty()),
+            keys,
+        )
+    return builder.finish()
 
 
-@pytest.mark.parametrize(("gap", "expected"), [(1.5, [DoubtKind.CARRIED]), (0.6, [])])
-def test_cover_is_doubted_only_if_it_is_carried_for_long(tmp_path, out, gap, expected):
+def test_lamp_that_comes_and_goes_for_ten_minutes_is_one_doubt():
+    spans = faint_things("a", 600, lambda second: second % 40 < 25)
+    assert len(group_doubts([spans])) == 1
+    assert all(any(s.start <= time <= s.end for s in spans) for time in range(10, 600, 40))
+
+
+def test_brief_flickers_in_a_still_room_raise_nothing():
+    assert faint_things("a", 200, lambda second: second % 23 == 0) == []
+
+
+def test_other_places_and_other_cameras_are_other_doubts():
+    spans = [faint_things(name, 20, lambda _: True, [(100, 50), (200, 50)]) for name in "ab"]
+    assert [len(group) for group in group_doubts(spans)] == [1] * 4
+
+
+def test_cover_that_is_carried_over_a_gap_is_no_doubt(tmp_path, out):
     frames = [drawn((x, 40)) for x in np.linspace(100, 160, 5 * FPS)]
-    doubts = raised(film(tmp_path, frames), out, blind_from(1.5, 1.5 + gap))
-    assert [doubt.kind for doubt in doubts] == expected
-    assert all(1.5 < doubt.start < doubt.end < 1.5 + gap for doubt in doubts)
+    assert raised(film(tmp_path, frames), out, blind_from(1.5, 3)) == []
+    assert clear_frames(out / "cam.mp4") == []
 
 
 def test_head_too_faint_for_a_cover_is_doubted_in_a_single_picture(tmp_path, out):
@@ -162,17 +208,19 @@ def test_head_too_faint_for_a_cover_is_doubted_in_a_single_picture(tmp_path, out
 
 
 def test_person_whom_only_the_other_camera_sees_is_doubted_here(tmp_path, out):
-    boxes, scores = room.cameras(room.wandering(40, people=2)), np.full((200, 2), 0.9)
+    bodies, scores = room.cameras(room.wandering(40, people=2)), np.full((200, 2), 0.9)
     scores[150:, 0] = 0
-    room.write_boxes(tmp_path / "boxes", boxes, {"cam1": scores})
-    films, models = room.write_films(tmp_path, boxes), FakeModels(head=0, close=during(30, 40, 0))
+    room.write_boxes(tmp_path / "boxes", bodies, {"cam1": scores})
+    films, models = room.write_films(tmp_path, bodies), FakeModels(head=0, close=during(30, 40, 0))
     run(films, out, models, detections=tmp_path / "boxes")
     there, here = (every(f"{out}.work", camera) for camera in (0, 1))
     assert not kinds(there) & {DoubtKind.SEEN_ELSEWHERE, DoubtKind.STAGE_OFF}
     elsewhere = [doubt for doubt in here if doubt.kind == DoubtKind.SEEN_ELSEWHERE]
     assert elsewhere
+    assert all(doubt.subject.startswith("person ") for doubt in elsewhere)
+    assert len({doubt.subject for doubt in elsewhere}) == 1
     for doubt in elsewhere:
-        left, top, right, _ = boxes["cam1"][round(doubt.time * room.FPS), 0]
+        left, top, right, _ = bodies["cam1"][round(doubt.time * room.FPS), 0]
         assert doubt.start >= 29.9
         assert holds(doubt, (left + right) / 2, top + 9)
 
@@ -181,18 +229,21 @@ def test_stages_that_were_off_are_one_doubt_at_the_end_of_the_queue(walker, out)
     run([walker], out, blind_from(*BLIND), tracking=False)
     *placed, last = every(f"{out}.work")
     assert (last.kind, last.start, last.end) == (DoubtKind.STAGE_OFF, 0, pytest.approx(7.9))
-    assert last.detail.startswith("Tracking was off. Cross-view recovery was off")
+    assert last.detail == "Tracking was off."
     assert placed
     assert DoubtKind.STAGE_OFF not in kinds(placed)
 
 
-def test_stage_that_was_off_for_a_time_is_doubted_for_that_time():
+def test_lone_camera_is_a_notice_and_no_doubt(blinded):
+    assert DoubtKind.STAGE_OFF not in kinds(every(f"{blinded}.work"))
+    assert ONE_CAMERA_NOTICE in json.loads((blinded / "report.json").read_text())["notices"]
+
+
+def test_damage_is_doubted_from_where_it_starts():
     camera = Camera(name="a", kind="video", path=Path("a.mp4"), output="a", width=9, height=9)
-    gap = "Cross-view recovery is off for {} from 10.0 s to 20.5 s: no relation held."
-    ties = CameraSync(offset=0, partners=["b"], notices=[gap.format("a"), gap.format("b")])
     faults = ["The picture is damaged, first at 40.0 s. Check the output."]
-    doubts = stage_off_doubts(StageSummary(camera, 60, faults, ties, True, True, True))
-    assert sorted((doubt.start, doubt.end) for doubt in doubts) == [(10, 20.5), (40, 60)]
+    [doubt] = stage_off_doubts(StageSummary(camera, 60, faults, True, True, True))
+    assert (doubt.start, doubt.end) == (40, 60)
 
 
 @pytest.mark.parametrize("name", ["version-1", "version-1-joined"])
@@ -221,7 +272,7 @@ def test_doubts_that_are_worked_out_later_equal_those_of_the_render(blinded, tmp
 def test_likeliest_place_of_a_moment_leads_and_others_beside_it_count_too():
     def weights(*chances):
         spans, frames = (
-            SpanBuilder(SpanRules(max_gap=1, max_length=2, min_score=0)),
+            SpanBuilder(SpanRules(max_gap=1, max_length=2, min_score=0), "a"),
             Frames([0], [0.0], [True]),
         )
         box = np.array([5, 5, 20, 20]) + 100 * np.arange(len(chances))[:, None]
@@ -233,7 +284,7 @@ def test_likeliest_place_of_a_moment_leads_and_others_beside_it_count_too():
 
 
 def test_sign_that_stays_for_long_takes_no_more_memory():
-    spans, sizes = SpanBuilder(SpanRules(max_gap=1, max_length=2, min_score=0.1)), []
+    spans, sizes = SpanBuilder(SpanRules(max_gap=1, max_length=2, min_score=0.1), "a"), []
     for first in range(0, 1000, 100):
         number = first + np.arange(100)
         frames = Frames(number, number / 5, np.ones(100))
@@ -250,10 +301,64 @@ def test_benchmark_counts_each_frame_once_and_gives_no_credit_outside_the_queue(
 
     missed = np.zeros((2, 50), int)
     missed[1, 10:15], missed[0, :5] = 3, 1
-    listed = [(1, doubt(1.0, 1.4)), (1, doubt(1.2, 1.9))]
+    listed = [[(1, doubt(1.0, 1.4))], [(1, doubt(1.2, 1.9))]]
     reviewed = queue.Reviewed([np.arange(50) / 10] * 2, list(missed), listed)
     order = queue.in_queue_order(reviewed)
     assert [queue.found_within(order, s) for s in (0.05, 0.1, 0.55)] == pytest.approx(
         [0.75, 0.75, 0.875]
     )
     assert queue.best_within(reviewed, 0.1) == 1
+
+
+def span(weight, subject="", start=0.0):
+    times = {"start": start, "end": start + 0.4, "time": start}
+    return Doubt(kind="motion", box=(0, 0, 1, 1), weight=weight, subject=subject, **times)
+
+
+def weights_of(groups):
+    return [[(camera, span.weight) for camera, span in group] for group in groups]
+
+
+def test_spans_of_one_subject_are_one_doubt_across_cameras_and_the_rest_are_alone():
+    by_camera = [[span(0.1, "a"), span(0.5), span(0.4)], [span(0.3, "b"), span(0.6, "a")]]
+    expected = [[(1, 0.6), (0, 0.1)], [(0, 0.5)], [(0, 0.4)], [(1, 0.3)]]
+    assert weights_of(group_doubts(by_camera)) == expected
+
+
+def test_subject_with_many_spans_is_split_by_weight():
+    groups = group_doubts([[span(n / 100, "a") for n in range(20)]])
+    assert [(len(group), group[0][1].weight) for group in groups] == [
+        (8, 0.19),
+        (8, 0.11),
+        (4, 0.03),
+    ]
+
+
+def test_faint_span_does_not_pass_many_heavier_ones():
+    others = [span(0.68)] * 10
+    groups = group_doubts([[span(0.7, "a"), span(0.65, "a"), span(0.1, "a"), *others]])
+    assert weights_of(groups) == [[(0, 0.7), (0, 0.65)], *[[(0, 0.68)]] * 10, [(0, 0.1)]]
+
+
+def test_benchmark_plays_all_of_a_doubt_before_the_next():
+    missed = np.zeros(50, int)
+    missed[20:25] = 1
+    groups = group_doubts([[span(0.9, "a"), span(0.1, "a", 1.0), span(0.5, "b", 2.0)]])
+    order = queue.in_queue_order(queue.Reviewed([np.arange(50) / 10], [missed], groups))
+    assert np.flatnonzero(order).tolist() == [10, 11, 12, 13, 14]
+
+
+@pytest.mark.parametrize("first", [1, 3, 5])
+def test_benchmark_finds_the_weakest_step_that_misses_enough_from_any_start(first):
+    def run_at(strength):
+        return queue.Reviewed([np.zeros(1)], [np.array([40 * strength])], [])
+
+    assert queue.weakest_that_misses((1, 2, 3, 4, 5), first, run_at)[0] == 3
+
+
+def test_fit_recovers_the_odds_that_made_its_labels():
+    rng = np.random.default_rng(0)
+    features = np.column_stack([np.ones(20_000), rng.random(20_000)])
+    labels = rng.random(20_000) < 1 / (1 + np.exp(-features @ (-2, 3)))
+    fitted = fit_doubts.fit_logistic(features, labels, np.ones(20_000))
+    assert fitted == pytest.approx((-2, 3), abs=0.15)

@@ -16,17 +16,19 @@ def group_doubts(by_camera: Sequence[Sequence[Doubt]]) -> list[list[tuple[int, D
     its faint ones would keep many heavier ones waiting. Equal weights keep their given order.
     """
     spans = [(camera, span) for camera, own in enumerate(by_camera) for span in own]
-    spans.sort(key=lambda pair: -pair[1].weight)
+    weights = [span.weight for _, span in spans]
     groups: list[list[tuple[int, Doubt]]] = []
-    latest: dict[str, tuple[int, list[tuple[int, Doubt]]]] = {}  # with its first span's rank
-    for rank, pair in enumerate(spans):
-        span = pair[1]
-        first, group = latest.get(span.subject, (0, []))
-        if span.subject and 0 < len(group) < MAX_SPANS:
-            is_faint = group[0][1].weight - span.weight > _MAX_WEIGHT_GAP
-            if not is_faint or rank - first - len(group) <= _MAX_PASSED:
+    latest: dict[str, tuple[list[tuple[int, Doubt]], int, float]] = {}  # with its rank and weight
+    for rank, row in enumerate(sorted(range(len(spans)), key=weights.__getitem__, reverse=True)):
+        pair, weight = spans[row], weights[row]
+        if (subject := pair[1].subject) in latest:
+            group, first, heaviest = latest[subject]
+            passed = rank - first - len(group)
+            may_join = heaviest - weight <= _MAX_WEIGHT_GAP or passed <= _MAX_PASSED
+            if may_join and len(group) < MAX_SPANS:
                 group.append(pair)
                 continue
         groups.append([pair])
-        latest[span.subject] = rank, groups[-1]
+        if subject:
+            latest[subject] = groups[-1], rank, weight
     return groups

@@ -71,10 +71,11 @@ def find_face_signs(evidence: DoubtEvidence) -> dict[str, SignsByKind]:
 
     # The model was fitted on people who walk. These least chances are for what it could not learn.
     is_lost = resting & at_rest & (signs.score > 0)
+    in_picture = (strength > 0) & (len(evidence.keyframes) == 1)
     least = np.select(
-        [source == Source.PREDICTED, guessed, is_lost, len(evidence.keyframes) == 1 and strength > 0],
+        [source == Source.PREDICTED, guessed, is_lost, in_picture],
         [_PREDICTED_CHANCE, GUESSED_CHANCE, _LOST_CHANCE * signs.score, _PICTURE_CHANCE],
-    )  # fmt: skip
+    )
     signs = replace(signs, score=np.maximum(miss_chances(features), least))
 
     lost = resting & at_rest & ((signs.score >= MIN_CHANCE) | is_lost)

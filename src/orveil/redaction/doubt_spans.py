@@ -240,7 +240,9 @@ _SPAN_RULES = {
     "open": SpanRules(max_gap=0.3, max_length=1.0, min_score=0.15),
     "lost": SpanRules(max_gap=0.3, max_length=2.0, min_score=0.15, by_place=True),
     "guessed": SpanRules(max_gap=0.5, max_length=2.0, min_score=_GUESSED_SECONDS * GUESSED_CHANCE),
-    "still": SpanRules(max_gap=5.0, max_length=60.0, min_score=_STILL_SECONDS * STILL_CHANCE, by_place=True),
+    "still": SpanRules(
+        max_gap=5.0, max_length=60.0, min_score=_STILL_SECONDS * STILL_CHANCE, by_place=True
+    ),
 }
 
 
