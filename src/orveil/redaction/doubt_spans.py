@@ -100,9 +100,10 @@ class _Places:
         self._camera, self._boxes = camera, np.empty((0, 4))
 
     def subject(self, box: np.ndarray) -> str:
-        if not _is_unmoved(self._boxes, box).any():
+        number = np.append(_is_unmoved(self._boxes, box), True).argmax()
+        if number == len(self._boxes):
             self._boxes = np.vstack([self._boxes, box])
-        return f"place {_is_unmoved(self._boxes, box).argmax()} of {self._camera}"
+        return f"place {number} of {self._camera}"
 
 
 def _is_unmoved(before: np.ndarray, box: np.ndarray) -> np.ndarray:
