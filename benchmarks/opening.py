@@ -100,7 +100,9 @@ def store_doubts(work: Path) -> None:
 def repeat_doubts(short: Path, long: Path) -> None:
     for path in short.glob("results/doubts/*/doubts.json"):
         repeated = [
-            doubt | {name: doubt[name] + n * SECONDS for name in ("start", "end", "time")}
+            doubt
+            | {name: doubt[name] + n * SECONDS for name in ("start", "end", "time")}
+            | {"subject": ""}
             for doubt in json.loads(path.read_text())
             for n in range(REPEATS)
         ]

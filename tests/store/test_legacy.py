@@ -10,8 +10,8 @@ from fakes import drawn
 from safetensors.numpy import save_file
 
 from orveil.core import skeleton
+from orveil.core.corrections import AcceptedDoubt
 from orveil.core.files import sha256
-from orveil.core.progress import Progress
 from orveil.core.protocols import Frame
 from orveil.core.settings import Region
 from orveil.core.tables import Poses, Tracks
@@ -20,6 +20,8 @@ from orveil.models.general import GeneralModels
 from orveil.models.site_models import SiteModels
 from orveil.redaction import camera_doubts
 from orveil.redaction.cover_plan import CoverPlan
+from orveil.release.review_status import ReviewStatus
+from orveil.store import edit_log
 from orveil.store.work_folder import WorkFolder
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -43,11 +45,18 @@ def test_old_folder_gives_the_covers_that_its_reviewer_saw(cameras, region):
         np.testing.assert_allclose(now, then[f"{view.camera.name} {region}"], atol=0.01)
 
 
-def test_old_folder_gives_the_doubts_that_its_reviewer_saw(cameras):
-    then = [camera_doubts.read_cached(view) for view in cameras]
-    shutil.rmtree(cameras[0].root / "doubts")
-    assert any(then)
-    assert [camera_doubts.find_doubts(view, Progress()) for view in cameras] == then
+@pytest.mark.parametrize("begun", [False, True])
+def test_old_folder_keeps_its_doubts_only_if_their_review_has_begun(cameras, tmp_path, begun):
+    work, then = tmp_path / "work", [camera_doubts.read_cached(view, 4) for view in cameras]
+    accepted = AcceptedDoubt(camera=cameras[0].camera.name, **vars(then[0][0]))
+    edit = edit_log.add(work, cameras, "Accepted", [accepted]).model_dump(mode="json")
+    older = {"version": 2, "edits": [edit | {"by": None}] * begun, "format": "orveil-corrections"}
+    (work / edit_log.EDITS_FILE).write_text(json.dumps(older))
+    doubts = ReviewStatus(WorkFolder(work)).doubts
+    if begun:
+        assert doubts.open_count + 1 == len(doubts.groups) == sum(map(len, then))
+    else:
+        assert len(doubts.groups) < sum(map(len, then))
 
 
 @pytest.fixture(scope="module")

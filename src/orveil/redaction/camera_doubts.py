@@ -45,6 +45,14 @@ def read_cached(results: CameraResults, revision: int = REVISION) -> list[Doubt]
         return None
 
 
+def store(results: CameraResults, doubts: list[Doubt]) -> None:
+    path = _cache_path(results, REVISION)
+    with suppress(OSError):  # without the cache, the doubts are only computed again
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_write(path) as file:
+            file.write(_DOUBT_LIST.dump_json(doubts))
+
+
 def _cache_path(results: CameraResults, revision: int) -> Path:
     key = result_key(revision, sorted(results.keys.items()))
     return results.root / "doubts" / key / "doubts.json"
@@ -74,11 +82,7 @@ class DoubtCollector:
         )  # fmt: skip
         doubts = [*self._builder.finish(), *stage_off_doubts(stages)]
         doubts.sort(key=lambda doubt: (-doubt.weight, doubt.start))
-        path = _cache_path(results, REVISION)
-        with suppress(OSError):  # without the cache, the doubts are only computed again
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(path) as file:
-                file.write(_DOUBT_LIST.dump_json(doubts))
+        store(results, doubts)
         return doubts
 
 
