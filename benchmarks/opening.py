@@ -38,7 +38,7 @@ ACCEPTED = 3
 _SHOWN = ("frames", "heads", "poses", "people")  # of other stages, the page only counts the files
 _ON_SCREEN = """
 document.querySelector("#stage[aria-busy=false]") && document.querySelector("#queue li")
-    && document.querySelector("[data-command=accept][aria-disabled=false]")
+    && document.querySelector("#doubt[data-seen=true]")
 """
 
 
@@ -168,6 +168,9 @@ def timed(browser: Browser, work: Path, bytecode: Path) -> tuple[float, float, f
 
 def _accept(page: Page) -> float:
     page.wait_for_timeout(1000)  # as short a look as anyone takes
+    while page.inner_text("#accept").startswith("Next part"):
+        page.keyboard.press("j")
+        page.wait_for_function(_ON_SCREEN)
     start = time.perf_counter()
     page.keyboard.press("a")
     page.wait_for_function(_ON_SCREEN)

@@ -10,20 +10,30 @@
 /** @typedef {[cameraTime: number, secondsToAdd: number]} Knot */
 /** @typedef {{name: string, width: number, height: number, seconds: number, frames: number, offset: number,
  *   slips: Knot[]}} Camera `seconds` is the last frame's time, and `slips` are the offset knots. */
-/** @typedef {CameraSpan & {id: string, recording: number, time: number, box: Box | null, weight: number,
- *   open: boolean, why: string, detail: string}} Doubt */
-/** @typedef {{id: number, summary: string, spans: (CameraSpan & {mark: string})[]}} Edit */
+/** @typedef {FrameRef & {box: Box}} Place */
+/** @typedef {CameraSpan & {time: number, box: Box | null, kind: string, why: string, others?: Place[]}} Part */
+/** @typedef {{recording: number, id: string}} DoubtRef */
+/** @typedef {DoubtRef & Part & {parts: Part[], weight: number, open: boolean, blocking: boolean, detail: string}} Doubt
+ *   One person or thing, across time and cameras. Its own place and time are those of its first part. */
+/** @typedef {{id: number, summary: string, by: string, spans: (CameraSpan & {mark: string})[]}} Edit */
+/** @typedef {{recording: number, id: number}} EditRef */
 /** @typedef {{do: string, [field: string]: unknown}} EditRequest */
-/** @typedef {{render: "none" | "stale" | "current", verify: "none" | "failed" | "passed", output: string | null,
- *   faults: string[], signed_by: string | null}} ReviewStatus */
-/** @typedef {{id: number, name: string, stills: boolean, color: string, zones_checked: boolean, notices: string[],
- *   cameras: Camera[], doubts: Doubt[], doubts_key: string, edits: Edit[], undo: string | null,
- *   status: ReviewStatus, sample: {checked: number, missed: number, bound: number | null}}} Recording */
-/** @typedef {{open: number, total: number, pending: boolean}} DoubtCounts */
-/** @typedef {DoubtCounts & {id: number, name: string, signed?: boolean, fault?: string}} RecordingSummary */
-/** @typedef {DoubtCounts & {recordings: RecordingSummary[], doubts: Doubt[]}} Queue */
-/** @typedef {{running: boolean, name?: string, recording?: number, task?: string, share?: number | null,
- *   error?: string | null}} Job */
+/** @typedef {{render: "none" | "stale" | "missing" | "current", verify: "none" | "failed" | "passed",
+ *   signed_by: string | null, lapsed: string | null, blocking: number}} ReleaseStatus */
+/** @typedef {ReleaseStatus & {output: string | null, faults: string[], open_when_signed: number | null}} ReviewStatus */
+/** @typedef {{checked: number, missed: number, unit: "frame" | "photograph", text: string,
+ *   needed: {bound: number, more: number}[]}} Sample */
+/** @typedef {FrameRef & {recording: number, frame: number, more: number, answered?: boolean}} SampledFrame */
+/** @typedef {{id: number, name: string, stills: boolean, color: string, zones_checked: boolean, zones_unchecked: number[],
+ *   notices: string[], cameras: Camera[], doubts: Doubt[], doubts_key: string, edits: Edit[], undo: string | null,
+ *   undo_id: number | null, status: ReviewStatus}} Recording */
+/** @typedef {{open: number, total: number, pending: boolean, blocking: number}} DoubtCounts */
+/** @typedef {DoubtCounts & ReleaseStatus & {id: number, name: string, state: string, fault?: string, seconds: number,
+ *   cameras: number, stills: boolean, zones_checked: boolean}} RecordingSummary */
+/** @typedef {DoubtCounts & {study: boolean, name: string, reviewer: string, reviewers: string[], seconds_left: number,
+ *   pace_measured: boolean, sample: Sample, recordings: RecordingSummary[], doubts: Doubt[]}} Queue */
+/** @typedef {{running: boolean, name?: string, recording?: number | null, task?: string, share?: number | null,
+ *   error?: string | null}} Job `recording` is null for a job over the whole study. */
 /** @typedef {{box: Box, shape: "oval" | "rectangle", edit: number | null,
  *   source: "model" | "doubtful" | "drawn" | "zone" | "blackout"}} Cover */
 /** @typedef {{frame: number, time: number, jpeg: string}} Picture `jpeg` is base64. */
@@ -38,18 +48,28 @@
 /** @typedef {{left: number, top: number, width: number, height: number, isThumbnail?: boolean}} Tile */
 /** @typedef {Cover & FrameRef & {frame: number}} SelectedCover */
 /** @typedef {Cover & {path: Path2D}} CoverWithPath */
-/** @typedef {"opening" | "zones" | "review" | "sample"} Mode */
+/** @typedef {{doubt: Doubt, row: number, column: number}} SheetTile */
+/** @typedef {{side: number, columns: number, tiles: SheetTile[], upcoming: Doubt[]}} SheetLayout */
+/** @typedef {SheetLayout & {tracks: number | null, aside: DoubtRef[], cursor: number, open: number, pending: boolean,
+ *   loaded: boolean}} Sheet `tracks` is the recording whose tracks it shows, or null for doubts. */
+/** @typedef {{url: string, recording: number, image: HTMLImageElement,
+ *   status: "waiting" | "loading" | "loaded" | "failed"}} Crop */
+/** @typedef {{node: HTMLElement, crops: Crop[], pictures: HTMLElement[], timer: number | null, seen: boolean}} TileView */
+/** @typedef {"opening" | "overview" | "sheet" | "zones" | "review" | "sample"} Mode */
 /** @typedef {"done" | "hint" | "caution" | "error"} Tone */
 /** @typedef {{keys: string[], keyLabels?: string[], help: string, run: (key?: string) => unknown,
- *   modes?: Mode[], unless?: () => string | false, pressed?: () => boolean, repeats?: boolean}} Command */
-/** @typedef {{queue: Queue, recording: Recording | null, job: Job, connectionError: string, saving: string,
- *   unsaved: boolean, message: {text: string, tone: Tone} | null, doubt: Doubt | null, doubtSeen: boolean,
- *   closingDoubt: boolean, sample: (FrameRef & {frame: number, answered?: boolean}) | null, time: number,
+ *   modes?: Mode[], unless?: () => string | false, pressed?: () => boolean, repeats?: boolean, edits?: boolean}} Command */
+/** @typedef {{mode: Mode, returnTo: "overview" | "sheet" | null, reviewer: string, queue: Queue,
+ *   recording: Recording | null, sheet: Sheet | null, job: Job, connectionError: string, saving: string,
+ *   unsaved: boolean, message: {text: string, tone: Tone} | null, doubt: Doubt | null, part: Part | null,
+ *   seenParts: string[], others: Place[], leavingDoubt: boolean, zonesShown: number[],
+ *   sample: SampledFrame | null, sampleBound: number, time: number,
  *   span: Span | null, loop: Span | null, playing: boolean, speed: number, focus: number, enlarged: boolean,
  *   canEnlarge: boolean, magnified: boolean, opaque: boolean, tool: "box" | "zone" | "body" | "clear",
  *   cover: SelectedCover | null, panel: "doubts" | "edits" | "finish"}} State */
-/** @typedef {{camera: HTMLSelectElement, help: HTMLDialogElement, label: HTMLDialogElement, loupe: HTMLCanvasElement,
- *   progress: HTMLProgressElement, release: HTMLFormElement, report: HTMLAnchorElement,
+/** @typedef {{camera: HTMLSelectElement, help: HTMLDialogElement, label: HTMLDialogElement, thing: HTMLDialogElement,
+ *   bound: HTMLDialogElement, loupe: HTMLCanvasElement, progress: HTMLProgressElement, reviewer: HTMLInputElement,
+ *   who: HTMLInputElement, "sample-progress": HTMLProgressElement, report: HTMLAnchorElement, "study-report": HTMLAnchorElement,
  *   timeline: HTMLCanvasElement}} ElementsById The elements of index.html that need more than HTMLElement. */
 /** @typedef {CanvasRenderingContext2D} Context */
 /** @typedef {import("./core/geometry.js").Viewport} Viewport */

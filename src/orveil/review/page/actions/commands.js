@@ -2,37 +2,64 @@
 
 import { toSharedSpan } from "../core/clock.js";
 import { byId } from "../core/dom.js";
+import { isTrack, partKey } from "../core/doubts.js";
 import { clamp } from "../core/geometry.js";
-import { state, update } from "../core/state.js";
+import { isFixedCover, needsName, state, update } from "../core/state.js";
+import { chooseBound } from "../panels/sample.js";
 import * as transport from "../playback/transport.js";
+import { seenDoubts } from "../sheet/tiles.js";
 import { zoomTimeline } from "../timeline/scale.js";
 import { cancelDrag, selectCover } from "../viewer/gestures.js";
 import { toggleMagnified, views } from "../viewer/stage.js";
+import { acceptDoubt, dismissDoubt } from "./closing.js";
 import * as edits from "./edits.js";
-import { editedRecordings } from "./edits.js";
-import { adjacentDoubt, goToDoubt } from "./queue.js";
-import { answerSample, loadNextSample, startJob } from "./release.js";
+import { clearThingInPlayer, clearThingOnSheet } from "./not-a-head.js";
+import { doubtsFromCurrent, goToFirstFree, goToNextPart, unseenParts } from "./queue.js";
+import { startJob } from "./release.js";
+import { answerSample, stopSample } from "./sample.js";
+import { showOverview, showPlayer } from "./screens.js";
+import * as sheet from "./sheet.js";
+import { lastAction, undo } from "./undo.js";
+import { finishZones, showZones } from "./zones.js";
 
 /** @type {Mode[]} */
 const PLAYBACK_MODES = ["zones", "review"];
 /** @type {Mode[]} */
-const ALL_MODES = [...PLAYBACK_MODES, "sample"];
+const FINISHING_MODES = ["overview", "review"];
+/** @type {Mode[]} */
+const QUEUE_MODES = ["overview", "sheet", "review"];
+/** @type {Mode[]} */
+const ALL_MODES = [...QUEUE_MODES, "zones", "sample"];
 
 // Preconditions. Each returns why a command cannot run now, or a falsy value if it can.
 const needsVideo = () => state.recording?.stills && "That is for video. These are unrelated pictures.";
 const needsSpan = () => needsVideo() || (!state.span && edits.NO_SPAN);
 const needsDoubt = () => !state.doubt && "Go to a doubt first.";
-const needsDoubtShown = () =>
-  needsDoubt() || ((!state.doubtSeen || state.closingDoubt) && "Wait until this doubt is on screen.");
-const needsOpenDoubt = () => !state.queue.doubts.length && "No doubt is open.";
+const needsPartShown = () =>
+  needsDoubt() ||
+  ((!state.seenParts.includes(partKey(state.part)) || state.leavingDoubt) && "Wait until this doubt is on screen.");
+const needsDoubtShown = () => needsPartShown() || (unseenParts().length > 0 && "First look at every part. J shows the next.");
+const needsOpenDoubt = () => !state.queue.doubts.length && `No doubt is ${state.queue.open ? "free" : "open"}.`;
 const needsNoJob = () => state.job.running && "Wait for the job that is running.";
+const needsSaved = () => state.saving && "Wait until it is saved.";
+const needsTile = () => !state.sheet.tiles.length && "The sheet is empty.";
 const needsSampleShown = () =>
   (state.saving || state.sample?.answered || views.get(state.focus)?.content?.frame !== state.sample?.frame) &&
   "Wait until the frame is on screen.";
 
+function needsThing() {
+  if (state.cover) return isFixedCover(state.cover) && `Del removes this ${state.cover.source}.`;
+  return state.doubt?.open && state.doubt.box ? needsDoubtShown() : "Click a cover to select it first.";
+}
+
+function needsSeenTile() {
+  const isWaiting = !seenDoubts().length && !state.sheet.tiles.every(({ doubt }) => sheet.isSetAside(doubt));
+  return needsTile() || needsSaved() || (isWaiting && "Wait until the pictures are on screen.");
+}
+
 function stepQueue(by) {
-  update({ panel: "doubts", message: null });
-  return goToDoubt(adjacentDoubt(by));
+  update({ panel: "doubts", message: null, returnTo: null });
+  return goToFirstFree(doubtsFromCurrent(by));
 }
 
 function selectNextCover() {
@@ -64,23 +91,58 @@ const setter = (field, value, more) => ({
 const toolSetter = (name) => setter("tool", name, { cover: null });
 const repeatable = (run) => ({ run, modes: PLAYBACK_MODES, repeats: true });
 
+/** @type {(run: (doubt: Doubt) => unknown) => Pick<Command, "run" | "modes" | "unless">} */
+const onTile = (run) => ({ run: () => run(sheet.doubtAtCursor()), modes: ["sheet"], unless: needsTile });
+const CURSOR_STEPS = { "←": [-1, 0], "→": [1, 0], "↑": [0, -1], "↓": [0, 1] };
+
 // `modes` defaults to ["review"]. `unless` is a precondition. `repeats` lets a held key repeat the command.
+// `edits` makes a double press count once.
 /** @type {Record<string, Record<string, Command>>} */
 export const commandGroups = {
+  Screens: {
+    overview: {
+      keys: ["Shift+O"], help: "The overview of the study", run: showOverview, modes: ALL_MODES,
+      pressed: () => state.mode === "overview", unless: () => !state.queue.study && "Only a folder of recordings has one.",
+    },
+    sheet: {
+      keys: ["Shift+S"], help: "The contact sheet, or back to it", modes: QUEUE_MODES, unless: needsName,
+      run: () => sheet.showSheet(state.returnTo === "sheet" ? state.sheet.tracks : null), pressed: () => state.mode === "sheet",
+    },
+    player: {
+      keys: ["Shift+P"], help: "The player", run: showPlayer, modes: QUEUE_MODES, unless: needsName,
+      pressed: () => state.mode === "review",
+    },
+    tracks: { keys: ["Shift+T"], help: "A sheet of this recording's tracks", run: () => sheet.showSheet(state.recording.id) },
+  },
   Doubts: {
     next: { keys: ["N", "↓"], help: "Next doubt", run: () => stepQueue(1), unless: needsOpenDoubt },
     previous: { keys: ["↑", "P"], help: "Previous doubt", run: () => stepQueue(-1), unless: needsOpenDoubt },
-    accept: {
-      keys: ["A"], help: "Accept as it now is, and go on", run: () => edits.closeDoubt("accept"), unless: needsDoubtShown,
-    },
+    "next-part": { keys: ["J"], help: "Next part of this doubt", run: goToNextPart, unless: needsDoubt },
+    accept: { keys: ["A"], help: "Show each part, then accept", run: acceptDoubt, unless: needsPartShown, edits: true },
     dismiss: {
-      keys: ["D"], help: "Dismiss all doubts like this one", run: () => edits.closeDoubt("dismiss"), unless: needsDoubtShown,
+      keys: ["D"], help: "Dismiss all doubts like this one", run: dismissDoubt, edits: true,
+      unless: () => (isTrack(state.doubt) && "That is for doubts. This is a track.") || needsDoubtShown(),
     },
     undo: {
-      keys: ["U", "Ctrl+Z"], help: "Undo", run: edits.undo, modes: PLAYBACK_MODES,
-      unless: () =>
-        (state.saving && "Wait until it is saved.") ||
-        (!state.recording?.undo && !editedRecordings.length && "There is nothing to undo."),
+      keys: ["U", "Ctrl+Z"], help: "Undo your last action", run: undo, modes: [...QUEUE_MODES, "zones"], edits: true,
+      unless: () => needsSaved() || (!lastAction() && "There is nothing to undo."),
+    },
+  },
+  "The contact sheet": {
+    "accept-sheet": {
+      keys: ["A"], help: "Accept every tile that shows", modes: ["sheet"], edits: true,
+      run: () => sheet.acceptSheet(seenDoubts()), unless: needsSeenTile,
+    },
+    cursor: {
+      keys: Object.keys(CURSOR_STEPS), keyLabels: ["Arrows"], help: "Choose a tile", modes: ["sheet"], repeats: true,
+      run: (key) => sheet.moveCursor(CURSOR_STEPS[key][0], CURSOR_STEPS[key][1]), unless: needsTile,
+    },
+    "open-tile": { keys: ["Enter"], help: "Open it in the player", ...onTile(sheet.openTile) },
+    aside: { keys: ["S"], help: "Set it aside, to stay open", ...onTile(sheet.toggleAside) },
+    "tile-not-a-head": { keys: ["H"], help: "It is not a head", ...onTile(clearThingOnSheet), edits: true },
+    "bring-back": {
+      keys: [], help: "Show the tiles that you set aside again", run: sheet.bringBackAside, modes: ["sheet"],
+      unless: () => !state.sheet.aside.length && "Nothing is set aside.",
     },
   },
   Playing: {
@@ -104,7 +166,7 @@ export const commandGroups = {
     "doubt-span": {
       keys: ["S"], help: "Select the doubt's span", unless: () => needsVideo() || needsDoubt(),
       run: () => {
-        transport.selectSpan(toSharedSpan(state.doubt));
+        transport.selectSpan(toSharedSpan(state.part));
         transport.seek(clamp(state.time, state.span.start, state.span.end), { loop: state.span });
       },
     },
@@ -117,25 +179,29 @@ export const commandGroups = {
     clear: { keys: ["C"], help: "Leave a consenting person clear", ...toolSetter("clear") },
     "next-cover": { keys: ["T"], help: "Select the next cover in the picture", run: selectNextCover },
     delete: {
-      keys: ["Del", "Backspace"], keyLabels: ["Del"], help: "Delete the selected cover", modes: PLAYBACK_MODES,
+      keys: ["Del", "Backspace"], keyLabels: ["Del"], help: "Delete the selected cover", modes: PLAYBACK_MODES, edits: true,
       run: () => edits.deleteCover(state.cover), unless: () => !state.cover && "Click a cover to select it first.",
     },
+    "not-a-head": {
+      keys: ["H"], help: "The cover, or the doubt, is not a head", run: clearThingInPlayer, unless: needsThing, edits: true,
+    },
     blackout: {
-      keys: ["K"], help: "Black out the span in this camera",
+      keys: ["K"], help: "Black out the span in this camera", edits: true,
       run: () => edits.blackOut(false), unless: () => !needsVideo() && needsSpan(),
     },
     "blackout-all": {
-      keys: ["Shift+K"], help: "Black out the span in all cameras", run: () => edits.blackOut(true), unless: needsSpan,
+      keys: ["Shift+K"], help: "Black out the span in all cameras", run: () => edits.blackOut(true),
+      unless: needsSpan, edits: true,
     },
-    cut: { keys: ["X"], help: "Cut the span from all cameras", run: edits.cutSpan, unless: needsSpan },
+    cut: { keys: ["X"], help: "Cut the span from all cameras", run: edits.cutSpan, unless: needsSpan, edits: true },
   },
   Looking: {
-    released: {
-      keys: ["V"], help: "Covers as released, or see-through", modes: PLAYBACK_MODES,
+    fill: {
+      keys: ["V"], help: "Fill the covers, or see through them", modes: PLAYBACK_MODES,
       run: () => update({ opaque: !state.opaque }), pressed: () => state.opaque,
     },
     magnify: {
-      keys: ["Z"], help: "Magnify the doubt or the selected cover", modes: ALL_MODES,
+      keys: ["Z"], help: "Magnify the doubt or the selected cover", modes: [...PLAYBACK_MODES, "sample"],
       run: toggleMagnified, pressed: () => state.magnified || views.get(state.focus)?.zoom > 1,
     },
     enlarge: {
@@ -157,18 +223,31 @@ export const commandGroups = {
     "doubts-panel": { keys: ["Q"], help: "The queue of doubts", ...setter("panel", "doubts") },
     "edits-panel": { keys: ["E"], help: "The list of edits", ...setter("panel", "edits") },
     "finish-panel": { keys: ["G"], help: "Render, verify and sign off", ...setter("panel", "finish") },
-    "zones-done": { keys: ["Shift+Enter"], help: "Done with the first screen's zones", run: edits.finishZones, modes: ["zones"] },
-    help: { keys: ["?"], help: "This sheet", run: () => byId("help").showModal(), modes: ALL_MODES },
-    render: { keys: [], help: "Paint the files again, with the edits", run: () => startJob("render"), unless: needsNoJob },
-    verify: { keys: [], help: "Check the rendered files", run: () => startJob("verify"), unless: needsNoJob },
-    sample: { keys: [], help: "Check frames drawn at random", run: loadNextSample },
+    "zones-done": {
+      keys: ["Shift+Enter"], help: "Done with screens and text", run: finishZones, modes: ["zones"], edits: true,
+      unless: () => !state.zonesShown.length && "Wait until a picture is on screen.",
+    },
+    help: { keys: ["?"], help: "This list", run: () => byId("help").showModal(), modes: ALL_MODES },
+    zones: { keys: [], help: "Look for screens and burned-in text", run: showZones },
+    render: {
+      keys: [], help: "Paint the files again, with the edits", modes: FINISHING_MODES, edits: true,
+      run: () => startJob("render"), unless: needsNoJob,
+    },
+    verify: {
+      keys: [], help: "Check the rendered files", modes: FINISHING_MODES, edits: true,
+      run: () => startJob("verify"), unless: needsNoJob,
+    },
+    sample: { keys: [], help: "Check frames drawn at random", run: chooseBound, modes: FINISHING_MODES, unless: needsName },
   },
   "The random sample": {
     "no-face": {
-      keys: ["A"], help: "No face shows", run: () => answerSample(false), modes: ["sample"], unless: needsSampleShown,
+      keys: ["A"], help: "No face shows", run: () => answerSample(false), modes: ["sample"],
+      unless: needsSampleShown, edits: true,
     },
-    face: { keys: ["M"], help: "A face shows", run: () => answerSample(true), modes: ["sample"], unless: needsSampleShown },
-    "stop-sample": { keys: ["Esc"], help: "Stop checking", run: () => update({ sample: null }), modes: ["sample"] },
+    face: {
+      keys: ["M"], help: "A face shows", run: () => answerSample(true), modes: ["sample"], unless: needsSampleShown, edits: true,
+    },
+    "stop-sample": { keys: ["Esc"], help: "Stop checking", run: stopSample, modes: ["sample"] },
   },
 };
 

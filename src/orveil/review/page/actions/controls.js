@@ -1,8 +1,10 @@
 // Binds keys and buttons to the commands, and lists the keys in the help dialog.
 
 import { byId, createElement } from "../core/dom.js";
-import { currentMode, showError, showMessage, state, subscribe } from "../core/state.js";
+import { showError, showMessage, state, subscribe } from "../core/state.js";
 import { commandGroups, commands } from "./commands.js";
+import { isRunning, runOnce } from "./once.js";
+import { lastAction } from "./undo.js";
 
 const KEY_NAMES = {
   " ": "Space", "-": "−", Escape: "Esc", Delete: "Del",
@@ -11,14 +13,15 @@ const KEY_NAMES = {
 const buttons = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-command]")]);
 
 /** @param {Command} command */
-const appliesInMode = ({ modes = ["review"] }) => modes.includes(currentMode());
+const appliesInMode = ({ modes = ["review"] }) => modes.includes(state.mode);
 
 /** @param {Command} command @param {string} [key] */
 async function runCommand(command, key) {
+  if (isRunning(command)) return;
   const reason = command.unless?.();
   if (reason) return showMessage(reason, "hint");
   try {
-    await command.run(key);
+    await (command.edits ? runOnce(command, () => command.run(key)) : command.run(key));
   } catch (error) {
     showError(error);
   }
@@ -36,12 +39,14 @@ function shortcutName({ key, code, shiftKey, ctrlKey, metaKey, altKey }) {
 
 function onKey(event) {
   const key = shortcutName(event);
+  // A held Enter would press the focused button again and again.
+  if (event.repeat && key === "Enter") return event.preventDefault();
   if (document.querySelector("dialog[open]")) return;
-  if (event.target.matches("input, select")) {
+  if (event.target.matches("input:not([type=checkbox]), select")) {
     if (key === "Esc") event.target.blur();
     return;
   }
-  if (event.target.matches("button, a") && ["Space", "Enter"].includes(key)) return;
+  if (event.target.matches("button, a, input") && ["Space", "Enter"].includes(key)) return;
   const command = Object.values(commands).find((c) => appliesInMode(c) && c.keys.includes(key));
   if (!command) return;
   event.preventDefault();
@@ -51,10 +56,20 @@ function onKey(event) {
 function updateButtons() {
   for (const button of buttons) {
     const command = commands[button.dataset.command];
-    button.setAttribute("aria-disabled", String(!appliesInMode(command) || Boolean(command.unless?.())));
+    button.setAttribute("aria-disabled", String(!appliesInMode(command) || isRunning(command) || Boolean(command.unless?.())));
     if (command.pressed) button.setAttribute("aria-pressed", String(command.pressed()));
-    if (command === commands.undo) button.title = `Undo: ${state.recording?.undo ?? "nothing"}`;
+    if (command === commands.undo) button.title = `Undo: ${lastAction()?.summary ?? "nothing"}`;
   }
+}
+
+/** The second click may land on whatever the first has put there, so only harmless commands take it.
+ * @param {MouseEvent} event */
+function dropSecondClick(event) {
+  const button = /** @type {Element} */ (event.target).closest("button");
+  const command = commands[button?.dataset.command];
+  if (event.detail < 2 || !button || (command && !command.edits)) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 export function startControls() {
@@ -73,6 +88,7 @@ export function startControls() {
     event.preventDefault();
     /** @type {HTMLElement} */ (document.activeElement).blur();
   });
+  addEventListener("click", dropSecondClick, { capture: true });
   addEventListener("keydown", onKey);
   subscribe(updateButtons);
 }

@@ -1,55 +1,11 @@
-// Turns the reviewer's corrections into requests, and sends them to the server in order.
+// Turns the reviewer's corrections of the covers into requests.
 
-import { post, recordingPath } from "../core/api.js";
 import { inSpan, toCameraTime, toSharedTime } from "../core/clock.js";
-import { byId } from "../core/dom.js";
-import { UserError, currentMode, isFixedCover, showMessage, state, update } from "../core/state.js";
-import { invalidateCovers } from "../playback/frames.js";
+import { ask, byId } from "../core/dom.js";
+import { UserError, isFixedCover, state, update } from "../core/state.js";
+import { fetchFrameTime } from "../playback/frames.js";
 import { isSpanWatched } from "../playback/watched.js";
-import { goToDoubt, goToDoubtAfter, goToFirstDoubt, isSameDoubt } from "./queue.js";
-import { openRecording, refresh } from "./recordings.js";
-
-const EDITS_THAT_KEEP_COVERS = ["accept", "dismiss", "zones-checked", "sample"];
-
-/** The recording of each edit, in order, so that undo can go back across recordings. @type {number[]} */
-export const editedRecordings = [];
-
-let lastSend = Promise.resolve();
-
-/** Posts once all earlier posts have finished, then refreshes.
- * @param {string} action @param {Partial<EditRequest>} body */
-export function send(action, body, statusText = "Saving…") {
-  const path = `${recordingPath()}/${action}`;
-  const sent = lastSend.then(async () => {
-    update({ saving: statusText });
-    try {
-      const response = await post(path, body).catch((error) => {
-        update({ unsaved: true });
-        throw error;
-      });
-      update({ unsaved: false });
-      if (!EDITS_THAT_KEEP_COVERS.includes(body.do)) {
-        invalidateCovers();
-        update({ cover: null });
-      }
-      await refresh();
-      return response;
-    } finally {
-      update({ saving: "" });
-    }
-  });
-  lastSend = sent.catch(() => {}); // the caller reports it
-  return sent;
-}
-
-/** Resolves to false if the edit was applied only in part. @param {EditRequest} request @param {string} [statusText] */
-export async function saveEdit(request, statusText) {
-  const { id } = state.recording;
-  const { edit, partly } = await send("edits", request, statusText);
-  editedRecordings.push(id);
-  showMessage(edit.summary, partly ? "caution" : "done");
-  return !partly;
-}
+import { saveEdit } from "./saving.js";
 
 export const NO_SPAN = "Select a span first: press I and O, or drag along the timeline.";
 
@@ -58,6 +14,17 @@ function selectedSpan(camera) {
   if (state.recording.stills) return { start: 0, end: 0 };
   if (!state.span) return {};
   return { start: toCameraTime(camera, state.span.start), end: toCameraTime(camera, state.span.end) };
+}
+
+/** Saves an edit over the selected span, from the frame that this camera shows as it begins.
+ * @param {EditRequest & {camera: number}} request */
+async function saveSpanEdit(request) {
+  const [{ id, stills }, span] = [state.recording, selectedSpan(request.camera)];
+  if (state.span && !stills) {
+    const [start, end] = await Promise.all([span.start, span.end].map((time) => fetchFrameTime(request.camera, time)));
+    Object.assign(span, { start: Math.min(start, span.start), end: Math.max(end, span.end) });
+  }
+  return saveEdit({ ...request, ...span }, undefined, id);
 }
 
 /** @param {FrameRef} frame */
@@ -97,34 +64,20 @@ export function deleteCover(cover) {
 }
 
 /** Resolves to null if the reviewer cancels. @returns {Promise<string | null>} */
-function askZoneLabel() {
-  const dialog = byId("label");
-  const form = dialog.querySelector("form");
+async function askZoneLabel() {
+  const form = byId("label").querySelector("form");
   form.reset();
-  dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => resolve(dialog.returnValue ? form.querySelector("input").value.trim() : null);
-  });
+  return (await ask(byId("label"))) ? form.querySelector("input").value.trim() : null;
 }
 
 /** @param {number} camera @param {Box} box */
 export async function addZone(camera, box) {
   const label = await askZoneLabel();
-  if (label !== null) await saveEdit({ do: "zone", camera, box, ...(label && { label }), ...selectedSpan(camera) });
+  if (label !== null) await saveSpanEdit({ do: "zone", camera, box, ...(label && { label }) });
 }
 
-export async function finishZones() {
-  await saveEdit({ do: "zones-checked" });
-  update({ enlarged: true, cover: null, message: null });
-  await (state.doubt ? goToDoubt(state.doubt) : goToFirstDoubt());
-}
-
-export function blackOut(everywhere) {
-  return saveEdit({ do: "blackout", camera: state.focus, ...selectedSpan(state.focus), everywhere });
-}
-
-export const cutSpan = () => saveEdit({ do: "cut", camera: state.focus, ...selectedSpan(state.focus) });
+export const blackOut = (everywhere) => saveSpanEdit({ do: "blackout", camera: state.focus, everywhere });
+export const cutSpan = () => saveSpanEdit({ do: "cut", camera: state.focus });
 
 /** @param {FrameRef & {point: Point}} at */
 export async function coverBody(at) {
@@ -144,29 +97,4 @@ export async function leaveClear(at) {
   }
   await saveEdit({ do: "clear", ...at, start, end });
   update({ tool: "box" });
-}
-
-/** Closes the current doubt and goes to the next. @param {"accept" | "dismiss"} action */
-export async function closeDoubt(action) {
-  const { doubt, queue } = state;
-  update({ closingDoubt: true });
-  try {
-    if (doubt.open) await saveEdit({ do: action, doubt: doubt.id });
-    if (isSameDoubt(doubt, state.doubt)) await goToDoubtAfter(doubt, queue.doubts);
-  } finally {
-    update({ closingDoubt: false });
-  }
-}
-
-export async function undo() {
-  if (!(await openRecording(editedRecordings.at(-1) ?? state.recording.id))) return;
-  const closed = new Set(state.recording.doubts.filter((d) => !d.open).map((d) => d.id));
-  const { undone } = await send("undo", {});
-  editedRecordings.pop();
-  const reopened = state.recording.doubts.find((doubt) => doubt.open && closed.has(doubt.id));
-  if (reopened && currentMode() === "review" && !isSameDoubt(reopened, state.doubt)) {
-    update({ panel: "doubts" });
-    await goToDoubt(reopened);
-  }
-  showMessage(`Undone: ${undone}`);
 }

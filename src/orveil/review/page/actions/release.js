@@ -1,13 +1,13 @@
-// Runs the steps of a release: render, verify, random sample and sign-off.
+// Renders, verifies and signs off: the whole study from its overview, or else the open recording.
 
 import { get, post, recordingPath } from "../core/api.js";
-import { toSharedTime } from "../core/clock.js";
 import { showMessage, state, update } from "../core/state.js";
-import { seek } from "../playback/transport.js";
-import { saveEdit, send } from "./edits.js";
 import { refresh } from "./recordings.js";
+import { save } from "./saving.js";
 
 let lastRequestId = 0;
+
+const scopePath = () => (state.mode === "overview" ? "/api" : recordingPath());
 
 export async function pollJob() {
   const requestId = ++lastRequestId;
@@ -23,31 +23,15 @@ export async function pollJob() {
 
 /** @param {"render" | "verify"} name */
 export async function startJob(name) {
-  const { id } = state.recording;
-  await post(`${recordingPath(id)}/${name}`);
+  const recording = state.recording?.id ?? null;
+  await post(`${scopePath()}/${name}`);
   lastRequestId++;
-  update({ job: { running: true, name, recording: id, share: null }, panel: "finish", message: null });
+  update({ job: { running: true, name, recording, share: null }, panel: "finish", message: null });
 }
 
-export async function loadNextSample() {
-  const before = state.sample;
-  const sample = await get(`${recordingPath()}/sample`);
-  if (state.sample !== before) return; // the reviewer has stopped meanwhile
-  update({ sample, focus: sample.camera, magnified: false, cover: null, message: null });
-  seek(toSharedTime(sample.camera, sample.time), { playing: false, loop: null, span: null });
-}
-
-export async function answerSample(missed) {
-  const { camera, frame } = state.sample;
-  await saveEdit({ do: "sample", camera, frame, missed });
-  if (!state.sample) return;
-  update({ sample: { ...state.sample, answered: true } });
-  if (!missed) return loadNextSample();
-  update({ sample: null, doubt: null, tool: "box" });
-  showMessage("Counted as a miss. Now drag a box over the face.");
-}
-
-export async function signOff(by) {
-  await send("release", { by }, "Signing off…");
+/** @param {string} by @param {boolean} acceptOpen */
+export async function signOff(by, acceptOpen) {
+  const path = `${scopePath()}/release`;
+  await save(() => post(path, { by, accept_open: acceptOpen }), "Signing off…");
   showMessage(`Signed off by ${by}.`);
 }

@@ -1,5 +1,6 @@
 // Authenticated JSON requests to the server.
 
+import { identity } from "./identity.js";
 import { UserError, state, update } from "./state.js";
 
 const token = new URLSearchParams(location.search).get("token") ?? "";
@@ -9,6 +10,8 @@ const SERVER_STOPPED =
 const TOKEN_REJECTED = "This address is not valid any more. Open the one that “orveil review” printed.";
 
 export class DisconnectedError extends UserError {}
+/** The server understood the request and turned it down, so nothing is left unsaved. */
+export class RefusedError extends UserError {}
 
 function markDisconnected(reason) {
   update({ connectionError: reason, playing: false });
@@ -19,7 +22,8 @@ function markDisconnected(reason) {
 async function request(path, options) {
   let response, text;
   try {
-    const headers = { Authorization: `Bearer ${token}`, ...options.headers };
+    const who = { "X-Reviewer": encodeURIComponent(identity.name), "X-Session": identity.session };
+    const headers = { Authorization: `Bearer ${token}`, ...who, ...options.headers };
     response = await fetch(path, { ...options, headers, cache: "no-store" });
     text = await response.text();
   } catch (error) {
@@ -29,6 +33,7 @@ async function request(path, options) {
   if (state.connectionError) update({ connectionError: "" });
   if (response.ok) return JSON.parse(text);
   const reason = response.headers.get("Content-Type")?.includes("json") && JSON.parse(text).error;
+  if (reason && response.status < 500) throw new RefusedError(reason);
   throw new UserError(reason || `The server failed (${response.status}). Its terminal may say why.`);
 }
 
@@ -40,4 +45,10 @@ export function post(path, body = {}) {
 }
 
 export const recordingPath = (id = state.recording.id) => `/api/recordings/${encodeURIComponent(id)}`;
-export const reportUrl = () => `${recordingPath()}/report?token=${encodeURIComponent(token)}`;
+export const reportUrl = (scopePath) => `${scopePath}/report?token=${encodeURIComponent(token)}`;
+
+/** @param {number} recording @param {Place} place @param {"fill" | "outline"} covers */
+export function cropUrl(recording, { camera, time, box: [x1, y1, x2, y2] }, covers) {
+  const query = Object.entries({ time, x1, y1, x2, y2, covers, token }).map(([name, value]) => [name, String(value)]);
+  return `${recordingPath(recording)}/cameras/${camera}/crop?${new URLSearchParams(query)}`;
+}

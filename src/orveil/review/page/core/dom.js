@@ -35,6 +35,14 @@ export function replaceRows(list, rows) {
   list.querySelectorAll("button")[focused]?.focus({ preventScroll: true });
 }
 
+/** Resolves to the value of the button that closed the dialog, or "" after Esc.
+ * @param {HTMLDialogElement} dialog @returns {Promise<string>} */
+export function ask(dialog) {
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue)));
+}
+
 /** Returns a cleared context that draws in CSS pixels at the screen's density. @param {HTMLCanvasElement} canvas */
 export function prepareCanvas(canvas, width = canvas.clientWidth, height = canvas.clientHeight) {
   const [x, y] = [width, height].map((side) => Math.max(1, Math.round(side * devicePixelRatio)));

@@ -16,3 +16,15 @@ export function formatDuration({ start, end }) {
 
 export const formatNumber = (n) => n.toLocaleString("en");
 export const formatCount = (n, noun) => `${formatNumber(n)} ${noun}${n === 1 ? "" : "s"}`;
+export const formatList = (words) => new Intl.ListFormat("en-GB").format(words);
+export const formatPercent = (share) => `${Number((share * 100).toPrecision(6))}%`;
+export const capitalize = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+/** A length of time, no more exactly than an estimate deserves. */
+export function formatRoughly(seconds) {
+  if (seconds < 59.5) return `${Math.max(Math.round(seconds), 1)} s`;
+  const minutes = Math.round(seconds / 60);
+  if (minutes < 60) return `${minutes} min`;
+  if (minutes >= 600 || minutes % 60 === 0) return `${formatNumber(Math.round(minutes / 60))} h`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}

@@ -2,8 +2,12 @@
 
 /** @type {State} */
 export const state = {
-  queue: { open: 0, total: 0, pending: false, recordings: [], doubts: [] },
-  recording: null,
+  mode: "opening", // which screen shows
+  returnTo: null, // the screen that the player was opened from, if it should lead back there
+  reviewer: "",
+  queue: /** @type {Queue} */ ({ open: 0, total: 0, pending: false, recordings: [], doubts: [] }),
+  recording: null, // the one in the player
+  sheet: null,
   job: { running: false },
   connectionError: "", // why the server is unreachable
   saving: "", // status text while a save is in progress
@@ -11,9 +15,13 @@ export const state = {
   message: null,
 
   doubt: null,
-  doubtSeen: false, // whether the doubt has been on screen yet
-  closingDoubt: false, // until the next doubt is selected
+  part: null, // the part of the doubt that is shown
+  seenParts: [], // the keys of those that have been on screen
+  others: [], // where other cameras see the person of this part
+  leavingDoubt: false, // until the next doubt is selected
+  zonesShown: [], // the cameras that have been on the zones screen
   sample: null, // the random frame being checked
+  sampleBound: 0.01,
 
   // All on the shared clock.
   time: 0,
@@ -62,15 +70,11 @@ export function showError(error) {
   if (!(error instanceof UserError)) console.error(error);
 }
 
-/** @returns {Mode} */
-export function currentMode() {
-  if (!state.recording) return "opening";
-  if (!state.recording.zones_checked) return "zones";
-  return state.sample ? "sample" : "review";
-}
+/** Why the review cannot start yet, or false. In a study, every edit must have its reviewer. */
+export const needsName = () => state.queue.study && !state.reviewer && "Enter your name first.";
 
-export const currentTool = () => (currentMode() === "zones" ? "zone" : state.tool);
-export const coversAreOpaque = () => state.opaque || currentMode() === "sample";
+export const cameraNoun = () => (state.recording.stills ? "photograph" : "camera");
+export const currentTool = () => (state.mode === "zones" ? "zone" : state.tool);
 export const showsOneCamera = () => state.recording.stills || state.recording.cameras.length > 9;
 
 export function visibleCameras() {

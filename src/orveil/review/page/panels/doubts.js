@@ -1,43 +1,82 @@
-// The Doubts panel: the current doubt, the queue and the list of recordings.
+// The Doubts panel: the current doubt with its parts, and the queue.
 
-import { editedRecordings } from "../actions/edits.js";
-import { goToDoubt, goToFirstDoubt, isSameDoubt } from "../actions/queue.js";
-import { openRecording } from "../actions/recordings.js";
+import { goToDoubt, goToPart, unseenParts } from "../actions/queue.js";
 import { toSharedTime } from "../core/clock.js";
 import { byId, createElement, onChange, replaceRows, setText } from "../core/dom.js";
-import { formatDuration, formatNumber, formatTime } from "../core/format.js";
+import { isSameDoubt, partKey } from "../core/doubts.js";
+import { formatCount, formatDuration, formatNumber, formatTime } from "../core/format.js";
 import { showError, state } from "../core/state.js";
+
+const MAX_NAMED_PARTS = 3;
+
+/** @param {Part} part Of the open recording. */
+function describePart(part) {
+  const { cameras, stills } = state.recording;
+  const { name } = cameras[part.camera];
+  return stills ? name : `${name} · ${formatTime(toSharedTime(part.camera, part.start), 1)} · ${formatDuration(part)}`;
+}
 
 /** @param {Doubt} doubt */
 function describeLocation(doubt) {
-  const { id, cameras, stills } = state.recording;
-  if (doubt.recording !== id) {
-    const { name } = state.queue.recordings.find((other) => other.id === doubt.recording);
-    return `${name} · camera ${doubt.camera + 1} · ${formatDuration(doubt)}`;
-  }
-  const { name } = cameras[doubt.camera];
-  return stills ? name : `${name} · ${formatTime(toSharedTime(doubt.camera, doubt.start), 1)} · ${formatDuration(doubt)}`;
+  const more = doubt.parts.length > 1 ? ` · ${doubt.parts.length} parts` : "";
+  if (doubt.recording === state.recording.id) return describePart(doubt) + more;
+  const { name, stills } = state.queue.recordings[doubt.recording];
+  const place = stills ? `photograph ${doubt.camera + 1}` : `camera ${doubt.camera + 1} · ${formatDuration(doubt)}`;
+  return `${name} · ${place}${more}`;
 }
 
-function emptyCardText() {
-  if (state.queue.open) return ["", "No doubt in hand", "Press N for the first in the queue."];
-  if (state.queue.pending) return ["", "Looking for doubts…", "They will appear here. You can watch and correct meanwhile."];
-  return ["", "No doubt is open", "Press G to render, verify and sign off."];
+function cardText() {
+  const { doubt, part, queue } = state;
+  if (doubt) {
+    const prefix = !doubt.open ? "Closed · " : doubt.blocking ? "Blocks the sign-off · " : "";
+    return [prefix + describePart(part), part.why, doubt.detail];
+  }
+  if (queue.doubts.length) return ["", "No doubt in hand", "Press N for the first in the queue."];
+  if (queue.open) return ["", "No doubt is free", `Other reviewers have the ${formatCount(queue.open, "open doubt")}.`];
+  if (queue.pending) return ["", "Looking for doubts…", "They will appear here. You can watch and correct meanwhile."];
+  const next = queue.study ? "The overview shows what is left to do." : "Press G to render, verify and sign off.";
+  return ["", "No doubt is open", next];
 }
+
+const renderParts = onChange((doubt, current, seenParts) => {
+  const parts = doubt?.parts.length > 1 ? doubt.parts : [];
+  const buttons = parts.map((part, n) => {
+    const attributes = {
+      "aria-pressed": partKey(part) === partKey(current),
+      "aria-label": `Part ${n + 1}: ${describePart(part)}`,
+      "data-seen": seenParts.includes(partKey(part)),
+      title: `${part.why}\n${describePart(part)}`,
+      click: () => goToPart(part),
+    };
+    // There is room to name a few.
+    const name = parts.length <= MAX_NAMED_PARTS ? `${n + 1} · ${state.recording.cameras[part.camera].name}` : `${n + 1}`;
+    return createElement("button", attributes, createElement("span", {}, name));
+  });
+  replaceRows(byId("parts"), buttons);
+  byId("parts-bar").hidden = !parts.length;
+});
 
 function renderCard() {
-  const { doubt } = state;
-  const card = doubt ? [(doubt.open ? "" : "Closed · ") + describeLocation(doubt), doubt.why, doubt.detail] : emptyCardText();
-  ["where", "why", "detail"].forEach((part, n) => setText(byId(`doubt-${part}`), card[n]));
-  byId("doubt").dataset.open = String(Boolean(doubt?.open));
+  const { doubt, part, seenParts, leavingDoubt } = state;
+  const card = cardText();
+  ["where", "why", "detail"].forEach((name, n) => setText(byId(`doubt-${name}`), card[n]));
+  Object.assign(byId("doubt").dataset, {
+    open: Boolean(doubt?.open),
+    blocking: Boolean(doubt?.open && doubt.blocking),
+    seen: Boolean(doubt && !leavingDoubt && seenParts.includes(partKey(part))),
+  });
   byId("loupe").hidden = !doubt;
+  renderParts(doubt, part, seenParts);
+  const hasMore = doubt?.open && unseenParts().some((other) => partKey(other) !== partKey(part));
+  setText(byId("accept").firstChild, hasMore ? "Next part" : "Accept");
 }
 
 const renderQueue = onChange(({ doubts, open }) => {
   const rows = doubts.map((doubt) => {
     const click = () => goToDoubt(doubt).catch(showError);
     const texts = [createElement("span", {}, doubt.why), createElement("small", {}, describeLocation(doubt))];
-    return createElement("li", {}, createElement("button", { class: "row open", title: doubt.why, click }, ...texts));
+    const attributes = { class: `row ${doubt.blocking ? "cut" : "open"}`, title: doubt.why, click };
+    return createElement("li", {}, createElement("button", attributes, ...texts));
   });
   replaceRows(byId("queue"), rows);
   setText(byId("queue-title"), open > doubts.length ? `Queue: the first ${doubts.length} of ${formatNumber(open)}` : "Queue");
@@ -51,31 +90,9 @@ const highlightCurrent = onChange(({ doubts }, current) => {
   });
 });
 
-async function selectRecording(id) {
-  editedRecordings.length = 0; // undo now applies to the chosen recording
-  if (await openRecording(id)) await goToFirstDoubt();
-}
-
-const renderRecordings = onChange(({ recordings }, current) => {
-  const rows = recordings.map(({ id, name, open, total, signed, fault }) => {
-    const status = signed ? "Signed off" : `${formatNumber(total - open)} of ${formatNumber(total)}`;
-    const row = createElement(
-      "button",
-      { class: "row", "aria-current": id === current, click: () => selectRecording(id).catch(showError) },
-      createElement("span", {}, name),
-      createElement("span", { class: "quiet" }, fault ? "Cannot be opened" : status),
-      createElement("progress", { value: total ? 1 - open / total : Number(!fault), "aria-hidden": true }),
-    );
-    return createElement("li", {}, row);
-  });
-  replaceRows(byId("recordings"), rows);
-  byId("recordings-part").hidden = recordings.length < 2;
-});
-
 export function renderDoubtsPanel() {
   const { queue, recording, doubt, panel } = state;
   renderCard();
   renderQueue(queue, recording.id);
   highlightCurrent(queue, doubt, recording.id, panel);
-  renderRecordings(queue, recording.id);
 }

@@ -1,24 +1,26 @@
 // The Edits panel, and the list of zones on the first screen.
 
 import { revokeEdit } from "../actions/edits.js";
+import { runOnce } from "../actions/once.js";
 import { toSharedSpan } from "../core/clock.js";
 import { byId, createElement, onChange, replaceRows, setText } from "../core/dom.js";
-import { formatNumber } from "../core/format.js";
-import { currentMode, showError, state } from "../core/state.js";
+import { formatCount, formatNumber } from "../core/format.js";
+import { cameraNoun, showError, state } from "../core/state.js";
 import { focusCamera, seek } from "../playback/transport.js";
 
 /** @param {Edit} edit @param {string} verb */
-function createRow({ id, summary, spans: [span] }, verb) {
+function createRow({ id, summary, by, spans: [span] }, verb) {
   const goToEdit = () => {
     if (!span) return;
     focusCamera(span.camera);
     seek(toSharedSpan(span).start, { playing: false });
   };
-  const remove = () => revokeEdit(id).catch(showError);
+  const remove = () => runOnce(revokeEdit, () => revokeEdit(id)).catch(showError);
+  const texts = [createElement("span", {}, summary), ...(by ? [createElement("small", {}, by)] : [])];
   return createElement(
     "li",
     {},
-    createElement("button", { class: `row ${span?.mark ?? "closed"}`, click: goToEdit }, createElement("span", {}, summary)),
+    createElement("button", { class: `row ${span?.mark ?? "closed"}`, click: goToEdit }, ...texts),
     createElement("button", { "aria-label": `${verb}: ${summary}`, click: remove }, verb),
   );
 }
@@ -30,4 +32,15 @@ const renderLists = onChange((edits, inZonesMode) => {
   setText(byId("edit-count"), edits.length ? formatNumber(edits.length) : "");
 });
 
-export const renderEditsPanel = () => renderLists(state.recording.edits, currentMode() === "zones");
+function describeZonesShown() {
+  const { cameras, zones_unchecked: unchecked } = state.recording;
+  const left = unchecked.filter((camera) => !state.zonesShown.includes(camera)).length;
+  if (!left || cameras.length === 1) return "";
+  const share = `${formatNumber(left)} of ${formatCount(cameras.length, cameraNoun())}`;
+  return `${share} not shown yet. Only what was shown counts as checked.`;
+}
+
+export function renderEditsPanel() {
+  renderLists(state.recording.edits, state.mode === "zones");
+  if (state.mode === "zones") setText(byId("zones-shown"), describeZonesShown());
+}

@@ -2,7 +2,8 @@
 
 import { byId, setText } from "../core/dom.js";
 import { formatCount, formatDuration, formatNumber, formatTime } from "../core/format.js";
-import { currentMode, currentTool, isFixedCover, state } from "../core/state.js";
+import { currentTool, isFixedCover, needsName, state } from "../core/state.js";
+import { describeUnreviewable } from "../core/study.js";
 
 const STILLS_HINTS = {
   box: "Drag over a missed head. Click a cover to change it.",
@@ -12,12 +13,17 @@ const STILLS_HINTS = {
 
 function hintText() {
   const { cover, span } = state;
-  if (currentMode() === "opening") return "";
-  if (currentMode() === "sample") return "Wheel to zoom, and drag to pan.";
+  if (state.mode === "opening") return "";
+  if (state.mode === "overview") return needsName() ? "Enter your name to begin." : "Click a name to open that recording.";
+  if (state.mode === "sheet") {
+    if (state.sheet.tracks !== null) return "Each tile is one track, with its covers outlined. A click opens it in the player.";
+    return "The covers are filled, so any face that you see is a leak. Click it to cover it in the player.";
+  }
+  if (state.mode === "sample") return "Wheel to zoom, and drag to pan.";
   if (cover && isFixedCover(cover)) return `Del removes this ${cover.source} whole.`;
   if (state.recording.stills) return cover ? "Drag the cover or a corner, or press Del." : STILLS_HINTS[currentTool()];
   if (cover) {
-    const reach = span ? "over the selected span" : "for as long as it lasts, up to 10 s each way";
+    const reach = span ? "over the selected span" : "for its whole track";
     return `Drag the cover or a corner, or press Del. The change holds ${reach}.`;
   }
   return {
@@ -32,12 +38,30 @@ function saveStatus() {
   if (state.connectionError) return ["failed", "Not connected"];
   if (state.saving) return ["busy", state.saving];
   if (state.unsaved) return ["failed", "Last change not saved"];
-  return ["saved", state.recording ? "All saved" : ""];
+  return ["saved", state.mode === "opening" ? "" : "All saved"];
+}
+
+function renderHeader() {
+  const { recording, queue, mode, sheet } = state;
+  const tracksOf = mode === "sheet" && queue.recordings[sheet.tracks];
+  const name = recording?.name ?? (tracksOf ? tracksOf.name : queue.name);
+  document.title = `${name} · orveil review`;
+  setText(byId("name"), name);
+  const closed = queue.total - queue.open;
+  byId("progress").value = queue.total ? closed / queue.total : Number(!queue.pending);
+  const progress = queue.total ? `${formatNumber(closed)} of ${formatCount(queue.total, "doubt")} closed` : "No doubts";
+  // All doubts closed is not the whole study reviewed, while a recording has none yet.
+  const unreviewable = describeUnreviewable(queue.recordings);
+  const rest = unreviewable ? ` · recordings: ${unreviewable}` : queue.pending ? " · looking for more…" : "";
+  setText(byId("closed"), `${progress}${queue.pending ? " so far" : ""}${rest}`);
+  const lapsed = recording?.status.lapsed;
+  byId("lapsed").hidden = !lapsed;
+  setText(byId("lapsed"), lapsed ?? "");
 }
 
 export function renderStatus() {
   const { recording, queue, message, span } = state;
-  document.body.dataset.mode = currentMode();
+  Object.assign(document.body.dataset, { mode: state.mode, study: Boolean(queue.study) });
   byId("gone").hidden = !state.connectionError;
   setText(byId("gone"), state.connectionError);
   const [kind, saved] = saveStatus();
@@ -46,15 +70,10 @@ export function renderStatus() {
   const shown = message?.text === state.connectionError ? null : message;
   byId("message").dataset.tone = shown?.tone ?? "standing";
   setText(byId("message"), shown?.text ?? hintText());
+  if (state.mode !== "opening") renderHeader();
   if (!recording) return;
 
   document.body.dataset.stills = String(recording.stills);
-  document.title = `${recording.name} · orveil review`;
-  setText(byId("name"), recording.name);
-  const closed = queue.total - queue.open;
-  byId("progress").value = queue.total ? closed / queue.total : Number(!queue.pending);
-  const progress = queue.total ? `${formatNumber(closed)} of ${formatCount(queue.total, "doubt")} closed` : "No doubts";
-  setText(byId("closed"), queue.pending ? `${progress} so far · looking for more…` : progress);
   setText(byId("play").firstChild, state.playing ? "Pause" : "Play");
   setText(byId("speed"), `${state.speed}×`);
   setText(byId("span"), span ? `${formatTime(span.start)} + ${formatDuration(span)}` : "");

@@ -1,10 +1,13 @@
 // Looks up the open recording's pictures and covers by camera and camera time, and decodes the pictures.
 
+import { get, recordingPath } from "../core/api.js";
 import { EPSILON, secondOf } from "../core/clock.js";
+import { clamp } from "../core/geometry.js";
 import { state } from "../core/state.js";
 import { FrameCache } from "./frame-cache.js";
 
 const DECODE_AHEAD_FRAMES = 3;
+const [MIN_WIDTH, MAX_WIDTH] = [64, 3840]; // that the server sends
 
 export const loadEvents = new EventTarget();
 const onLoad = () => loadEvents.dispatchEvent(new Event("load"));
@@ -24,6 +27,15 @@ const previews = new FrameCache({
   endpoint: ({ second, width }) => `glimpse?time=${second}&width=${width}`,
   maxConcurrent: 4,
   budget: 16,
+  sizeOf: () => 1,
+  onLoad,
+});
+// Single frames as they are released, for the random sample.
+/** @type {FrameCache<Picture>} */
+const released = new FrameCache({
+  endpoint: ({ second, width }) => `released?time=${second}&width=${width}`,
+  maxConcurrent: 1,
+  budget: 1,
   sizeOf: () => 1,
   onLoad,
 });
@@ -55,6 +67,7 @@ export function requestFrames(requests, afterSeek) {
 
 export function invalidateCovers() {
   covers.clear();
+  released.clear();
   onLoad();
 }
 
@@ -65,6 +78,16 @@ function hasFootageAt(camera, time) {
 
 /** The last frame stays on screen briefly, possibly into the next second. */
 const clampToLastFrame = (camera, time) => Math.min(time, state.recording.cameras[camera].seconds);
+
+/** When the frame that shows at `time` began, or `time` itself if the camera has no footage then.
+ * @param {number} camera @param {number} time @returns {Promise<number>} */
+export async function fetchFrameTime(camera, time) {
+  if (!hasFootageAt(camera, time)) return time;
+  const segment = segmentAt(camera, Math.max(clampToLastFrame(camera, time), 0));
+  const path = `${recordingPath()}/cameras/${camera}/covers?second=${segment.second}`;
+  const frames = pictures.frames(segment) ?? covers.frames(segment) ?? (await get(path)).frames;
+  return frames.findLast((frame) => frame.time <= time + EPSILON)?.time ?? time;
+}
 
 /** The picture at a time: null if there is none, undefined while loading.
  * @param {number} camera @param {number} time */
@@ -122,6 +145,17 @@ export function contentAt(camera, time) {
   const coverFrame = coverFrames.find(({ frame }) => frame === picture.frame);
   if (!coverFrame) return { note: "The covers of this frame are not known" };
   return { ...coverFrame, picture, bitmap, until: nextFrameTime(camera, time) };
+}
+
+/** Fetches a frame that is already painted, at full size. Undefined while loading.
+ * @param {FrameRef} frame @returns {ViewContent | undefined} */
+export function releasedContent({ camera, time }) {
+  const request = previewRequest({ camera, time, width: clamp(state.recording.cameras[camera].width, MIN_WIDTH, MAX_WIDTH) });
+  released.load([request]);
+  const picture = released.frames(request)?.[0];
+  if (!picture) return released.failure(request) ? { note: released.failure(request) } : undefined;
+  const bitmap = requestBitmap(picture);
+  return bitmap ? { frame: picture.frame, time: picture.time, covers: [], picture, bitmap } : undefined;
 }
 
 export function decodeAhead(camera, time) {

@@ -2,8 +2,9 @@
 
 import { EPSILON, inSpan, isInGap, recordingExtent, toCameraTime, toSharedSpan, toSharedTime } from "../core/clock.js";
 import { byId, setText } from "../core/dom.js";
+import { partKey } from "../core/doubts.js";
 import { formatTime } from "../core/format.js";
-import { coversAreOpaque, state, subscribe, update } from "../core/state.js";
+import { state, subscribe, update } from "../core/state.js";
 import { drawTimeline } from "../timeline/drawing.js";
 import { drawMagnifier, views } from "../viewer/stage.js";
 import * as frames from "./frames.js";
@@ -12,6 +13,7 @@ import { cue } from "./transport.js";
 import { markWatched } from "./watched.js";
 
 const MAX_TICK_MS = 100;
+const PLAYER_MODES = ["zones", "review", "sample"];
 
 let scheduled = false;
 let shownTime = null;
@@ -66,30 +68,31 @@ function stepToTargetFrame() {
 
 /** @param {[number, ViewContent][]} contents */
 function present(contents) {
-  const { doubt, cover, sample } = state;
+  const { part, cover, sample } = state;
   shownTime = state.time;
   for (const [camera, content] of contents) {
     const view = views.get(camera);
-    const isNew = view.content?.frame !== content.frame;
+    const isNew = view.content?.picture !== content.picture;
     view.content = content;
     if (cover?.camera === camera && cover.frame !== content.frame) update({ cover: null });
     if (!content.bitmap) continue;
-    if (!coversAreOpaque()) markWatched(camera, content);
+    if (!state.opaque && !sample) markWatched(camera, content);
     if (sample && isNew) update();
-    if (!state.doubtSeen && doubt?.camera === camera && inSpan(toSharedSpan(doubt), state.time)) {
-      update({ doubtSeen: true });
-    }
+    if (state.mode === "zones" && !state.zonesShown.includes(camera)) update({ zonesShown: [...state.zonesShown, camera] });
+    const showsPart = state.mode === "review" && part?.camera === camera && inSpan(toSharedSpan(part), state.time);
+    if (showsPart && !state.seenParts.includes(partKey(part))) update({ seenParts: [...state.seenParts, partKey(part)] });
   }
 }
 
 function currentContent(camera) {
+  if (state.sample) return frames.releasedContent(state.sample);
   if (isInGap(camera, state.time)) return { note: "This camera recorded nothing at this time" };
   return frames.contentAt(camera, toCameraTime(camera, state.time));
 }
 
 function tick(now) {
   scheduled = false;
-  if (!state.recording) return;
+  if (!PLAYER_MODES.includes(state.mode)) return;
   if (state.playing && shownTime === state.time) advanceClock(now);
   stepToTargetFrame();
   frames.requestFrames(listRequests(), cue.targetFrame === null && (!state.playing || cue.holdMs > 0));

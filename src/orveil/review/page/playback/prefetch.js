@@ -1,19 +1,20 @@
 // Decides which segments to fetch, and at what width.
 
-import { adjacentDoubt } from "../actions/queue.js";
+import { doubtsFromCurrent, unseenParts } from "../actions/queue.js";
 import { secondOf, toCameraTime, toSharedTime } from "../core/clock.js";
+import { partKey } from "../core/doubts.js";
 import { boxSize } from "../core/geometry.js";
-import { currentMode, showsOneCamera, state } from "../core/state.js";
+import { showsOneCamera, state } from "../core/state.js";
 import { views } from "../viewer/stage.js";
 
 // A few widths only, so that resizing and zooming seldom fetch again.
 const WIDTHS = [320, 480, 640, 960, 1280, 1920, 2560, 3840];
 const DOUBT_PIXELS = 96;
 
-/** @param {number} index @param {number} shown @param {Doubt | null} doubt */
-function widthFor(index, shown, doubt) {
+/** @param {number} index @param {number} shown @param {Part | null} part */
+function widthFor(index, shown, part) {
   const { width } = state.recording.cameras[index];
-  const box = doubt?.camera === index && doubt.box;
+  const box = part?.camera === index && part.box;
   const forMagnifier = box ? (width * DOUBT_PIXELS) / Math.max(...boxSize(box), 1) : 0;
   const wanted = Math.min(Math.max(shown * 0.9, forMagnifier), width);
   return WIDTHS.find((step) => step >= wanted) ?? WIDTHS.at(-1);
@@ -30,7 +31,6 @@ function segmentRequests(camera, time, width) {
 
 function upcomingTimes() {
   const { time, loop, playing, speed } = state;
-  if (state.sample) return [];
   if (!playing) return [time + 1, time - 1];
   const ahead = Array.from({ length: 3 + Math.min(Math.floor(speed), 4) }, (_, n) => time + n);
   if (!loop) return ahead;
@@ -39,25 +39,30 @@ function upcomingTimes() {
   return wrapped.length ? [...inside, loop.end, ...wrapped] : inside;
 }
 
-function nextDoubtRequests() {
-  const doubt = adjacentDoubt(1);
-  if (!doubt || currentMode() !== "review") return [];
-  const { recording, camera } = doubt;
+/** For what Accept shows next: another part of this doubt, or the next doubt. */
+function nextPartRequests() {
+  if (state.mode !== "review") return [];
+  const unseen = state.doubt && unseenParts().find((other) => partKey(other) !== partKey(state.part));
+  const doubt = unseen ? state.doubt : state.returnTo !== "sheet" && doubtsFromCurrent(1)[0];
+  if (!doubt) return [];
+  const [{ recording }, part] = [doubt, unseen || doubt.parts[0]];
+  const { camera } = part;
   if (recording !== state.recording.id) {
-    return [{ recording, camera, second: secondOf(doubt.time), width: 960 }];
+    return [{ recording, camera, second: secondOf(part.time), width: 960 }];
   }
   const shown = [...views.values()].map((view) => view.displayedWidth());
-  const time = toSharedTime(camera, doubt.time);
+  const time = toSharedTime(camera, part.time);
   return (showsOneCamera() ? [camera] : [...views.keys()]).flatMap((index) => {
     const pixels = index === camera ? Math.max(...shown) : Math.min(...shown);
-    return segmentRequests(index, time, widthFor(index, pixels, doubt));
+    return segmentRequests(index, time, widthFor(index, pixels, part));
   });
 }
 
 /** Most urgent first: the playhead, what follows, the next doubt. @returns {SegmentRequest[]} */
 export function listRequests() {
-  const cameras = [...views].map(([n, view]) => [n, widthFor(n, view.displayedWidth(), state.doubt)]);
+  if (state.sample) return [];
+  const cameras = [...views].map(([n, view]) => [n, widthFor(n, view.displayedWidth(), state.part)]);
   const at = (time) => cameras.flatMap(([n, width]) => segmentRequests(n, time, width));
   const now = at(state.time).map((one) => ({ ...one, urgent: true, time: toCameraTime(one.camera, state.time) }));
-  return [...now, ...upcomingTimes().flatMap(at), ...nextDoubtRequests()];
+  return [...now, ...upcomingTimes().flatMap(at), ...nextPartRequests()];
 }

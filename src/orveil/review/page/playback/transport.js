@@ -3,7 +3,7 @@
 import { cameraExtent, inSpan, recordingExtent, toCameraTime, toSharedSpan, toSharedTime } from "../core/clock.js";
 import { clamp } from "../core/geometry.js";
 import { state, update } from "../core/state.js";
-import { pictureOrPreviewAt } from "./frames.js";
+import { fetchFrameTime, pictureOrPreviewAt } from "./frames.js";
 
 const SPEEDS = [0.25, 0.5, 1, 2, 4, 8];
 const LOOP_MARGIN = 0.5;
@@ -40,9 +40,9 @@ export function changeSpeed(by) {
   update({ speed: SPEEDS[clamp(SPEEDS.indexOf(state.speed) + by, 0, SPEEDS.length - 1)] });
 }
 
-/** A doubt's span with a margin, to show who enters and leaves. @param {Doubt} doubt */
-export function loopAround(doubt) {
-  const [span, whole] = [toSharedSpan(doubt), recordingExtent()];
+/** The span of a doubt's part with a margin, to show who enters and leaves. @param {CameraSpan} part */
+export function loopAround(part) {
+  const [span, whole] = [toSharedSpan(part), recordingExtent()];
   return {
     start: Math.max(span.start - LOOP_MARGIN, whole.start),
     end: Math.min(span.end + LOOP_MARGIN, whole.end),
@@ -51,13 +51,23 @@ export function loopAround(doubt) {
 
 export function toggleLoop() {
   if (state.loop) return update({ loop: null });
-  const loop = state.span ?? loopAround(state.doubt);
+  const loop = state.span ?? loopAround(state.part);
   seek(loop.start, { loop, playing: true });
 }
 
 /** @param {Span | null} span */
 export function selectSpan(span) {
   update({ span, loop: null, message: null });
+}
+
+/** Moves the ends of a dragged span to the frames that the focused camera shows there. */
+export async function snapSpan() {
+  const { span, focus } = state;
+  const times = await Promise.all([span.start, span.end].map((time) => fetchFrameTime(focus, toCameraTime(focus, time))));
+  if (state.span !== span) return;
+  const [start, end] = times.map((time, n) => Math.min(toSharedTime(focus, time), n ? span.end : span.start));
+  update({ span: { start, end } });
+  if (state.time === span.start) seek(start);
 }
 
 /** Sets one end of the span to the focused camera's frame. @param {"start" | "end"} side */

@@ -3,13 +3,13 @@
 import { inSpan, toSharedSpan, toSharedTime } from "../core/clock.js";
 import { byId, onChange, prepareCanvas, themeColor } from "../core/dom.js";
 import { formatTime } from "../core/format.js";
-import { currentMode, state } from "../core/state.js";
+import { state } from "../core/state.js";
 import { watchedRuns } from "../playback/watched.js";
 import { LABEL_WIDTH, LANES_TOP, OVERVIEW_HEIGHT, fullRange, laneCameras, laneHeight, scale, setVisibleRange } from "./scale.js";
 
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
 const MIN_NOTCHED_WIDTH = 12; // pixels
-const CORRECTION_COLORS = { clear: "removal", keep: "removal", blackout: "cut" };
+const CORRECTION_COLORS = { clear: "removal", keep: "removal", "not-a-head": "removal", blackout: "cut" };
 const canvas = byId("timeline");
 const staticLayer = document.createElement("canvas");
 
@@ -35,15 +35,15 @@ function drawRuler(ctx, height) {
   }
 }
 
-/** Draws the whole recording as a thin strip when zoomed in. @param {Context} ctx @param {Doubt[]} doubts */
-function drawOverview(ctx, doubts) {
+/** Draws the whole recording as a thin strip when zoomed in. @param {Context} ctx @param {(Part & {open: boolean})[]} parts */
+function drawOverview(ctx, parts) {
   const { start, end } = fullRange();
   if (scale.end - scale.start > end - start - 0.01) return;
   const x = (time) => LABEL_WIDTH + ((time - start) / (end - start)) * (scale.width - LABEL_WIDTH);
   ctx.fillStyle = themeColor("ground");
   ctx.fillRect(LABEL_WIDTH, 0, scale.width, OVERVIEW_HEIGHT);
   ctx.fillStyle = `${themeColor("open")}66`;
-  const columns = doubts.filter(({ open }) => open).map((d) => Math.round(x(toSharedTime(d.camera, d.time))));
+  const columns = parts.filter(({ open }) => open).map((d) => Math.round(x(toSharedTime(d.camera, d.time))));
   for (const column of new Set(columns)) ctx.fillRect(column, 2, 1, OVERVIEW_HEIGHT - 4);
   Object.assign(ctx, { strokeStyle: themeColor("text"), lineWidth: 2 });
   ctx.strokeRect(x(scale.start), 1, Math.max(x(scale.end) - x(scale.start), 3), OVERVIEW_HEIGHT - 2);
@@ -61,6 +61,7 @@ const drawStaticLayer = onChange((recording, reviewing, height) => {
   const ctx = prepareCanvas(staticLayer, scale.width, height);
   const [shown, lanePixels] = [laneCameras(), laneHeight()];
   const doubts = reviewing ? recording.doubts : [];
+  const parts = doubts.flatMap((doubt) => doubt.parts.map((part) => ({ ...part, open: doubt.open, weight: doubt.weight })));
   Object.assign(ctx, { font: `11px ${getComputedStyle(canvas).fontFamily}`, textBaseline: "middle" });
   shown.forEach((camera, lane) => {
     const { name, seconds } = recording.cameras[camera];
@@ -71,19 +72,19 @@ const drawStaticLayer = onChange((recording, reviewing, height) => {
     ctx.fillText(truncateLabel(ctx, name), 0, top + lanePixels / 2 - 1);
   });
   drawRuler(ctx, height);
-  drawOverview(ctx, doubts);
+  drawOverview(ctx, parts);
   const drawInLane = (span, color, from, to, minWidth) => {
     const lane = shown.indexOf(span.camera);
     if (lane >= 0) drawBar(ctx, color, toSharedSpan(span), laneTop(lane) + lanePixels * from, lanePixels * (to - from), minWidth);
   };
-  for (const doubt of doubts) if (!doubt.open) drawInLane(doubt, themeColor("closed"), 0.1, 0.5);
-  for (const doubt of doubts) {
-    ctx.globalAlpha = 0.35 + 0.65 * doubt.weight;
-    if (doubt.open) drawInLane(doubt, themeColor("open"), 0.1, 0.5);
+  for (const part of parts) if (!part.open) drawInLane(part, themeColor("closed"), 0.1, 0.5);
+  for (const part of parts) {
+    ctx.globalAlpha = 0.35 + 0.65 * Math.min(part.weight, 1);
+    if (part.open) drawInLane(part, themeColor("open"), 0.1, 0.5);
   }
   ctx.globalAlpha = 1;
   // Where doubts overlap, notches tell them apart.
-  for (const { camera, start, end } of doubts.filter((d) => scale.x(d.end) - scale.x(d.start) > MIN_NOTCHED_WIDTH)) {
+  for (const { camera, start, end } of parts.filter((d) => scale.x(d.end) - scale.x(d.start) > MIN_NOTCHED_WIDTH)) {
     for (const at of [start, end]) drawInLane({ camera, start: at, end: at }, themeColor("panel"), 0.1, 0.5, 1.5);
   }
   // Zones first: they last throughout, and would hide the rest.
@@ -96,9 +97,9 @@ const drawStaticLayer = onChange((recording, reviewing, height) => {
 
 const showFullRange = onChange(() => setVisibleRange(0, Infinity));
 
-const scrollToDoubt = onChange((_id, reviewing) => {
-  if (!state.doubt || !reviewing) return;
-  const { start, end } = toSharedSpan(state.doubt);
+const scrollToPart = onChange((part, reviewing) => {
+  if (!part || !reviewing) return;
+  const { start, end } = toSharedSpan(part);
   const length = scale.end - scale.start;
   setVisibleRange((start + end) / 2, Math.max(length > 300 ? 60 : length, (end - start) * 1.3));
 });
@@ -119,10 +120,11 @@ function drawDynamicLayer(ctx, height) {
     }
   });
   if (loop) drawBar(ctx, themeColor("quiet"), loop, LANES_TOP - 3, 2);
-  if (doubt && currentMode() === "review" && shown.includes(doubt.camera)) {
-    const top = laneTop(shown.indexOf(doubt.camera)) + lanePixels * 0.1;
-    drawBar(ctx, "#fff", toSharedSpan(doubt), top - 1.5, lanePixels * 0.4 + 3);
-    drawBar(ctx, themeColor(doubt.open ? "open" : "closed"), toSharedSpan(doubt), top, lanePixels * 0.4);
+  for (const part of doubt && state.mode === "review" ? doubt.parts : []) {
+    if (!shown.includes(part.camera)) continue;
+    const top = laneTop(shown.indexOf(part.camera)) + lanePixels * 0.1;
+    drawBar(ctx, "#fff", toSharedSpan(part), top - 1.5, lanePixels * 0.4 + 3);
+    drawBar(ctx, themeColor(doubt.open ? "open" : "closed"), toSharedSpan(part), top, lanePixels * 0.4);
   }
   if (span) {
     drawBar(ctx, `${themeColor("accent")}2e`, span, OVERVIEW_HEIGHT + 4, height);
@@ -134,13 +136,13 @@ function drawDynamicLayer(ctx, height) {
 }
 
 export function drawTimeline() {
-  const { recording, doubt, focus } = state;
-  const [height, reviewing] = [laneTop(laneCameras().length), currentMode() === "review"];
+  const { recording, part, focus } = state;
+  const [height, reviewing] = [laneTop(laneCameras().length), state.mode === "review"];
   canvas.style.height = `${height}px`;
   if (!canvas.clientWidth) return;
   scale.width = canvas.clientWidth;
   showFullRange(recording.id, recording.stills && focus);
-  scrollToDoubt(doubt?.id, reviewing);
+  scrollToPart(part, reviewing);
   followPlayhead(state.time);
   drawStaticLayer(recording, reviewing, height, focus, scale.width, scale.start, scale.end);
   const ctx = prepareCanvas(canvas, scale.width, height);

@@ -4,8 +4,8 @@ import { goToDoubt } from "../actions/queue.js";
 import { recordingExtent, toSharedSpan } from "../core/clock.js";
 import { byId } from "../core/dom.js";
 import { clamp } from "../core/geometry.js";
-import { currentMode, showError, state, update } from "../core/state.js";
-import { focusCamera, seek, selectSpan } from "../playback/transport.js";
+import { showError, state, update } from "../core/state.js";
+import { focusCamera, seek, selectSpan, snapSpan } from "../playback/transport.js";
 import {
   LABEL_WIDTH, LANES_TOP, OVERVIEW_HEIGHT, fullRange, laneCameras, laneHeight, scale, setVisibleRange, zoomTimeline,
 } from "./scale.js";
@@ -20,14 +20,14 @@ function timeAt(x) {
 
 const cameraAt = (y) => laneCameras()[Math.floor((y - LANES_TOP) / laneHeight())];
 
-/** The shortest doubt under the pointer, open ones first. */
-function doubtAt(x, y) {
+/** The shortest part of a doubt under the pointer, open ones first. */
+function partAt(x, y) {
   const camera = cameraAt(y);
-  if (currentMode() !== "review" || x < LABEL_WIDTH || ((y - LANES_TOP) / laneHeight()) % 1 > 0.6) return null;
+  if (state.mode !== "review" || x < LABEL_WIDTH || ((y - LANES_TOP) / laneHeight()) % 1 > 0.6) return null;
   const [from, to] = [scale.time(x - HIT_RADIUS), scale.time(x + HIT_RADIUS)];
-  const under = state.recording.doubts.filter((doubt) => {
-    return doubt.camera === camera && toSharedSpan(doubt).start <= to && toSharedSpan(doubt).end >= from;
-  });
+  const under = state.recording.doubts
+    .flatMap((doubt) => doubt.parts.map((part, index) => ({ ...part, doubt, index, open: doubt.open })))
+    .filter((part) => part.camera === camera && toSharedSpan(part).start <= to && toSharedSpan(part).end >= from);
   return under.sort((a, b) => Number(b.open) - Number(a.open) || a.end - a.start - (b.end - b.start))[0];
 }
 
@@ -54,13 +54,14 @@ function beginLaneDrag(x, y) {
       if (dragged) selectSpan({ start: Math.min(...ends), end: Math.max(...ends) });
     },
     end() {
-      const doubt = !dragged && doubtAt(x, y);
-      if (doubt) {
+      const part = !dragged && partAt(x, y);
+      if (part) {
         update({ panel: "doubts" });
-        goToDoubt(doubt).catch(showError);
+        goToDoubt(part.doubt, part.index).catch(showError);
       } else {
         focusCamera(cameraAt(y));
         seek(dragged ? state.span.start : timeAt(x), dragged ? { playing: false } : {});
+        if (dragged) snapSpan().catch(showError);
       }
     },
   };
@@ -69,15 +70,15 @@ function beginLaneDrag(x, y) {
 function beginDrag(x, y) {
   if (x < LABEL_WIDTH) return { end: () => focusCamera(cameraAt(y)) };
   if (y < OVERVIEW_HEIGHT) return { move: jumpInOverview };
-  if (y < LANES_TOP || currentMode() !== "review") return { move: (pointerX) => seek(timeAt(pointerX), { playing: false }) };
+  if (y < LANES_TOP || state.mode !== "review") return { move: (pointerX) => seek(timeAt(pointerX), { playing: false }) };
   return beginLaneDrag(x, y);
 }
 
 function updateCursor(x, y) {
-  const doubt = doubtAt(x, y);
+  const part = partAt(x, y);
   const sideways = y < LANES_TOP || anchorAt(x) !== undefined;
-  canvas.title = doubt?.why ?? "";
-  canvas.style.cursor = x < LABEL_WIDTH || doubt ? "pointer" : sideways ? "ew-resize" : "crosshair";
+  canvas.title = part?.why ?? "";
+  canvas.style.cursor = x < LABEL_WIDTH || part ? "pointer" : sideways ? "ew-resize" : "crosshair";
 }
 
 export function startTimelineGestures() {

@@ -4,11 +4,13 @@ import { inSpan } from "../core/clock.js";
 import { createElement, onChange, prepareCanvas, setText } from "../core/dom.js";
 import { formatNumber } from "../core/format.js";
 import { Viewport, boxCenter, boxSize, clamp } from "../core/geometry.js";
-import { coversAreOpaque, currentMode, isFixedCover, state } from "../core/state.js";
+import { isFixedCover, state } from "../core/state.js";
 import { drawContent, drawDoubtBrackets, drawSelection } from "./drawing.js";
 import { CAPTION_HEIGHT } from "./tiling.js";
 
 const MAX_SCALE = 16; // canvas pixels per frame pixel
+const NEAR_SECONDS = 2; // how long before and after its time a mark still shows, faintly
+const SAME_PLACE_SECONDS = 0.5; // how long a person stays about where another camera saw them
 
 export class CameraView {
   /** @type {ViewContent | null} */
@@ -27,12 +29,13 @@ export class CameraView {
     this.camera = state.recording.cameras[index];
     this.canvas = createElement("canvas", { role: "img", "aria-label": `Picture of ${this.camera.name}` });
     this.cut = createElement("span", { class: "cut", hidden: "" }, "Cut");
+    this.seen = createElement("span", { class: "seen", hidden: "" }, "Seen here");
     this.zoomText = createElement("span");
     this.frameText = createElement("span", { class: "frame" });
     this.note = createElement("p", { class: "note" });
     const key = index < 9 ? [createElement("kbd", { "aria-hidden": true }, String(index + 1))] : [];
     const name = createElement("span", { class: "name" }, this.camera.name);
-    this.caption = createElement("figcaption", {}, ...key, name, this.cut, this.zoomText, this.frameText);
+    this.caption = createElement("figcaption", {}, ...key, name, this.seen, this.cut, this.zoomText, this.frameText);
     this.node = createElement("figure", { class: "view" }, this.caption, this.canvas, this.note);
   }
 
@@ -73,27 +76,34 @@ export class CameraView {
 
   draw() {
     const { content, index } = this;
-    const doubt = currentMode() === "review" && state.doubt?.camera === index ? state.doubt : null;
+    const shownPart = state.mode === "review" ? state.part : null;
+    const part = shownPart?.camera === index ? shownPart : null;
+    const other = shownPart && state.others.find(({ camera }) => camera === index);
     const cover = state.cover?.camera === index ? state.cover : null;
     this.#redraw(
-      doubt, cover, content?.bitmap, content?.covers, content?.note, coversAreOpaque(),
+      part, other, cover, content?.bitmap, content?.covers, content?.note, state.opaque,
       this.draftBox, this.zoom, this.center, this.width, this.height, devicePixelRatio,
     );
   }
 
-  #redraw = onChange((doubt, cover) => {
+  #redraw = onChange((part, other, cover) => {
     const { content, viewport } = this;
     const ctx = prepareCanvas(this.canvas, this.width, this.height);
     setText(this.note, content?.note ?? "");
     setText(this.frameText, content?.bitmap ? `frame ${formatNumber(content.frame + 1)}` : "");
     setText(this.zoomText, this.zoom > 1 ? `${this.zoom.toFixed(1)}×` : "");
     this.cut.hidden = !content?.cut;
+    this.seen.hidden = !other;
     if (!content?.bitmap) return;
     drawContent(ctx, viewport, content);
-    if (doubt?.box && isNear(doubt, content.time)) drawDoubtBrackets(ctx, viewport, doubt.box, inSpan(doubt, content.time));
+    if (part?.box && isNear(part, content.time)) drawDoubtBrackets(ctx, viewport, part.box, inSpan(part, content.time));
+    const moment = other && { start: other.time, end: other.time };
+    if (other && isNear(moment, content.time)) {
+      drawDoubtBrackets(ctx, viewport, other.box, isNear(moment, content.time, SAME_PLACE_SECONDS), "drawn");
+    }
     if (this.draftBox) drawSelection(ctx, viewport, this.draftBox, { dashed: true });
     else if (cover) drawSelection(ctx, viewport, cover.box, { handles: !isFixedCover(cover) });
   });
 }
 
-const isNear = ({ start, end }, time) => inSpan({ start: start - 2, end: end + 2 }, time);
+const isNear = ({ start, end }, time, margin = NEAR_SECONDS) => inSpan({ start: start - margin, end: end + margin }, time);

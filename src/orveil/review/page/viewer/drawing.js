@@ -2,7 +2,7 @@
 
 import { themeColor } from "../core/dom.js";
 import { boxCenter, boxCorners, boxSize, boxesOverlap } from "../core/geometry.js";
-import { coversAreOpaque, state } from "../core/state.js";
+import { state } from "../core/state.js";
 
 const SUPERELLIPSE_EXPONENT = 2.4; // as in the released files
 const UNIT_OVAL = Array.from({ length: 64 }, (_, n) =>
@@ -41,11 +41,11 @@ export function drawContent(ctx, viewport, { bitmap, covers, cut }) {
     const union = new Path2D();
     for (const { path } of group) union.addPath(path);
     const color = themeColor(source === "blackout" ? "cut" : source);
-    ctx.fillStyle = coversAreOpaque() ? state.recording.color : color;
-    ctx.globalAlpha = coversAreOpaque() ? 1 : 0.18;
+    ctx.fillStyle = state.opaque ? state.recording.color : color;
+    ctx.globalAlpha = state.opaque ? 1 : 0.18;
     ctx.fill(union);
     ctx.globalAlpha = 1;
-    if (!coversAreOpaque()) for (const cover of group) drawCoverEdge(ctx, viewport, cover, group, color);
+    if (!state.opaque) for (const cover of group) drawCoverEdge(ctx, viewport, cover, group, color);
   }
   if (cut) drawCutHatching(ctx, viewport);
 }
@@ -67,7 +67,7 @@ function drawCoverEdge(ctx, { width, height }, cover, others, color) {
 
 /** @param {Context} ctx @param {Viewport} viewport */
 function drawCutHatching(ctx, { width, height }) {
-  ctx.fillStyle = coversAreOpaque() ? "#000" : "#0007";
+  ctx.fillStyle = state.opaque ? "#000" : "#0007";
   ctx.fillRect(0, 0, width, height);
   const hatching = new Path2D();
   for (let x = -height; x < width; x += 36) {
@@ -79,7 +79,7 @@ function drawCutHatching(ctx, { width, height }) {
 
 /** Draws corner brackets outside the box, so that they hide nothing of a small head.
  * @param {Context} ctx @param {Viewport} viewport @param {Box} box @param {boolean} active */
-export function drawDoubtBrackets(ctx, viewport, box, active) {
+export function drawDoubtBrackets(ctx, viewport, box, active, color = "open") {
   const [x1, y1, x2, y2] = viewport.toCanvas(box);
   const around = /** @type {Box} */ ([x1 - 5, y1 - 5, x2 + 5, y2 + 5]);
   const [center, arm] = [boxCenter(around), Math.min(18, Math.min(...boxSize(around)) / 3)];
@@ -90,7 +90,7 @@ export function drawDoubtBrackets(ctx, viewport, box, active) {
     path.lineTo(x, y + Math.sign(center[1] - y) * arm);
   }
   ctx.globalAlpha = active ? 1 : 0.55;
-  strokeOutlined(ctx, path, themeColor("open"), active ? 2.5 : 1.5);
+  strokeOutlined(ctx, path, themeColor(color), active ? 2.5 : 1.5);
   ctx.globalAlpha = 1;
 }
 

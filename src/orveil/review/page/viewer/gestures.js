@@ -1,8 +1,9 @@
 // Pointer input on a camera view: draw, select, move, resize, pan and zoom.
 
 import * as edits from "../actions/edits.js";
+import { runOnce } from "../actions/once.js";
 import { boxArea, boxCorners, boxFromPoints, boxSize, clamp, containsPoint, translateBox } from "../core/geometry.js";
-import { currentMode, currentTool, isFixedCover, showError, state, update } from "../core/state.js";
+import { currentTool, isFixedCover, showError, state, update } from "../core/state.js";
 import { focusCamera } from "../playback/transport.js";
 
 const HANDLE_RADIUS = 7; // screen pixels
@@ -52,7 +53,8 @@ function beginPan(view, event) {
 /** @param {CameraView} view @param {MouseEvent} event */
 function beginPick(view, event) {
   const at = { camera: view.index, time: view.content.time, point: framePointOf(view, event) };
-  return { end: () => (currentTool() === "body" ? edits.coverBody(at) : edits.leaveClear(at)) };
+  const edit = currentTool() === "body" ? edits.coverBody : edits.leaveClear;
+  return { end: () => runOnce(edit, () => edit(at)) };
 }
 
 /** @param {CameraView} view @param {MouseEvent} event */
@@ -71,7 +73,7 @@ function beginBoxDrag(view, event) {
     async end() {
       if (!box) {
         const under = (view.content.covers ?? []).filter((c) => containsPoint(c.box, from));
-        const selectable = currentMode() === "zones" ? under.filter(isFixedCover) : under;
+        const selectable = state.mode === "zones" ? under.filter(isFixedCover) : under;
         return selectCover(view, selectable.sort((a, b) => boxArea(a.box) - boxArea(b.box))[0]);
       }
       try {

@@ -3,7 +3,7 @@
 import { inSpan } from "../core/clock.js";
 import { byId, createElement, onChange, prepareCanvas } from "../core/dom.js";
 import { Viewport, boxCenter, boxSize } from "../core/geometry.js";
-import { coversAreOpaque, currentMode, showsOneCamera, state, subscribe, update, visibleCameras } from "../core/state.js";
+import { showsOneCamera, state, subscribe, update, visibleCameras } from "../core/state.js";
 import { focusCamera } from "../playback/transport.js";
 import { CameraView } from "./camera-view.js";
 import { drawContent, drawDoubtBrackets } from "./drawing.js";
@@ -25,10 +25,10 @@ const applyMagnification = onChange((_views, magnified) => {
   for (const view of views.values()) view.zoom = 1;
   if (!magnified) return;
   const view = views.get(state.focus);
-  const doubt = currentMode() === "review" && state.doubt?.camera === state.focus ? state.doubt : null;
-  const box = state.cover?.box ?? doubt?.box;
+  const part = state.mode === "review" && state.part?.camera === state.focus ? state.part : null;
+  const box = state.cover?.box ?? part?.box;
   if (box) view.magnify(box);
-  else if (!doubt) view.zoomTo(2, [view.camera.width / 2, view.camera.height / 2]);
+  else if (!part) view.zoomTo(2, [view.camera.width / 2, view.camera.height / 2]);
 });
 
 const renderCameraChooser = onChange(() => {
@@ -51,12 +51,13 @@ export function startStage(attachGestures) {
   });
   subscribe(() => {
     if (!state.recording) return;
-    const viewsKey = `${state.recording.id}/${visibleCameras()}`;
+    // A sampled frame gets a new view, so that the last picture never stands in for it.
+    const viewsKey = `${state.recording.id}/${visibleCameras()}/${state.sample?.frame}`;
     createViews(viewsKey);
     layOutViews(viewsKey, state.focus, state.enlarged, stage.clientWidth, stage.clientHeight);
-    applyMagnification(viewsKey, state.magnified, state.doubt?.id, state.focus, state.sample);
+    applyMagnification(viewsKey, state.magnified, state.part, state.focus, state.sample);
     renderCameraChooser(state.recording.id);
-    byId("chooser").hidden = !showsOneCamera() || currentMode() === "sample";
+    byId("chooser").hidden = !showsOneCamera() || state.mode === "sample";
     chooser.selectedIndex = state.focus;
   });
   chooser.addEventListener("change", () => {
@@ -71,21 +72,21 @@ const MAGNIFIER_MAX_SCALE = 4;
 const MAGNIFIER_CONTEXT = 2.2; // times the box: it takes the surroundings to tell a head from a lamp
 const magnifier = byId("loupe");
 
-const redrawMagnifier = onChange((doubt, view, width, height) => {
+const redrawMagnifier = onChange((part, view, width, height) => {
   const ctx = prepareCanvas(magnifier, width, height);
   if (!view?.content?.bitmap) return;
   const { camera, content } = view;
-  const box = doubt.box ?? [0, 0, camera.width, camera.height];
+  const box = part.box ?? [0, 0, camera.width, camera.height];
   const fitScale = Math.min(width / boxSize(box)[0], height / boxSize(box)[1]);
-  const scale = doubt.box ? Math.min(fitScale / MAGNIFIER_CONTEXT, MAGNIFIER_MAX_SCALE) : fitScale;
+  const scale = part.box ? Math.min(fitScale / MAGNIFIER_CONTEXT, MAGNIFIER_MAX_SCALE) : fitScale;
   const viewport = new Viewport(camera, width, height, scale, boxCenter(box));
   drawContent(ctx, viewport, content);
-  if (doubt.box) drawDoubtBrackets(ctx, viewport, box, inSpan(doubt, content.time));
+  if (part.box) drawDoubtBrackets(ctx, viewport, box, inSpan(part, content.time));
 });
 
 export function drawMagnifier() {
-  const view = views.get(state.doubt?.camera);
+  const view = views.get(state.part?.camera);
   const { clientWidth, clientHeight } = magnifier;
   if (!clientWidth) return;
-  redrawMagnifier(state.doubt, view, clientWidth, clientHeight, view?.content?.bitmap, view?.content?.covers, coversAreOpaque());
+  redrawMagnifier(state.part, view, clientWidth, clientHeight, view?.content?.bitmap, view?.content?.covers, state.opaque);
 }
