@@ -22,14 +22,14 @@
  *   signed_by: string | null, lapsed: string | null, blocking: number}} ReleaseStatus */
 /** @typedef {ReleaseStatus & {output: string | null, faults: string[], open_when_signed: number | null}} ReviewStatus */
 /** @typedef {{checked: number, missed: number, unit: "frame" | "photograph", text: string,
- *   needed: {bound: number, more: number}[]}} Sample */
-/** @typedef {FrameRef & {recording: number, frame: number, more: number, answered?: boolean}} SampledFrame */
+ *   needed: {bound: number, more: number | null}[]}} Sample `more` is null for a bound that is out of reach. */
+/** @typedef {FrameRef & {recording: number, frame: number, more: number | null, answered?: boolean}} SampledFrame */
 /** @typedef {{id: number, name: string, stills: boolean, color: string, zones_checked: boolean, zones_unchecked: number[],
  *   notices: string[], cameras: Camera[], doubts: Doubt[], doubts_key: string, edits: Edit[], undo: string | null,
  *   undo_id: number | null, status: ReviewStatus}} Recording */
 /** @typedef {{open: number, total: number, pending: boolean, blocking: number}} DoubtCounts */
-/** @typedef {DoubtCounts & ReleaseStatus & {id: number, name: string, state: string, fault?: string, seconds: number,
- *   cameras: number, stills: boolean, zones_checked: boolean}} RecordingSummary */
+/** @typedef {DoubtCounts & ReleaseStatus & {id: number, name: string, state: string, fault?: string, note?: string,
+ *   seconds: number, cameras: number, stills: boolean, zones_checked: boolean}} RecordingSummary */
 /** @typedef {DoubtCounts & {study: boolean, name: string, reviewer: string, reviewers: string[], seconds_left: number,
  *   pace_measured: boolean, sample: Sample, recordings: RecordingSummary[], doubts: Doubt[]}} Queue */
 /** @typedef {{running: boolean, name?: string, recording?: number | null, task?: string, share?: number | null,

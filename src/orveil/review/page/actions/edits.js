@@ -3,7 +3,6 @@
 import { inSpan, toCameraTime, toSharedTime } from "../core/clock.js";
 import { ask, byId } from "../core/dom.js";
 import { UserError, isFixedCover, state, update } from "../core/state.js";
-import { fetchFrameTime } from "../playback/frames.js";
 import { isSpanWatched } from "../playback/watched.js";
 import { saveEdit } from "./saving.js";
 
@@ -14,17 +13,6 @@ function selectedSpan(camera) {
   if (state.recording.stills) return { start: 0, end: 0 };
   if (!state.span) return {};
   return { start: toCameraTime(camera, state.span.start), end: toCameraTime(camera, state.span.end) };
-}
-
-/** Saves an edit over the selected span, from the frame that this camera shows as it begins.
- * @param {EditRequest & {camera: number}} request */
-async function saveSpanEdit(request) {
-  const [{ id, stills }, span] = [state.recording, selectedSpan(request.camera)];
-  if (state.span && !stills) {
-    const [start, end] = await Promise.all([span.start, span.end].map((time) => fetchFrameTime(request.camera, time)));
-    Object.assign(span, { start: Math.min(start, span.start), end: Math.max(end, span.end) });
-  }
-  return saveEdit({ ...request, ...span }, undefined, id);
 }
 
 /** @param {FrameRef} frame */
@@ -73,11 +61,14 @@ async function askZoneLabel() {
 /** @param {number} camera @param {Box} box */
 export async function addZone(camera, box) {
   const label = await askZoneLabel();
-  if (label !== null) await saveSpanEdit({ do: "zone", camera, box, ...(label && { label }) });
+  if (label !== null) await saveEdit({ do: "zone", camera, box, ...(label && { label }), ...selectedSpan(camera) });
 }
 
-export const blackOut = (everywhere) => saveSpanEdit({ do: "blackout", camera: state.focus, everywhere });
-export const cutSpan = () => saveSpanEdit({ do: "cut", camera: state.focus });
+export function blackOut(everywhere) {
+  return saveEdit({ do: "blackout", camera: state.focus, ...selectedSpan(state.focus), everywhere });
+}
+
+export const cutSpan = () => saveEdit({ do: "cut", camera: state.focus, ...selectedSpan(state.focus) });
 
 /** @param {FrameRef & {point: Point}} at */
 export async function coverBody(at) {

@@ -23,7 +23,7 @@ async function loadNextSample() {
   const { mode, sampleBound } = state;
   const sample = await drawSample(sampleBound);
   if (state.mode !== mode) return; // the reviewer has stopped meanwhile
-  if (sample.done || !sample.more) {
+  if (sample.done || sample.more === 0) {
     await stopSample();
     return showMessage(sample.done ? "All have been checked." : `The bound of ${formatPercent(sampleBound)} is reached.`);
   }

@@ -2,11 +2,10 @@
 
 import { formatCount, formatList, formatNumber } from "./format.js";
 
-const REVIEWABLE = ["open", "ready", "signed off", "lapsed"];
 const NOT_REVIEWABLE = { failed: "failed", "not run": "not run", unfinished: "unfinished", loading: "still loading" };
 
-/** @param {RecordingSummary} recording */
-export const isReviewable = ({ state }) => REVIEWABLE.includes(state);
+/** A recording that has not been read yet has no cameras. @param {RecordingSummary} recording */
+export const isReviewable = ({ fault, cameras }) => !fault && cameras > 0;
 
 /** Such as "1 failed and 2 not run", or "" if every recording has been analysed. @param {RecordingSummary[]} recordings */
 export function describeUnreviewable(recordings) {

@@ -8,7 +8,7 @@ import { capitalize, formatCount, formatNumber, formatRoughly } from "../core/fo
 import { needsName, showError, showMessage, state } from "../core/state.js";
 import { isReviewable } from "../core/study.js";
 
-const STATE_LABELS = { open: "In review", ready: "Ready to sign", lapsed: "Sign-off lapsed", loading: "Loading…" };
+const STATE_LABELS = { open: "In review", ready: "No open doubts", lapsed: "Sign-off lapsed", loading: "Loading…" };
 const FILES = { none: ["Not rendered", "quiet"], stale: ["Out of date", "caution"], missing: ["Missing", "error"] };
 const CURRENT_FILES = { none: ["Not verified", "quiet"], failed: ["Did not pass", "error"], passed: ["Verified", ""] };
 
@@ -43,15 +43,15 @@ function reviewCells({ id, name, open, total, pending, blocking, stills, cameras
 
 /** @param {RecordingSummary} recording */
 function createRow(recording) {
-  const { id, name, fault, lapsed, signed_by: signer } = recording;
+  const { id, name, fault, lapsed, note, signed_by: signer } = recording;
   const canOpen = isReviewable(recording);
   const title = canOpen ? createButton(name, `Open ${name}`, () => showRecording(id), "link") : name;
-  const note = lapsed ?? (signer && `Signed off by ${signer}`);
+  const notes = [lapsed, signer && `Signed off by ${signer}`, note].filter(Boolean);
   const chip = createElement("span", { class: "state", "data-state": recording.state }, stateLabel(recording.state));
   return createElement(
     "tr",
     { "data-state": recording.state },
-    createElement("th", { scope: "row" }, title, note ? createElement("small", {}, note) : ""),
+    createElement("th", { scope: "row" }, title, ...notes.map((text) => createElement("small", {}, text))),
     cell("", chip),
     ...(canOpen ? reviewCells(recording) : [createElement("td", { class: "fault", colspan: 5 }, fault ?? "")]),
   );

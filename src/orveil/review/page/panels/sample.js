@@ -7,8 +7,13 @@ import { state } from "../core/state.js";
 
 const dialog = byId("bound");
 const input = dialog.querySelector("input");
+const OUT_OF_REACH = "Too many faces were seen for that bound.";
 
-const describeMore = (more) => (more ? formatCount(more, `more ${state.queue.sample.unit}`) : "Reached");
+function describeMore(more) {
+  if (more === null) return "Out of reach";
+  return more ? formatCount(more, `more ${state.queue.sample.unit}`) : "Reached";
+}
+
 const chosenBound = () => Number((input.valueAsNumber / 100).toPrecision(6));
 
 async function showNeeded() {
@@ -21,6 +26,7 @@ async function showNeeded() {
   try {
     const { more, done } = await drawSample(bound);
     if (done) show("All have been checked.");
+    else if (more === null) show(OUT_OF_REACH);
     else show(more ? `That needs ${describeMore(more)}, if none shows a face.` : "That bound is reached already.");
   } catch (error) {
     show(error.message);
@@ -49,7 +55,8 @@ export function renderSamplePanel() {
   const { sample, sampleBound, queue } = state;
   const { checked, text, unit } = queue.sample;
   setText(byId("sample-what"), `This ${unit} was drawn at random, and is shown as it is released.`);
-  setText(byId("sample-left"), `${describeMore(sample.more)} for a bound of ${formatPercent(sampleBound)}`);
-  byId("sample-progress").value = checked / (checked + sample.more);
+  const left = `${describeMore(sample.more)} for a bound of ${formatPercent(sampleBound)}`;
+  setText(byId("sample-left"), sample.more ? left : OUT_OF_REACH);
+  byId("sample-progress").value = sample.more ? checked / (checked + sample.more) : 0;
   setText(byId("sample-result"), checked ? text : `No ${unit} checked yet.`);
 }
