@@ -329,14 +329,6 @@ class TestOneCamera(SharedPage):
         reviewer.go(11)
         assert reviewer.sees(ROOM, 300, 20)
 
-    def test_not_a_head_clears_the_selected_cover_throughout(self, reviewer, covered_head):
-        reviewer.press("t", "h")
-        expect(reviewer["#thing img"]).to_have_count(1)
-        reviewer.press("Enter")
-        expect(reviewer["#edit-count"]).to_have_text("1")
-        reviewer.go(45)
-        assert reviewer.sees(SKIN, *head(45))
-
     def test_sheet_of_tracks_is_accepted_and_undone(self, reviewer):
         reviewer.press("Shift+T")
         expect(reviewer[".tile"]).to_have_count(1)

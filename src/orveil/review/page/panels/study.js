@@ -30,7 +30,7 @@ export function renderStudyPanel() {
 
   const others = queue.reviewers.filter((name) => name !== (reviewer || queue.reviewer));
   const company = others.length ? `Also reviewing now: ${formatList(others)}.` : "Nobody else is reviewing now.";
-  setText(byId("reviewers"), reviewer || others.length ? company : "Each edit is stored with its reviewer's name.");
+  setText(byId("reviewers"), reviewer || others.length ? company : "Your name is stored with each edit.");
   byId("who").dataset.missing = String(!reviewer);
   renderStep(byId("study-doubts"), doubtsStatus(queue));
   renderStep(byId("study-render"), [doneIfAll(rendered), `${share(rendered)} up to date.`], jobOf("render"));

@@ -4,14 +4,14 @@ export const MAX_TILES = 24;
 export const [GAP, CAPTION_HEIGHT] = [8, 44];
 const WANTED_TILES = 16; // crops shrink until this many fit
 const MIN_SIDE = 88; // any smaller, and a face is hard to make out
-const MIN_ROWS = 3;
+const MIN_ROWS = 3; // unless the window is too low for them
 const MIN_COLUMNS = 8; // the most parts that a doubt has
 
 /** Each doubt goes into the first row that has room, so a later one may fill a gap.
  * @param {Doubt[]} doubts @param {number} rows @param {number} width @param {number} height @returns {SheetLayout} */
 function packRows(doubts, rows, width, height) {
-  const tallest = (height + GAP) / rows - GAP - CAPTION_HEIGHT;
-  const columns = Math.max(MIN_COLUMNS, Math.round((width + GAP) / (Math.max(tallest, MIN_SIDE) + GAP)));
+  const tallest = Math.max((height + GAP) / rows - GAP - CAPTION_HEIGHT, MIN_SIDE);
+  const columns = Math.max(MIN_COLUMNS, Math.round((width + GAP) / (tallest + GAP)));
   const side = Math.floor(Math.min(tallest, (width + GAP) / columns - GAP));
   const [used, tiles, upcoming] = [Array(rows).fill(0), [], []];
   for (const doubt of doubts) {
@@ -28,11 +28,11 @@ function packRows(doubts, rows, width, height) {
 /** Tiles are in reading order, and `upcoming` are the doubts that did not fit.
  * @param {Doubt[]} doubts @param {number} width @param {number} height */
 export function packSheet(doubts, width, height) {
-  let layout = packRows(doubts, MIN_ROWS, width, height);
-  for (let rows = MIN_ROWS + 1; layout.tiles.length < Math.min(doubts.length, WANTED_TILES); rows++) {
-    const denser = packRows(doubts, rows, width, height);
-    if (denser.side < MIN_SIDE) break;
-    layout = denser;
+  const maxRows = Math.max(1, Math.floor((height + GAP) / (MIN_SIDE + CAPTION_HEIGHT + GAP)));
+  let layout;
+  for (let rows = Math.min(MIN_ROWS, maxRows); rows <= maxRows; rows++) {
+    layout = packRows(doubts, rows, width, height);
+    if (layout.tiles.length >= Math.min(doubts.length, WANTED_TILES)) break;
   }
   return layout;
 }
