@@ -107,14 +107,17 @@ class Reviewer:
         self.press_once_enabled("undo", "u")
         self.told("Undone")
 
-    def accept(self):
-        """Steps through the parts of the doubt, and accepts it."""
+    def see_all_parts(self):
         while True:
             expect(self["#accept"]).to_be_enabled()
-            is_last = self["#accept"].inner_text().startswith("Accept")
+            if self["#accept"].inner_text().startswith("Accept"):
+                return
             self.press("a")
-            if is_last:
-                return self.page.wait_for_selector("#saved[data-state=saved]")
+
+    def accept(self):
+        self.see_all_parts()
+        self.press("a")
+        self.page.wait_for_selector("#saved[data-state=saved]")
 
     def told(self, words):
         expect(self["#message"]).to_contain_text(words)

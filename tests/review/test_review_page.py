@@ -3,11 +3,13 @@
 Loading the page takes seconds, so the tests of a class share one load and are reset in between.
 """
 
+import io
 import re
 import shutil
 
 import numpy as np
 import pytest
+import room
 from browsing import FPS, FRAMES, SIGN, head
 from fakes import ROOM, SKIN, FakeModels, clear_frames, drawn, near, read_video, run, write_video
 from PIL import Image
@@ -18,6 +20,18 @@ from orveil.redaction.cover_plan import CoverPlan
 from orveil.store.work_folder import WorkFolder
 
 MARKUP = "<img src=x onerror=alert(1)>"
+BRACKETS = (109, 179, 255)
+
+# Pauses on the first part of that kind, and returns its time.
+GO_TO_KIND = """async (kind) => {
+    const { goToDoubt } = await import("/static/actions/queue.js");
+    const { state, update } = await import("/static/core/state.js");
+    const indexIn = ({ parts }) => parts.findIndex((part) => part.kind === kind);
+    const doubt = state.recording.doubts.find((one) => indexIn(one) >= 0);
+    await goToDoubt(doubt, indexIn(doubt));
+    update({ playing: false });
+    return state.part.time;
+}"""
 
 # Undoes all edits but the first, which passed the zones screen, and drops what a test selected.
 RESET = """async () => {
@@ -243,6 +257,26 @@ def test_sample_shows_the_released_style_and_a_face_in_it_blocks(reviewer, tmp_p
     reviewer.accept()
     expect(reviewer["#step-release"]).not_to_contain_text("Blocked")
     expect(reviewer["#step-sample"]).not_to_have_attribute("data-state", "done")
+
+
+def test_person_whom_another_camera_sees_is_marked_there(reviewer, tmp_path):
+    boxes, scores = room.cameras(room.wandering(40, people=2)), np.full((200, 2), 0.9)
+    scores[150:, 0] = 0
+    room.write_boxes(tmp_path / "boxes", boxes, {"cam1": scores})
+    models = FakeModels(head=0, close=lambda time: 0.9 * (time < 30))
+    run(room.write_films(tmp_path, boxes), tmp_path / "out", models, detections=tmp_path / "boxes")
+    reviewer.open(tmp_path / "out.work")
+    reviewer.pass_zones()
+    expect(reviewer["#doubt"]).to_have_attribute("data-seen", "true")
+    time = reviewer.page.evaluate(GO_TO_KIND, "seen-elsewhere")
+    there = reviewer[".view"].first
+    expect(there.locator(".seen")).to_be_visible()
+    reviewer.settle()
+
+    rgb = np.array(Image.open(io.BytesIO(there.locator("canvas").screenshot())).convert("RGB"))
+    ys, xs = np.nonzero(near(rgb, BRACKETS, 12))
+    marked = np.multiply([xs.min(), ys.min(), xs.max(), ys.max()], room.SIZE[0] / rgb.shape[1])
+    assert marked == pytest.approx(boxes["cam0"][round(time * room.FPS), 0], abs=20)
 
 
 class TestOneCamera(SharedPage):

@@ -20,7 +20,7 @@ from orveil.store.work_folder import WorkFolder
 LAMP = (285, 30)
 DAYS = ("monday", "tuesday")
 ASKED_OR_STOPPED = "[data-command=no-face][aria-disabled=false], body[data-mode=overview]"
-HELD_KEY = "document.body.dispatchEvent(new KeyboardEvent('keydown', {key: 'a', repeat: true, bubbles: true}))"
+PRESS = "options => document.body.dispatchEvent(new KeyboardEvent('keydown', options))"
 
 
 class _InThisProcess(workers.BatchWorker):
@@ -66,6 +66,15 @@ def open_sheet(reviewer):
     expect(reviewer[".tile"].first).to_be_visible()
     expect(reviewer[".tile[data-state=loading]"]).to_have_count(0)
     return reviewer[".tile"].evaluate_all("tiles => tiles.map(tile => tile.dataset.doubt)")
+
+
+def black_out_in_monday(reviewer, frame):
+    reviewer.button("Open monday").click()
+    # It opens on a doubt, or on the Finish panel if none is free.
+    reviewer.page.wait_for_selector("#doubt[data-seen=true]:visible, #finish-panel:visible")
+    reviewer.go(frame)
+    reviewer.press("e", "i", "o", "k")
+    reviewer.told("Blacked out")
 
 
 def doubt_in_hand(reviewer):
@@ -141,7 +150,7 @@ def test_batch_goes_from_the_overview_to_the_study_report(reviewer, work):
     assert sum(url.endswith("/api/release") for url in reviewer.asked) == 1
     with reviewer.page.expect_popup() as report:
         reviewer["#study-report"].click()
-    for words in ("Dr Kay", "wednesday", f"{left} doubt", "95% confidence"):
+    for words in ("Dr Kay", "wednesday", f"{left} open", "95% confidence"):
         expect(report.value.locator("body")).to_contain_text(words)
     report.value.close()
 
@@ -164,23 +173,19 @@ def test_two_reviewers_never_get_the_same_doubt_nor_undo_each_other(reviewer, co
         person.press("Shift+P")
         doubt_in_hand(person)
     assert doubt_in_hand(reviewer) != doubt_in_hand(colleague)
-    reviewer.press("n")  # her queue still lists his doubt
+    reviewer["#queue .row"].nth(1).click()  # her list is from before he took it
+    reviewer.told("Another reviewer has that doubt")
     assert doubt_in_hand(reviewer) != doubt_in_hand(colleague)
     his = "{}/{}".format(*doubt_in_hand(colleague))
     assert his not in open_sheet(reviewer)
 
     for person, frame in ((reviewer, 3), (colleague, 6)):
         person.press("Shift+O")
-        person.button("Open monday").click()
-        expect(person["#stage"]).to_be_visible()
-        person.go(frame)
-        person.press("e", "i", "o", "k")
-        person.told("Blacked out")
+        black_out_in_monday(person, frame)
     expect(colleague["#edits small"]).to_have_text(["Bo", "Ann"])
     reviewer.undo()
     expect(reviewer["#edits small"]).to_have_text(["Bo"])
-    reviewer.press("u")
-    expect(reviewer.button("Undo")).to_be_disabled()
+    expect(reviewer.button("Undo")).to_have_attribute("title", "Undo: nothing")
 
     colleague.page.reload()
     expect(colleague["#reviewer"]).to_have_value("Bo")
@@ -189,11 +194,7 @@ def test_two_reviewers_never_get_the_same_doubt_nor_undo_each_other(reviewer, co
 def test_undo_in_a_tab_that_is_behind_is_refused_and_the_tab_catches_up(reviewer, colleague):
     for person, frame in ((reviewer, 3), (colleague, 6)):
         introduce(person, "Ann")
-        person.button("Open monday").click()
-        expect(person["#stage"]).to_be_visible()
-        person.go(frame)
-        person.press("e", "i", "o", "k")
-        person.told("Blacked out")
+        black_out_in_monday(person, frame)
     reviewer.press("u")
     expect(reviewer["#message"]).to_have_attribute("data-tone", "error")
     reviewer.allow_errors("status of 4")
@@ -205,37 +206,36 @@ def test_undo_in_a_tab_that_is_behind_is_refused_and_the_tab_catches_up(reviewer
 
 def test_sheet_accepts_only_what_was_shown_and_one_undo_takes_it_back(reviewer, work):
     introduce(reviewer, "Ann")
-    closed = reviewer["#closed"]
-    held = []
-    reviewer.page.route(re.compile("/recordings/1/.*/crop"), lambda route: held.append(route))
+    closed, shown = reviewer["#closed"], reviewer[".tile[data-state=seen]"]
+    reviewer.page.route(re.compile("/recordings/1/.*/crop"), lambda route: route.abort())
     reviewer.press("Shift+S")
-    shown = reviewer[".tile[data-state=seen]"]
-    expect(shown).to_have_count(1)
-    reviewer.page.evaluate(HELD_KEY)
-    expect(reviewer["#accept-sheet"]).to_contain_text("Accept 1 of 2")
-    assert not any("/accept" in url for url in reviewer.asked)
+    expect(reviewer[".tile"].first).to_be_visible()
+    total, mondays = reviewer[".tile"].count(), reviewer[".tile"].filter(has_text="monday").count()
+    expect(shown).to_have_count(mondays)
+    expect(reviewer["#accept-sheet"]).to_contain_text(f"Accept {mondays} of {total}")
+    reviewer.page.evaluate(PRESS, {"key": "a", "repeat": True, "bubbles": True})
+    expect(shown).to_have_count(mondays)
     reviewer.press("a")
-    expect(closed).to_contain_text("1 of")
-    expect(reviewer[".tile"]).to_contain_text(["tuesday"])
-    for route in held:
-        route.continue_()
+    expect(closed).to_have_text(re.compile(f"^{mondays} of"))
+    expect(reviewer[".tile"]).to_contain_text(["tuesday"] * (total - mondays))
     reviewer.page.unroute_all()
+    reviewer.allow_errors("net::ERR_FAILED")
     reviewer.undo()
 
-    expect(shown).to_have_count(2)
+    expect(shown).to_have_count(total)
     reviewer.press_once_enabled("accept-sheet", "a")
-    expect(closed).to_contain_text("2 of")
-    expect(closed).to_contain_text("1 failed")
+    expect(closed).to_have_text(re.compile(f"^{total} of .* 1 failed"))
     reviewer.undo()
-    expect(closed).to_contain_text("0 of")
+    expect(closed).to_have_text(re.compile("^0 of"))
 
-    expect(shown).to_have_count(2)
+    expect(shown).to_have_count(total)
     reviewer.press("ArrowRight", "s")
+    aside = reviewer[".tile[data-state=aside]"].get_attribute("data-doubt")
     reviewer.press_once_enabled("accept-sheet", "a")
     expect(reviewer["#sheet-empty"]).to_contain_text("You set 1 aside")
-    expect(closed).to_contain_text("1 of")
+    expect(closed).to_have_text(re.compile(f"^{total - 1} of"))
     reviewer.button("Bring back 1").click()
-    expect(shown).to_contain_text(["tuesday"])
+    expect(shown).to_have_attribute("data-doubt", aside)
 
 
 def test_not_a_head_on_a_track_clears_the_room_and_one_undo_restores_it(reviewer, work):
@@ -272,9 +272,10 @@ def test_queue_leads_across_recordings_and_ends_on_the_overview(reviewer, work):
     expect(reviewer["#span"]).to_be_empty()
     expect(reviewer["#play"]).to_contain_text("Pause")
 
-    reviewer.press_once_enabled("dismiss", "d")
+    reviewer.see_all_parts()
+    reviewer.press("d")
     reviewer.told("Dismissed")
-    expect(reviewer["#name"]).to_have_text("tuesday")
+    assert doubt_in_hand(reviewer) != first
     reviewer.undo()
     assert doubt_in_hand(reviewer) == first
     for closed in range(1, rows.count() + 1):

@@ -15,6 +15,7 @@ import { acceptDoubt, dismissDoubt } from "./closing.js";
 import * as edits from "./edits.js";
 import { clearThingInPlayer, clearThingOnSheet } from "./not-a-head.js";
 import { doubtsFromCurrent, goToFirstFree, goToNextPart, unseenParts } from "./queue.js";
+import { refresh } from "./recordings.js";
 import { startJob } from "./release.js";
 import { answerSample, stopSample } from "./sample.js";
 import { showOverview, showPlayer } from "./screens.js";
@@ -57,8 +58,9 @@ function needsSeenTile() {
   return needsTile() || needsSaved() || (isWaiting && "Wait until the pictures are on screen.");
 }
 
-function stepQueue(by) {
+async function stepQueue(by) {
   update({ panel: "doubts", message: null, returnTo: null });
+  if (state.queue.study) await refresh(); // another reviewer may have closed the next one
   return goToFirstFree(doubtsFromCurrent(by));
 }
 

@@ -44,9 +44,11 @@ export async function loadSheet({ afresh = false } = {}) {
 
 /** @param {number | null} tracks The recording whose tracks to show, or null for the study's doubts. */
 export async function showSheet(tracks) {
+  const isSameSheet = state.sheet?.tracks === tracks;
+  const isStillHeld = isSameSheet && [state.mode, state.returnTo].includes("sheet");
   leavePlayer("sheet");
-  if (state.sheet?.tracks !== tracks) {
-    const empty = { tiles: [], upcoming: [], aside: [], columns: 1, side: 0, cursor: 0, open: 0 };
+  if (!isStillHeld) {
+    const empty = { tiles: [], upcoming: [], aside: isSameSheet ? state.sheet.aside : [], columns: 1, side: 0, cursor: 0, open: 0 };
     update({ sheet: { ...empty, tracks, pending: false, loaded: false }, message: null });
   }
   await loadSheet();

@@ -2,7 +2,7 @@
 
 export const MAX_TILES = 24;
 export const [GAP, CAPTION_HEIGHT] = [8, 44];
-const WANTED_TILES = 16; // crops shrink until this many fit
+const WANTED_TILES = 12; // crops shrink until this many fit
 const MIN_SIDE = 88; // any smaller, and a face is hard to make out
 const MIN_ROWS = 3; // unless the window is too low for them
 const MIN_COLUMNS = 8; // the most parts that a doubt has
