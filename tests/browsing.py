@@ -177,7 +177,7 @@ class Reviewer:
         self.press("Enter")
         expect(self["#sample-panel"]).to_be_visible()
 
-    def sees(self, colour, x, y):
+    def sees(self, colour, x, y, slack=12):
         """Whether the picture in focus has that colour there."""
         self.settle()
         pixel = self[".view[aria-current=true] canvas"].evaluate(
@@ -185,7 +185,7 @@ class Reviewer:
                 .getImageData(x * canvas.width, y * canvas.height, 1, 1).data]""",
             [x / SIZE[0], y / SIZE[1]],
         )
-        return np.abs(np.subtract(pixel[:3], colour)).max() < 12
+        return np.abs(np.subtract(pixel[:3], colour)).max() < slack
 
     def selected(self):
         script = "import('/static/core/state.js').then(({state}) => state.cover.box)"

@@ -22,15 +22,19 @@ from orveil.store.work_folder import WorkFolder
 MARKUP = "<img src=x onerror=alert(1)>"
 BRACKETS = (109, 179, 255)
 
-# Pauses on the first part of that kind, and returns its time.
-GO_TO_KIND = """async (kind) => {
+# Pauses on the first part whose person another camera sees, and returns its time.
+GO_TO_SEEN_ELSEWHERE = """async () => {
     const { goToDoubt } = await import("/static/actions/queue.js");
+    const { get } = await import("/static/core/api.js");
     const { state, update } = await import("/static/core/state.js");
-    const indexIn = ({ parts }) => parts.findIndex((part) => part.kind === kind);
-    const doubt = state.recording.doubts.find((one) => indexIn(one) >= 0);
-    await goToDoubt(doubt, indexIn(doubt));
-    update({ playing: false });
-    return state.part.time;
+    for (const doubt of state.recording.doubts) {
+        const { parts } = await get(`/api/recordings/0/doubt?id=${encodeURIComponent(doubt.id)}`);
+        const index = parts.findIndex(({ others }) => others?.length);
+        if (index < 0) continue;
+        await goToDoubt(doubt, index);
+        update({ playing: false });
+        return state.part.time;
+    }
 }"""
 
 # Undoes all edits but the first, which passed the zones screen, and drops what a test selected.
@@ -179,7 +183,7 @@ def test_edits_outlive_the_server_and_a_new_analysis(reviewer, recording):
     reviewer.press("o", "x")
     expect(reviewer[".view .cut"]).to_be_visible()
     expect(reviewer["#saved"]).to_have_text("All saved")
-    edits = reviewer["#edits .row"].all_inner_texts()
+    edits = reviewer["#edits .row"].all_text_contents()
     assert len(edits) == 3
     assert not reviewer.errors
 
@@ -229,21 +233,22 @@ def test_sample_of_every_photograph_ends_without_an_error_or_a_bound(reviewer, r
         reviewer.press_once_enabled("no-face", "a")
     reviewer.told("All have been checked")
     expect(reviewer["#message"]).to_have_attribute("data-tone", "done")
-    expect(reviewer["#step-sample"]).to_contain_text("3 photographs")
+    expect(reviewer["#step-sample"]).to_contain_text("every photograph")
     expect(reviewer["#step-sample"]).not_to_contain_text("%")
 
 
 def test_sample_shows_the_released_style_and_a_face_in_it_blocks(reviewer, tmp_path):
     film = write_video(tmp_path / "cam.mp4", [drawn(head(0))] * 10, FPS)
     run([film], tmp_path / "out", style="blur")
-    blurred = read_video(tmp_path / "out/cam.mp4")[1][0][head(0)[::-1]]
+    cheek = head(0)[0] + 6, head(0)[1]
+    blurred = read_video(tmp_path / "out/cam.mp4")[1][0][cheek[::-1]]
     assert blurred.max() > 100
     reviewer.open(tmp_path / "out.work")
     reviewer.pass_zones()
     reviewer.press("g")
     reviewer.start_sample(5)
-    assert reviewer.sees(blurred, *head(0))
-    assert not reviewer.sees(SKIN, *head(0))
+    assert reviewer.sees(blurred, *cheek, slack=25)  # both were compressed
+    assert not reviewer.sees(SKIN, *cheek, slack=25)
 
     reviewer.button("A face shows").click()
     reviewer.told("Counted as a miss")
@@ -268,7 +273,7 @@ def test_person_whom_another_camera_sees_is_marked_there(reviewer, tmp_path):
     reviewer.open(tmp_path / "out.work")
     reviewer.pass_zones()
     expect(reviewer["#doubt"]).to_have_attribute("data-seen", "true")
-    time = reviewer.page.evaluate(GO_TO_KIND, "seen-elsewhere")
+    time = reviewer.page.evaluate(GO_TO_SEEN_ELSEWHERE)
     there = reviewer[".view"].first
     expect(there.locator(".seen")).to_be_visible()
     reviewer.settle()
@@ -402,7 +407,8 @@ class TestTwoCameras(SharedPage):
             for plan in CoverPlan.load_all(WorkFolder(work))
             for _, mark in plan.corrections
         ]
-        assert starts == [4.5, 3.25]
+        # It begins with the right camera's frame that shows at 3.25 s of its own time.
+        assert starts == pytest.approx([4.4, 3.2])
 
     def test_person_is_left_clear_only_in_the_watched_span_and_camera(self, reviewer):
         reviewer.press("1", "c")

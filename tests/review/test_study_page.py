@@ -114,7 +114,7 @@ def test_batch_goes_from_the_overview_to_the_study_report(reviewer, work):
     reviewer.go(5)
     reviewer.click(*LAMP)
     reviewer.press("h")
-    reviewer.button("In all of this room's").click()
+    reviewer.button("In all of the room's recordings").click()
     reviewer.told("Other recordings of this view: 1")
     reviewer.press("Shift+O")
     reviewer.button("Check tuesday for screens and text").click()
@@ -249,7 +249,7 @@ def test_not_a_head_on_a_track_clears_the_room_and_one_undo_restores_it(reviewer
     lamp = reviewer[".tile"].filter(has=reviewer['img[src*="x1=27"]']).first
     lamp.hover()
     lamp.get_by_role("button", name="Not a head").click()
-    reviewer.button("In all of this room's").click()
+    reviewer.button("In all of the room's recordings").click()
     reviewer.told("Other recordings of this view: 1")
     expect(lamp).to_have_count(0)
     assert lamps_covered() == [False, False]

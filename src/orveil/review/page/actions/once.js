@@ -13,11 +13,14 @@ export async function runOnce(key, action) {
   if (running.has(key)) return;
   running.add(key);
   update();
-  const doublePress = new Promise((resolve) => setTimeout(resolve, DOUBLE_PRESS_MS));
+  let doublePress = new Promise((resolve) => setTimeout(resolve, DOUBLE_PRESS_MS));
   try {
     await action();
+  } catch (error) {
+    doublePress = null; // nothing was done, so the next press is the first
+    throw error;
   } finally {
-    doublePress.then(() => {
+    Promise.resolve(doublePress).then(() => {
       running.delete(key);
       update();
     });

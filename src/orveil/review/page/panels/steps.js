@@ -21,9 +21,10 @@ export function renderStep(step, [stepState, text], job = false) {
 }
 
 /** @param {Sample} sample */
-export function sampleStatus({ checked, missed, text }) {
+export function sampleStatus({ checked, missed, bound, complete, text }) {
   if (!checked) return ["", "Optional. Check frames drawn at random, and the report gives a bound on the miss rate."];
-  return [missed ? "caution" : "done", text];
+  const isEnough = complete || (bound !== null && bound <= state.sampleBound);
+  return [missed ? "caution" : isEnough ? "done" : "", text];
 }
 
 /** @param {HTMLElement} step */
