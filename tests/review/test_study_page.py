@@ -125,7 +125,7 @@ def test_batch_goes_from_the_overview_to_the_study_report(reviewer, work):
     expect(row(reviewer, "monday")).not_to_contain_text("Checked")
     reviewer.button("Open tuesday").click()
     doubt_in_hand(reviewer)
-    reviewer.drag_span(1.04, 4)
+    reviewer.drag_span(1.04, 4.04)
     reviewer.press("k")
     reviewer.told("Blacked out")
 
@@ -156,9 +156,9 @@ def test_batch_goes_from_the_overview_to_the_study_report(reviewer, work):
 
     monday, tuesday = (read_video(work.with_suffix("") / day / "cam.mp4")[1] for day in DAYS)
     for n in range(FRAMES):
-        is_black = 10 <= n < 40
-        assert (tuesday[n].max() < 30) == is_black or n == 40
-        for rgb in [monday[n]] + [tuesday[n]] * (not is_black and n != 40):
+        is_black = 10 <= n <= 40
+        assert (tuesday[n].max() < 30) == is_black
+        for rgb in [monday[n]] + [tuesday[n]] * (not is_black):
             assert near(rgb, SKIN)[LAMP[::-1]]
             assert not near(rgb, SKIN)[:, : LAMP[0] - 2 * RADIUS].any()
         sign = np.s_[SIGN[1] + 2 : SIGN[3] - 2, SIGN[0] + 2 : SIGN[2] - 2]

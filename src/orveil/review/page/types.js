@@ -21,8 +21,8 @@
 /** @typedef {{render: "none" | "stale" | "missing" | "current", verify: "none" | "failed" | "passed",
  *   signed_by: string | null, lapsed: string | null, blocking: number}} ReleaseStatus */
 /** @typedef {ReleaseStatus & {output: string | null, faults: string[], open_when_signed: number | null}} ReviewStatus */
-/** @typedef {{checked: number, missed: number, bound: number | null, complete: boolean, unit: "frame" | "photograph", text: string,
- *   needed: {bound: number, more: number | null}[]}} Sample `more` is null for a bound that is out of reach. */
+/** @typedef {{checked: number, missed: number, bound: number | null, complete: boolean, unit: "frame" | "photograph",
+ *   text: string, needed: {bound: number, more: number | null}[]}} Sample `more` is null for a bound that is out of reach. */
 /** @typedef {FrameRef & {recording: number, frame: number, more: number | null, answered?: boolean}} SampledFrame */
 /** @typedef {{id: number, name: string, stills: boolean, color: string, zones_checked: boolean, zones_unchecked: number[],
  *   notices: string[], cameras: Camera[], doubts: Doubt[], doubts_key: string, edits: Edit[], undo: string | null,

@@ -48,7 +48,8 @@ export async function showSheet(tracks) {
   const isStillHeld = isSameSheet && [state.mode, state.returnTo].includes("sheet");
   leavePlayer("sheet");
   if (!isStillHeld) {
-    const empty = { tiles: [], upcoming: [], aside: isSameSheet ? state.sheet.aside : [], columns: 1, side: 0, cursor: 0, open: 0 };
+    const aside = isSameSheet ? state.sheet.aside : [];
+    const empty = { tiles: [], upcoming: [], aside, columns: 1, side: 0, cursor: 0, open: 0 };
     update({ sheet: { ...empty, tracks, pending: false, loaded: false }, message: null });
   }
   await loadSheet();
