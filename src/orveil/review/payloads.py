@@ -22,7 +22,9 @@ from orveil.review.recording import Recording
 from orveil.review.reviewers import Reviewers, Tab
 from orveil.store import edit_log
 from orveil.store.camera_results import CameraResults
+from orveil.store.frame_lookup import chunks_in_span
 
+_NEAR_SECONDS = 2.0
 _USUAL_BOUNDS = 0.05, 0.01, 0.001
 
 
@@ -169,27 +171,32 @@ def describe_with_others(index: int, recording: Recording, name: str) -> Json:
 
 
 def _seen_by_others(cameras: Sequence[CameraResults], camera: int, span: Doubt) -> list[Json]:
-    here = _people_at(cameras[camera], span.time)
-    here = here[(here.origin == Origin.PREDICTED) & (here.person > 0)]
-    if not len(here) or not span.box:
+    here = _people_near(cameras[camera], span.time)
+    during = (here.time >= span.start) & (here.time <= span.end)
+    here = here[during & (here.origin == Origin.PREDICTED) & (here.person > 0)]
+    if not len(here := _nearest_in_time(here, span.time)) or not span.box:
         return []
     tops = np.column_stack([here.box[:, 0::2].mean(axis=1), here.box[:, 1]])
     centre = np.reshape(span.box, (2, 2)).mean(axis=0)
     person = here.person[np.linalg.norm(tops - centre, axis=1).argmin()]
     clocks, others = list(map(edit_log.camera_clock, cameras)), []
     for index, results in enumerate(cameras):
-        there = _people_at(results, float(clocks[camera].to_other(clocks[index], span.time)))
-        there = there[(there.person == person) & (there.origin != Origin.PREDICTED)]
+        time = float(clocks[camera].to_other(clocks[index], span.time))
+        there = _people_near(results, time)
+        there = _nearest_in_time(
+            there[(there.person == person) & (there.origin != Origin.PREDICTED)], time
+        )
         if index != camera and len(there):
             others.append({"camera": index, "time": there.time[0], "box": there.box[0].tolist()})
     return others
 
 
-def _people_at(results: CameraResults, time: float) -> People:
-    """Returns the people of the keyframe nearest to `time`."""
-    if "people" not in results or not 0 <= time <= results.timeline.seconds:
-        return People.empty()
-    window = results.window(int(results.chunk_at(time)))
-    keys = results.keyframes(window)
-    nearest = keys.frame[np.argsort(np.abs(keys.time - time))[:1]]
-    return results["people"].read(window, "people", People).of_frames(nearest.tolist())
+def _people_near(results: CameraResults, time: float) -> People:
+    chunks = chunks_in_span(results, time - _NEAR_SECONDS, time + _NEAR_SECONDS)
+    people = results["people"].read(chunks, "people", People) if "people" in results else None
+    return people[np.abs(people.time - time) <= _NEAR_SECONDS] if people else People.empty()
+
+
+def _nearest_in_time(people: People, time: float) -> People:
+    apart = np.abs(people.time - time)
+    return people[apart == apart.min(initial=np.inf)]
