@@ -27,8 +27,9 @@ def orveil(command, monkeypatch):
 
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
+    """With tracking off, it has one doubt."""
     folder = tmp_path_factory.mktemp("made")
-    run([write_video(folder / "<b>cam.mp4", walk(2, FPS), FPS)], folder / "out")
+    run([write_video(folder / "<b>cam.mp4", walk(2, FPS), FPS)], folder / "out", tracking=False)
     return folder.rename(f"{folder}-moved")  # so that no copy of it finds this output
 
 

@@ -25,7 +25,7 @@ from orveil.store.camera_results import ChunkStore
 def works(tmp_path_factory):
     root = tmp_path_factory.mktemp("works")
     source = write_video(root / "cam.mp4", walk(6, 5), 5)
-    run([source], root / "first", work=root / "all/first.work")
+    run([source], root / "first", tracking=False, work=root / "all/first.work")
     run([source], root / "second", blind_from(2, 5), work=root / "all/second.work")
     return root / "all"
 

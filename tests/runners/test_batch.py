@@ -95,7 +95,8 @@ def test_batch_mirrors_the_archive_and_outlives_a_bad_file_and_a_crash(command, 
     assert all(f"\n{case} " in said for case in table)
     assert len(loader.who("loaded")) == 2  # once, and once more after the crash
     assert WORK.stat().st_mode & 0o777 == 0o700
-    assert [one.name for one in server.open_recordings(WORK)] == ["2024/hip", "2024/knee", "z"]
+    listed = [one.name for one in server.open_recordings(WORK)]
+    assert listed == ["2024/hip", "2024/knee", "broken", "crash", "z"]
 
 
 def test_second_run_does_only_what_is_new_changed_or_damaged(two, batch, loader):

@@ -61,7 +61,8 @@ def test_render_export_and_report(run, command):
     }
     assert command("report", WORK)[0] == 0
     assert all((WORK / case / "report.html").exists() for case in CASES)
-    assert command("report", WORK, "-o", "one.html")[0] == 2
+    assert command("report", WORK, "-o", "one.html")[0] == 0
+    assert all(f"<td>{case}</td>" in Path("one.html").read_text() for case in CASES)
 
 
 def test_one_case_that_fails_does_not_stop_the_others(run, command):

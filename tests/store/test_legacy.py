@@ -53,10 +53,9 @@ def test_old_folder_keeps_its_doubts_only_if_their_review_has_begun(cameras, tmp
     older = {"version": 2, "edits": [edit | {"by": None}] * begun, "format": "orveil-corrections"}
     (work / edit_log.EDITS_FILE).write_text(json.dumps(older))
     doubts = ReviewStatus(WorkFolder(work)).doubts
-    if begun:
-        assert doubts.open_count + 1 == len(doubts.groups) == sum(map(len, then))
-    else:
-        assert len(doubts.groups) < sum(map(len, then))
+    older_kinds = [group.lead.kind == "stage-off" for group in doubts.groups]
+    assert (all(older_kinds), any(older_kinds)) == (begun, begun)
+    assert doubts.open_count == len(doubts.groups) - begun
 
 
 @pytest.fixture(scope="module")
