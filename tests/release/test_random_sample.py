@@ -1,5 +1,6 @@
 """The random sample: how it is drawn, what voids it, and the bound that it gives."""
 
+import json
 import shutil
 from collections import Counter
 
@@ -55,6 +56,23 @@ def test_face_counts_whatever_is_edited_or_undone(reviewer):
     reviewer.post("/undo")
     reviewer.do("delete", time=0.4, cover=cover)
     assert counts(reviewer) == (1, 1)
+
+
+def test_face_counts_though_another_reviewers_edit_has_changed_the_draw(reviewer):
+    shown = reviewer.get("/sample")["frame"]
+    reviewer.do("delete", time=0.4, cover=reviewer.covers(0.4)[0]["box"])
+    reviewer.do("sample", frame=shown, missed=True)
+    assert counts(reviewer) == (1, 1)
+
+
+def test_face_that_an_older_orveil_recorded_blocks_and_outlasts_a_deleted_cover(reviewer, tmp_path):
+    reviewer.sample(missed=True)
+    log = json.loads((path := tmp_path / "copy/out.work/corrections.json").read_text())
+    [answer] = log["edits"][0]["marks"]
+    del answer["analysis"], answer["time"], log["edits"][0]["by"]
+    path.write_text(json.dumps(log | {"version": 2}))
+    reviewer.do("delete", time=0.4, cover=reviewer.covers(0.4)[0]["box"])
+    assert (counts(reviewer), reviewer.queue()["blocking"]) == ((1, 1), 1)
 
 
 def test_second_reviewer_who_sees_a_face_in_a_checked_frame_overrules_the_first(reviewer):

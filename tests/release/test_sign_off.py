@@ -3,6 +3,7 @@
 import base64
 import io
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -217,6 +218,52 @@ def test_findings_outlast_a_coarser_search_until_they_are_covered(reviewer, orve
     reviewer.job("render")
     reviewer.job("verify")
     assert found() == set()
+    reviewer.post("/undo")
+    reviewer.job("render")
+    reviewer.job("verify")
+    assert found() == first
+
+
+def test_finding_that_was_accepted_under_a_cover_opens_when_that_is_taken_back(reviewer):
+    find_heads(reviewer)
+    zone, found = reviewer.do("zone", box=CORNER), reviewer.queue()["blocking"]
+    reviewer.accept_all()
+    reviewer.do("revoke", edit=zone.id)
+    assert reviewer.queue()["blocking"] == found > 0
+
+
+def test_render_that_is_refused_ends_no_sign_off(signed, orveil):
+    Path("taken").touch()
+    assert orveil("render", WORK, "-o", "taken", "--style", "blur")[0] == 2
+    assert (claims(OUT, WORK), signed.get()["status"]["render"]) == (ALL, "current")
+
+
+def test_verify_of_an_outdated_render_says_nothing_of_its_files(reviewer, orveil):
+    reviewer.do("zone", box=CORNER)
+    assert orveil("verify", WORK)[0] == 1
+    reviewer.post("/undo")
+    assert reviewer.get()["status"]["verify"] == "passed"
+
+
+def test_face_in_one_photograph_holds_up_no_other(tmp_path):
+    for number in range(2):
+        pictures.write(tmp_path / f"{number}.png", drawn((100 + number, 40)))
+    run(sorted(tmp_path.glob("*.png")), tmp_path / "out", stills=True)
+    reviewer = Reviewer(tmp_path / WORK)
+    for camera in range(2):
+        reviewer.do("sample", camera=camera, frame=0, missed=True)
+    reviewer.do("zone", camera=0, box=CORNER)
+    first, second = sorted(reviewer.queue()["doubts"], key=lambda doubt: doubt["camera"])
+    reviewer.do("accept", doubt=first["id"])
+    assert [doubt["id"] for doubt in reviewer.queue()["doubts"]] == [second["id"]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_folder_whose_name_is_not_unicode_is_reviewed(tmp_path):
+    source = write_video(tmp_path / "cam.mp4", walk(1, FPS), FPS)
+    run([source], tmp_path / "caf\udce9")
+    (reviewer := Reviewer(tmp_path / "caf\udce9.work")).sample()
+    assert reviewer.queue()["sample"]["checked"] == 1
 
 
 def test_thing_that_keeps_its_place_is_found_once(tmp_path):

@@ -133,6 +133,33 @@ def test_two_reviewers_get_other_doubts_and_undo_only_their_own(ann, bob):
     assert [edit["by"] for edit in bob.get()["edits"]] == ["Bob"]
 
 
+def test_two_reviewers_who_give_no_name_do_not_undo_each_other(ann, bob):
+    for reviewer in (ann, bob):
+        del reviewer.client.headers["X-Reviewer"]
+    ann.do("zones-checked")
+    with pytest.raises(PermissionError, match="enter your names"):
+        bob.post("/undo")
+    assert ann.post("/undo")
+
+
+def test_recording_that_was_cleared_unsigned_is_named_and_holds_up_no_other(ann, command):
+    command("clear", WORK / "a", "--unreviewed")
+    code, _, told = command("release", WORK, "--by", "Ann", "--accept-open")
+    assert (code, "Not signed off" in told, states(ann)["b"]) == (0, True, "signed off")
+    assert command("clear", WORK)[0] == 0
+    assert command("release", WORK, "--by", "Ann", "--accept-open")[0] == 1
+
+
+def test_summary_that_could_not_be_written_catches_up(ann, command, monkeypatch):
+    ann.post("/release", by="Ann", accept_open=True)
+    with monkeypatch.context() as open_in_excel:
+        open_in_excel.setattr(case_table, "write_csv", lambda *_: False)
+        ann.do("zone", box=[0, 150, 30, 180])
+    assert summary(WORK)["a"]["signed off"] == "yes"
+    command("verify", WORK / "a")
+    assert summary(WORK)["a"]["signed off"] == "no"
+
+
 def test_two_reviewers_sample_other_recordings(ann, bob):
     assert {one.get("/api/sample")["recording"] for one in (ann, bob)} == {0, 1}
 

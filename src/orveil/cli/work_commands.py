@@ -100,7 +100,7 @@ def _verify_case(path: Path, models: Callable[[], Models], search_every: float) 
         terminal.echo(
             f"Verified {status.output}: {verdict.frames} frames, {verdict.covers} covers. "
             f"Searched {verdict.searched} afresh; uncovered heads: "
-            f"{sum(map(len, verdict.found.values()))}."
+            f"{sum(not one.covered for own in verdict.found.values() for one in own)}."
         )
         if open_doubts := status.doubt_summary().open:
             terminal.warn(f"Open doubts: {open_doubts}. See them with `orveil review {path}`.")
@@ -120,7 +120,7 @@ def release(
     with terminal.progress() as progress:
         released = finalizing.sign_off(works, by, progress, accept_open, accept_open)
     if not released:
-        terminal.echo("All are signed off and cleared already.")
+        terminal.echo("All are signed off already, and cleared or moved away.")
     for work, output in released.items():
         page = work / html_report.HTML_FILE
         terminal.echo(f"Released {output}. For the data-protection officer: {page}")
@@ -141,12 +141,15 @@ def report(
     path = output or work / html_report.HTML_FILE
     if work_folder.is_work_folder(work):
         with status_sync.open_work(work) as opened:
-            html_report.write(ReviewStatus(opened), path)
+            ReviewStatus(opened).doubt_summary()  # may take long, so not under the lock
+            with history.lock(work):
+                html_report.write(ReviewStatus(opened), path)
     else:
         status_sync.sync_all(work)
         status_sync.write_study_report(work, path)
         for case in [] if output else work_folder.find_under(work, required=False):
-            with suppress(InputError):  # the study's report says what is wrong with it
+            # The study's report says what is wrong with one that has none.
+            with suppress(InputError), history.lock(case):
                 html_report.write(ReviewStatus.load(case), case / html_report.HTML_FILE)
                 terminal.echo(f"Wrote {case / html_report.HTML_FILE}")
     terminal.echo(f"Wrote {path}")

@@ -38,7 +38,7 @@ class DoubtQueue:
         self,
         spans: Sequence[Sequence[Doubt]],
         corrections: Sequence[Sequence[Correction]],
-        unclosable: Collection[Doubt] = (),
+        unclosable: Collection[tuple[int, Doubt]] = (),
     ) -> None:
         self._spans, self._unclosable = spans, unclosable
         self.groups: list[DoubtGroup] = []
@@ -53,15 +53,15 @@ class DoubtQueue:
         self._group_of = [np.array([group_of[id(span)] for span in own], int) for own in spans]
         self._times = [np.reshape([(s.start, s.end) for s in own], (-1, 2)) for own in spans]
         self._blocking = np.array([group.is_blocking for group in self.groups], bool)
-        self._closed = [
-            self._are_closed(own, made) for own, made in zip(spans, corrections, strict=True)
-        ]
+        self._closed = [self._are_closed(n, own, corrections[n]) for n, own in enumerate(spans)]
         self.open = self._open_groups()
 
-    def _are_closed(self, spans: Sequence[Doubt], corrections: Sequence[Correction]) -> np.ndarray:
+    def _are_closed(
+        self, camera: int, spans: Sequence[Doubt], corrections: Sequence[Correction]
+    ) -> np.ndarray:
         closed = np.array(are_closed(spans, corrections), bool)
         if self._unclosable:
-            closed &= np.array([span not in self._unclosable for span in spans], bool)
+            closed &= np.array([(camera, span) not in self._unclosable for span in spans], bool)
         return closed
 
     def _open_groups(self) -> np.ndarray:
@@ -80,7 +80,7 @@ class DoubtQueue:
                 reach = one.start - MAX_SHIFT_SECONDS, one.end + MAX_SHIFT_SECONDS
                 rows = np.flatnonzero((start >= reach[0]) & (end <= reach[1]))
                 spans = [self._spans[camera][row] for row in rows.tolist()]
-                changed._closed[camera][rows] |= self._are_closed(spans, [one])
+                changed._closed[camera][rows] |= self._are_closed(camera, spans, [one])
         changed.open = changed._open_groups()
         return changed
 

@@ -13,7 +13,6 @@ from orveil.release import (
     html_report,
     lapses,
     output_folder,
-    overview,
     random_sample,
     status_sync,
     study,
@@ -75,7 +74,10 @@ def _to_sign(root: Path, skip_unfinished: bool) -> list[Path]:
     paths = [path for path in work_folder.find_under(root) if not _is_signed_and_cleared(path)]
     if work_folder.is_work_folder(root):
         return paths
-    return [path for path in paths if _takes_part(path, skip_unfinished)]
+    taking_part = [path for path in paths if _takes_part(path, skip_unfinished)]
+    if not taking_part and any(not history.read(path).sign_off for path in paths):
+        raise OrveilError(f"{root}: not released: no recording in it is ready.")
+    return taking_part
 
 
 def _is_signed_and_cleared(path: Path) -> bool:
@@ -85,13 +87,13 @@ def _is_signed_and_cleared(path: Path) -> bool:
 def _takes_part(path: Path, skip_unfinished: bool) -> bool:
     """Returns whether a study's sign-off is for this recording. A shipped one is done."""
     try:
-        facts = overview.load(path).facts
-    except InputError as error:
+        status = ReviewStatus.load(path)
+    except InputError as error:  # unfinished, or cleared with no sign-off
         if not skip_unfinished:
             raise
         log.warning("Not signed off: %s", error)
         return False
-    return not (facts.sign_off and facts.render == "missing")
+    return not (status.sign_off and status.render == "missing")
 
 
 def _check_releasable(status: ReviewStatus, accept_open: bool, hashes: bool = True) -> Path:
@@ -122,7 +124,7 @@ def _sign(status: ReviewStatus, by: str, accept_open: bool, shared: SampleResult
     output, before = _check_releasable(status, accept_open, hashes=False), status.checked_history
     assert before.rendered
     assert status.claims
-    sample, left = shared or status.sample.result, status.doubts.open_count
+    sample, left = shared or status.answers.sample.result, status.doubts.open_count
     signed = SignOffRecord(
         by=by,
         at=history.now(),

@@ -74,9 +74,13 @@ def _to_finding(heads: Detections, seconds: float) -> Finding:
 
 
 def merge(earlier: Sequence[Finding], new: Sequence[Finding], plan: CoverPlan) -> list[Finding]:
-    """Keeps the earlier findings that are still uncovered, and adds the new that none contains."""
-    kept = [one for one in earlier if one in new or _still_shows(one, plan)]
-    return [*kept, *(one for one in new if not any(_contains(old, one) for old in kept))]
+    """Keeps the earlier findings, marking those now covered, and adds the new that none holds."""
+    kept = [
+        one.model_copy(update={"covered": one not in new and not _still_shows(one, plan)})
+        for one in earlier
+    ]
+    showing = [one for one in kept if not one.covered]
+    return [*kept, *(one for one in new if not any(_contains(old, one) for old in showing))]
 
 
 def _still_shows(finding: Finding, plan: CoverPlan) -> bool:

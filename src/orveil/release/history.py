@@ -50,9 +50,13 @@ class RenderRecord(OutputPlace):
 
 
 class Finding(Doubt):
-    """An uncovered head in the output, with some of the times and boxes at which it was found."""
+    """An uncovered head in the output, with some of the times and boxes at which it was found.
+
+    `covered`: the last render hides it. It is kept, in case that cover is taken away again.
+    """
 
     sightings: list[Waypoint] = Field(default_factory=list)
+    covered: bool = False
 
 
 class VerifyRecord(Record):

@@ -220,7 +220,7 @@ def _zones_checked(status: ReviewStatus) -> str:
 
 def _sample_section(status: ReviewStatus) -> Iterator[str]:
     quoted = status.sign_off.sample if status.sign_off else None
-    own = status.sample.result
+    own = status.answers.sample.result
     if not quoted or quoted.recordings == 1:
         yield from sample_paragraphs(own)
         return

@@ -99,7 +99,7 @@ def build(status: ReviewStatus) -> Overview:
         zones_checked=len(status.cameras) - len(status.zones_unchecked),
         edits=Counter(edit.by or "" for edit in status.edits),
         uncovered=len({edit for edit, _ in status.uncovered}),
-        sample=status.sample.progress,
+        sample=status.answers.sample.progress,
     )
     return Overview(
         stamps=status.stamps,
@@ -122,6 +122,10 @@ def build_cleared(work: WorkFolder) -> Overview:
     )
     last = read_last(work.path) or Overview(stamps=[], output=None, facts=known)
     facts = {"sign_off": record.sign_off and record.sign_off.public, "lapsed": record.lapsed}
+    if record.verdict and record.verdict.faults:
+        facts["verify"] = "failed"
+    if record.lapsed:  # its report.json was rewritten
+        facts["report_sha256"] = ""
     return last.model_copy(
         update={
             "revision": _REVISION,

@@ -55,7 +55,8 @@ class RandomSample:
     def _draws(self) -> Iterator[tuple[float, tuple[int, int]]]:
         """Yields each released (camera, frame) with its arrival time, in that order."""
         rng, ends = random.Random(f"{self.seed} {self.basis}"), np.cumsum(self.frames)
-        clock, arrival, drawn = random.Random(f"arrivals {self.name} {self.basis}"), 0.0, set[int]()
+        clock = random.Random(f"arrivals {self.name!a} {self.basis}")
+        arrival, drawn = 0.0, set[int]()
         while len(drawn) < ends[-1]:
             if (index := int(rng.random() * ends[-1])) not in drawn:
                 arrival += -math.log1p(-clock.random()) / int(ends[-1] - len(drawn))

@@ -59,6 +59,8 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
             with history.lock(work.path):
                 before = history.read(work.path)
                 folder.publish(staging, report)
+                if WorkFolder(work.path).manifest != work.manifest:
+                    work.update()
                 sign_off = _record_render(work.path, before, rendered, folder)
     if not sign_off and status.history.sign_off:
         by = status.history.sign_off.by
@@ -157,7 +159,9 @@ def render_again(
         if zones_file:
             cameras = [results.camera for results in work.finished_cameras()]
             store_zones(work, zone_file.read(zones_file, cameras, case))
-        work.update(look=work.manifest.look.model_copy(update=changes))
+        # Only in memory until it is published, so that a render that fails ends no sign-off.
+        look = work.manifest.look.model_copy(update=changes)
+        work.manifest = work.manifest.model_copy(update={"look": look})
         return log_notices(render(work, output, keep_audio, progress))
 
 

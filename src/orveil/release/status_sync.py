@@ -43,13 +43,14 @@ def sync(path: Path, known: ReviewStatus | None = None) -> tuple[Overview, Revie
         changed = not before or before.facts != after.facts or before.open < after.open
         if changed:
             html_report.rewrite(path, status, after.facts.lapsed)
-        overview.store(path, after)
     _update_case(path, case_cells(after))
+    if after.facts.sample:
+        for root in study.quoting_studies(path):
+            _lapse_quotes(root, study.broken_quotes(root, path, after.facts.sample))
     if changed:
-        if after.facts.sample:
-            for root in study.quoting_studies(path):
-                _lapse_quotes(root, study.broken_quotes(root, path, after.facts.sample))
         _rewrite_study_reports(path)
+    with history.lock(path):  # last, since a current overview says that all of this was done
+        overview.store(path, after)
     return after, status
 
 

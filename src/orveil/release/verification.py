@@ -97,7 +97,7 @@ def verify(
     stale = status.render == "stale"
     faults = [STALE_MESSAGE] if stale else output_folder.find_output_faults(output, status.history)
     verdict = VerifyRecord(at=history.now(), report=rendered.report, faults=faults)
-    if not output.is_dir():  # it was moved away, which says nothing of its files
+    if stale or not output.is_dir():  # neither says anything of the files themselves
         return verdict
     if not faults:
         check_sources(status.cameras, progress)
@@ -120,6 +120,9 @@ def verify_hashes(work: Path) -> list[str]:
         raise InputError(f"{work}: no render of it is on record.")
     output = record.rendered.output_from(work)
     if (faults := output_folder.find_output_faults(output, record)) and output.is_dir():
+        failed = VerifyRecord(at=history.now(), report=record.rendered.report, faults=faults)
+        found = record.verified.found if record.verified else {}
+        history.update(work, verified=failed.model_copy(update={"found": found}))
         history.lapse(work, lapses.failed_check(record))
     return faults
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from orveil.core import corrections
+from orveil.core import boxes, corrections
 from orveil.core.corrections import AcceptedDoubt, Correction, DismissedDoubt
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.records import DOUBT_REASONS, Box, Doubt, DoubtKind
@@ -21,7 +21,8 @@ from orveil.store import edit_log
 from orveil.store.frame_lookup import frame_by_number
 
 _MAX_CAMERAS_AT_ONCE = 9  # on the page's first screen
-_OF_THINGS = {DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE, DoubtKind.FOUND_IN_OUTPUT}
+_OF_THINGS = {DoubtKind.FAINT_HEAD, DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE}
+_MIN_THING_SECONDS, _THING_IOU = 10.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,9 @@ def accept_many(recordings: Sequence[Recording], doubts: Sequence[DoubtKey], by:
     return Stored(edits, f"Accepted {sum(map(len, groups.values()))} on a contact sheet")
 
 
-def _closings(
-    recording: Recording, group: DoubtGroup, kind: type[Correction] = AcceptedDoubt
-) -> Iterator[Correction]:
+def _closings(recording: Recording, group: DoubtGroup) -> Iterator[Correction]:
     for camera, span in group.parts:
-        yield kind(camera=recording.results(camera).camera.name, **vars(span))
+        yield AcceptedDoubt(camera=recording.results(camera).camera.name, **vars(span))
 
 
 @draft_edit.register
@@ -87,9 +86,9 @@ def _close_doubt(request: schemas.CloseDoubt, recording: Recording) -> Draft:
     group, is_open = recording.find(request.doubt)
     (camera, lead), reason = group.parts[0], f"\u201c{DOUBT_REASONS[group.lead.kind]}\u201d"
     results = recording.results(camera)
-    if lead in recording.status.unmended:
+    if (camera, lead) in recording.status.answers.unmended:
         raise InputError("A reviewer saw a face in this frame. Cover it first, then accept.")
-    if request.do == "dismiss" and lead.kind != DoubtKind.FACE_SEEN:
+    if request.do == "dismiss" and not group.is_blocking:  # or a later face there would go unseen
         summary = f"Dismissed every {reason} at one place in {results.camera.name}"
         dismissed = DismissedDoubt(camera=results.camera.name, **vars(lead))
         return Draft(summary, [dismissed, *list(_closings(recording, group))[1:]])
@@ -119,24 +118,39 @@ def _not_a_head(
     summary = f"Marked a thing in {name} as not a head, for the whole recording"
     if any(isinstance(c, corrections.NotAHead) and (c.start or c.end) for c in removals):
         summary += " except while someone is there"
-    draft = Draft(summary, [*removals, *closings, *_dismissals(name, box, lead)])
-    edits = {index: _store(recording, draft, by)}
-    signed = [number for number in others if recordings[number].status.sign_off]
-    for number in others.keys() - signed:
-        name = recordings[number].results(others[number][0]).camera.name
+    draft = Draft(summary, [*removals, *closings, *_closings_of_thing(recording, camera, box)])
+    edits, signed = {index: _store(recording, draft, by)}, []
+    for number, (there, marks) in others.items():
+        other = recordings[number]
+        if not marks and not any(_spans_of_thing(other, there, box)):
+            continue
+        if other.status.sign_off:
+            signed.append(number)
+            continue
+        name = other.results(there).camera.name
         summary = f"Marked a thing in {name} as not a head, as in {recording.name}"
-        marks = [*others[number][1], *_dismissals(name, box, lead)]
-        edits[number] = _store(recordings[number], Draft(summary, marks), by)
+        draft = Draft(summary, [*marks, *_closings_of_thing(other, there, box)])
+        edits[number] = _store(other, draft, by)
     summary = edits[index].summary
     summary += f". Other recordings of this view: {len(edits) - 1}" * request.room
     summary += f". Left alone, as they are signed off: {len(signed)}" * bool(signed)
     return Stored(edits, summary, bool(signed))
 
 
-def _dismissals(camera: str, box: Box, lead: Doubt | None) -> list[Correction]:
-    """Closes the doubts that the thing itself raises. A person who passes there raises others."""
-    kinds = {DoubtKind.COVER, DoubtKind.FAINT_HEAD} | ({lead.kind} & _OF_THINGS if lead else set())
-    return [DismissedDoubt(camera=camera, kind=kind, box=box) for kind in sorted(kinds)]
+def _spans_of_thing(recording: Recording, camera: int, box: Box) -> Iterator[Doubt]:
+    """Yields the open spans that a still thing raises. A person who passes there raises others."""
+    least = min(_MIN_THING_SECONDS, recording.results(camera).timeline.seconds / 2)
+    for own, span in (part for g in recording.status.doubts.open_groups() for part in g.parts):
+        lasts = own == camera and span.kind in _OF_THINGS and span.end - span.start >= least
+        if lasts and span.box and boxes.iou(np.array([span.box]), np.array([box])) >= _THING_IOU:
+            yield span
+
+
+def _closings_of_thing(recording: Recording, camera: int, box: Box) -> Iterator[Correction]:
+    name = recording.results(camera).camera.name
+    yield DismissedDoubt(camera=name, kind=DoubtKind.COVER, box=box)
+    for span in _spans_of_thing(recording, camera, box):
+        yield AcceptedDoubt(camera=name, **vars(span))
 
 
 def _in_same_room(
@@ -178,16 +192,16 @@ def _revoke_edit(request: schemas.RevokeEdit, recording: Recording) -> Draft:
 def _answer_sample(request: schemas.SampleAnswer, recording: Recording) -> Draft:
     results, drawn = recording.results(request.camera), next_sample(recording)
     status, pair = recording.status, (request.camera, request.frame)
-    # Two reviewers may be shown one frame, and a face that either saw must count.
-    overrules = request.missed and status.sample.checked.get(pair) is False
-    if not overrules and pair != (drawn and (drawn[0], drawn[1].frame[0])):
+    # A face counts even if another reviewer has meanwhile answered, or changed the draw.
+    is_seen = request.missed and 0 <= request.frame < results.timeline.frames
+    if not is_seen and pair != (drawn and (drawn[0], drawn[1].frame[0])):
         raise InputError("That is not the frame that was drawn. Load the page again.")
     answer = corrections.SampledFrame(
         camera=results.camera.name,
         frame=request.frame,
         missed=request.missed,
-        basis=status.sample_basis,
-        analysis=status.analysis_key,
+        basis=status.answers.basis,
+        analysis=status.answers.analysis_key,
         time=frame_by_number(results, request.frame).time[0],
     )
     verdict = "a face shows" if request.missed else "no face shows"
@@ -200,6 +214,6 @@ def next_sample(recording: Recording) -> tuple[int, Frames] | None:
     if not recording.status.corrections.seed:
         edit_log.create(recording.path)
     status = recording.status
-    for camera, number in status.sample.to_check():
+    for camera, number in status.answers.sample.to_check():
         return camera, frame_by_number(status.cameras[camera], number)
     return None

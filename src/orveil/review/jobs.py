@@ -9,7 +9,7 @@ from orveil.core.errors import InputError, OrveilError
 from orveil.core.progress import Progress
 from orveil.core.protocols import Models
 from orveil.io.media.pictures import escape_surrogates
-from orveil.release import status_sync, verification
+from orveil.release import html_report, status_sync, verification
 from orveil.release.rendering import render_again
 from orveil.review.recording import Recording
 
@@ -84,5 +84,5 @@ def _default_output(work: Path) -> Path:
 def verify(models: Callable[[], Models], recording: Recording, progress: Progress) -> None:
     with status_sync.open_work(recording.path) as work:
         verification.verify(work, models, verification.SEARCH_GAP, progress)
-    if recording.status.render == "missing":
-        raise InputError(f"{recording.status.output}: the files are missing. Render again.")
+    if (state := recording.status.render) != "current":
+        raise InputError(f"{recording.name}: {html_report.RENDER_FAULTS[state]} Render again.")

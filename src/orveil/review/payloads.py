@@ -70,7 +70,7 @@ def _describe_entry(entry: Entry) -> Json:
         **{
             key: getattr(facts, key) for key in ("seconds", "cameras", "stills", "render", "verify")
         },
-        "zones_checked": facts.zones_checked > 0,
+        "zones_checked": facts.zones_checked == facts.cameras,
         "signed": bool(facts.sign_off),
         "signed_by": facts.sign_off and facts.sign_off.by,
         "lapsed": facts.lapsed,
@@ -117,7 +117,7 @@ def describe_recording(index: int, recording: Recording, by: str, known: str = "
         "undo": undo.summary if undo and not undo.reports_face else None,
         "undo_id": undo.id if undo and not undo.reports_face else None,
         "status": _describe_status(status),
-        "sample": describe_sample(status.sample.result),
+        "sample": describe_sample(status.answers.sample.result),
     }
 
 

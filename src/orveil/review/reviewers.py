@@ -22,6 +22,8 @@ class Tab:
     seen_at: float
     doubts: set[DoubtKey] = field(default_factory=set)
     sampling: int | None = None
+    is_named: bool = False
+    edits: set[tuple[int, int]] = field(default_factory=set)  # its recordings' indices and ids
     accepted_at: float | None = None
 
 
@@ -54,6 +56,9 @@ class Reviewers:
 
     def held_by_others(self, tab: Tab) -> set[DoubtKey]:
         return set().union(*(other.doubts for other in self._others(tab)))
+
+    def made_by_other(self, tab: Tab, recording: int, edit: int) -> bool:
+        return any((recording, edit) in other.edits for other in self._others(tab))
 
     def sampled_by_others(self, tab: Tab) -> set[int | None]:
         return {other.sampling for other in self._others(tab)}

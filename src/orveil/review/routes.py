@@ -69,9 +69,11 @@ async def _get_tab(
     x_reviewer: Annotated[str, Header()] = "",
     x_session: Annotated[str, Header(max_length=200)] = "",
 ) -> Tab:
-    name = unquote(x_reviewer).strip()
-    name = finalizing.clean_name(name, "The page") if name else edit_log.login_name()
-    return review.reviewers.tab(x_session, name)
+    typed = unquote(x_reviewer).strip()
+    name = finalizing.clean_name(typed, "The page") if typed else edit_log.login_name()
+    tab = review.reviewers.tab(x_session, name)
+    tab.is_named = bool(typed)
+    return tab
 
 
 _Chosen = Annotated[Recording, Depends(_get_recording)]
@@ -106,7 +108,8 @@ def _error_response(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": escape_surrogates(str(error))}, status)
 
 
-def _describe_stored(stored: editing.Stored) -> pictures.Json:
+def _acknowledge(stored: editing.Stored, tab: Tab) -> pictures.Json:
+    tab.edits.update((index, edit.id) for index, edit in stored.edits.items())
     edits = [{"recording": index, "id": edit.id} for index, edit in stored.edits.items()]
     return {"edits": edits, "summary": stored.summary, "partly": stored.partly}
 
@@ -156,7 +159,7 @@ def _accept(wanted: schemas.DoubtsRequest, review: _Shared, tab: _Tab) -> JSONRe
         stored = editing.accept_many(review.study.recordings, keys, tab.reviewer)
     if doubts := sum(not is_track(name) for _, name in keys):
         review.reviewers.count_accepted(tab, doubts)
-    return JSONResponse(_describe_stored(stored))
+    return JSONResponse(_acknowledge(stored, tab))
 
 
 @_study.get("/sample")
@@ -195,10 +198,9 @@ def _verify_all(review: _Shared) -> JSONResponse:
 
 @_study.post("/release")
 def _release_all(signature: schemas.ReleaseRequest, review: _Shared) -> JSONResponse:
-    with review.editing:
-        signed = finalizing.sign_off(
-            [review.study.root], signature.by, Progress(), signature.accept_open, True
-        )
+    signed = finalizing.sign_off(
+        [review.study.root], signature.by, Progress(), signature.accept_open, skip_unfinished=True
+    )
     return JSONResponse({"signed": len(signed)})
 
 
@@ -269,14 +271,18 @@ def _edit(
     if isinstance(wish, schemas.CloseDoubt):
         review.reviewers.count_accepted(tab, 1)
     [edit] = payloads.describe_edits(recording.status, [stored.edits[number]])
-    return JSONResponse(_describe_stored(stored) | {"edit": edit | {"summary": stored.summary}})
+    return JSONResponse(_acknowledge(stored, tab) | {"edit": edit | {"summary": stored.summary}})
 
 
 @_one.post("/undo")
 def _undo(
-    recording: _Chosen, review: _Shared, tab: _Tab, wanted: schemas.UndoRequest | None = None
+    number: int, review: _Shared, tab: _Tab, wanted: schemas.UndoRequest | None = None
 ) -> JSONResponse:
+    recording = review.recording(number)
     with review.editing:
+        last = recording.status.corrections.last_by(tab.reviewer)
+        if last and not tab.is_named and review.reviewers.made_by_other(tab, number, last.id):
+            raise InputError("The last edit is another tab's. If you are two, enter your names.")
         undone = editing.undo(recording, tab.reviewer, wanted.edit if wanted else None)
     return JSONResponse({"undone": undone.summary})
 
@@ -301,11 +307,8 @@ def _verify(number: int, recording: _Chosen, review: _Shared) -> JSONResponse:
 
 
 @_one.post("/release")
-def _release(
-    signature: schemas.ReleaseRequest, recording: _Chosen, review: _Shared
-) -> JSONResponse:
-    with review.editing:
-        finalizing.sign_off([recording.path], signature.by, Progress(), signature.accept_open)
+def _release(signature: schemas.ReleaseRequest, recording: _Chosen) -> JSONResponse:
+    finalizing.sign_off([recording.path], signature.by, Progress(), signature.accept_open)
     return JSONResponse({})
 
 

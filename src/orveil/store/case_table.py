@@ -100,8 +100,15 @@ def update(batch: Path, name: str, cells: Mapping[str, str]) -> None:
     with FileLock(batch / LOCK_FILE):
         if not (table := read(batch)) or not (row := table.cases.get(name)):
             return
-        if (changed := row.model_copy(update=cells)) != row:
-            _write(batch, table.model_copy(update={"cases": table.cases | {name: changed}}))
+        new = table.model_copy(update={"cases": table.cases | {name: row.model_copy(update=cells)}})
+        if new != table or _is_behind(batch / SUMMARY, batch / CASES):
+            _write(batch, new)
+
+
+def _is_behind(summary: Path, cases: Path) -> bool:
+    """Returns whether the last change could not be written to the summary, which was open."""
+    both = summary.exists() and cases.exists()
+    return both and summary.stat().st_mtime_ns < cases.stat().st_mtime_ns
 
 
 def _write(batch: Path, table: CaseTable) -> bool:

@@ -138,6 +138,9 @@ class EditLog(Record):
     def active(self) -> list[Edit]:
         return active_edits(self.edits)
 
+    def active_before(self, edit: int) -> list[Edit]:
+        return active_edits([one for one in self.edits if one.id < edit])
+
     @property
     def last_id(self) -> int:
         return self.edits[-1].id if self.edits else 0
