@@ -35,7 +35,8 @@ from tests import fakes
 SECONDS, FPS, CAMERAS, SIZE = 10, 25, 4, (1920, 1080)
 REPEATS = 3 * 3600 // SECONDS
 ACCEPTED = 3
-_SHOWN = ("frames", "heads", "poses", "people")  # of other stages, the page only counts the files
+# Of other stages, the page only counts the files.
+_SHOWN = ("frames", "detections", "heads", "poses", "people")
 _ON_SCREEN = """
 document.querySelector("#stage[aria-busy=false]") && document.querySelector("#queue li")
     && document.querySelector("#doubt[data-seen=true]")
@@ -184,8 +185,9 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
     short, long = (given.scratch / name for name in ("10 seconds", "3 hours"))
-    if not long.exists():
+    if not short.exists():
         analysed(short)
+    if not long.exists():
         lengthen(analysed(long))
     works = {folder.name: folder / "out.work" for folder in (short, long)}
     for work in given.works:

@@ -158,8 +158,8 @@ def main() -> None:
             f"An accept after {count} others is saved in {saved:.3f} s "
             f"({saved / accepts[0][0]:.2f} times the first), and shown in {refreshed:.3f} s."
         )
-    print(f"A sheet of {SHEET} takes the server {sheet:.1f} s: {sheet / SHEET / 0.06:.1f} minutes")
-    print("for 1,000 doubts.")
+    minutes = 1000 * sheet / SHEET / 60
+    print(f"A sheet of {SHEET} takes the server {sheet:.1f} s, or {minutes:.1f} minutes for 1,000.")
 
 
 if __name__ == "__main__":
