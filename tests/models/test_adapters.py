@@ -65,7 +65,7 @@ def prepared(tmp_path, monkeypatch):
     monkeypatch.setenv(hub.FOLDER_VARIABLE, str(tmp_path / "models"))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: pytest.fail("hub"))
     (features := tmp_path / "models/facebook--dinov2-small").mkdir(parents=True)
-    for name in hub.FILES:
+    for name in catalogue.TRANSFORMERS_FILES:
         (features / name).touch()
     monkeypatch.setenv("ORVEIL_CACHE", str(tmp_path / "cache"))
     load = networks.Networks._load

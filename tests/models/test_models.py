@@ -60,10 +60,13 @@ def test_dfine_keeps_weak_people_whom_other_classes_outscore(random_dfine):
 
 
 def test_checkpoint_that_lacks_weights_is_refused(random_dfine, tmp_path):
-    for name in hub.FILES[:2]:
+    for name in catalogue.TRANSFORMERS_FILES[:2]:
         (tmp_path / name).write_bytes((random_dfine / name).read_bytes())
     weights = load_file(random_dfine / "model.safetensors")
-    save_file({k: v for k, v in weights.items() if "backbone" not in k}, tmp_path / hub.FILES[2])
+    save_file(
+        {k: v for k, v in weights.items() if "backbone" not in k},
+        tmp_path / catalogue.TRANSFORMERS_FILES[2],
+    )
     with pytest.raises(InputError, match=r"lacks \d+ weights"):
         TransformersDetector(tmp_path, CPU)
 
@@ -76,7 +79,7 @@ def prepared(tmp_path, monkeypatch):
 
     def add(model):
         (folder := tmp_path / model.source.replace("/", "--")).mkdir()
-        for name in hub.FILES:
+        for name in catalogue.TRANSFORMERS_FILES:
             (folder / name).write_text(model.name)
 
     add(catalogue.DETR)

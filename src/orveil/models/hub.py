@@ -8,7 +8,6 @@ from orveil.models import catalogue
 from orveil.models.catalogue import ModelSpec
 
 FOLDER_VARIABLE = "ORVEIL_MODELS"
-FILES = catalogue.TRANSFORMERS_FILES
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # each retry would print two lines
