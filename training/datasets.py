@@ -240,6 +240,6 @@ def laparoscopy(folders: Folders) -> Iterator[Source]:
 
 # Each set's share of the tiles that training draws.
 SHARES = {
-    coco: 27, wider: 34, scut: 9, lspet: 9, ilc: 6, hardhat: 4, masks: 3, rooms: 6, lying: 1,
+    coco: 29, wider: 26, scut: 12, lspet: 8, ilc: 7, hardhat: 7, masks: 3, rooms: 6, lying: 1,
     laparoscopy: 1,
 }  # fmt: skip

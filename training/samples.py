@@ -24,9 +24,6 @@ _LOOK_ALIKES = skeleton.BODY[2:6] + skeleton.BODY[8:]  # elbows, wrists, knees a
 _MOST_ENLARGEMENT = 3
 # WIDER FACE's few pictures with real caps, gowns and equipment, or with people who lie down.
 _LIKE_SURGERY, _REPEATS = re.compile(r"_(Surgeons|Spa)_"), 6
-# Clear heads are learned early, so the hard ones are drawn so many times as often.
-_OCCLUDED_ODDS = {"occluded": 3.0, "heavily occluded": 6.0}
-_TOUCHING_ODDS, _LYING_ODDS, _BARE_ODDS = 3.0, 3, 4
 
 
 class Samples(torch.utils.data.IterableDataset):
@@ -46,7 +43,7 @@ class Samples(torch.utils.data.IterableDataset):
             first = int(rng.integers(9, 20)) * PATCH
             return [first, SIDE - first] if parts == 2 else [SIDE]
 
-        across, down = [(1, 1), (2, 1), (2, 2)][rng.choice(3, p=[0.12, 0.18, 0.7])]
+        across, down = [(1, 1), (2, 1), (2, 2)][rng.choice(3, p=[0.18, 0.22, 0.6])]
         columns = [
             _stacked([self._tile((width, height), rng) for height in split(down)], axis=0)
             for width in split(across)
@@ -57,7 +54,7 @@ class Samples(torch.utils.data.IterableDataset):
         pictures = self._sets[rng.choice(len(self._sets), p=self._shares)]
         picture = pictures[rng.integers(len(pictures))]
         rgb, labels = picture.read(), picture.labels
-        matrix = _view(picture, np.array(rgb.shape[1::-1]), np.array(size), rng)
+        matrix = _view(labels, np.array(rgb.shape[1::-1]), np.array(size), rng)
         border = rng.integers(0, 200, 3).tolist() if rng.random() < 0.6 else (0, 0, 0)
         rgb = warped(rgb, matrix, size, border)
         if rng.random() < 0.38:
@@ -66,42 +63,7 @@ class Samples(torch.utils.data.IterableDataset):
 
 
 def _with_repeats(pictures: list[Picture]) -> list[Picture]:
-    return [one for one in pictures for _ in range(_repeats(one))]
-
-
-def _repeats(picture: Picture) -> int:
-    if _LIKE_SURGERY.search(picture.name):
-        return 1 + _REPEATS
-    if len(trunks := _trunks(picture.labels)):
-        if _is_bare(picture.read(), trunks).any():
-            return _BARE_ODDS
-        spine = trunks[:, 2:].mean(axis=1) - trunks[:, :2].mean(axis=1)
-        if (np.abs(spine[:, 0]) > 2 * np.abs(spine[:, 1])).any():
-            return _LYING_ODDS
-    return int(np.clip(np.log2(1 + (_head_odds(picture) - 1).sum() / 3), 1, 4))
-
-
-def _trunks(labels: Annotations) -> np.ndarray:
-    """The shoulders and hips of each person who has all four labelled."""
-    corners = labels.people.points[:, skeleton.SHOULDERS + skeleton.HIPS]
-    return corners[(corners[..., 2] == PRESENT).all(axis=1), :, :2]
-
-
-def _is_bare(rgb: np.ndarray, trunks: np.ndarray) -> np.ndarray:
-    """Whether each trunk has the colour of skin. A bare chest is easily taken for a head."""
-    mixes = np.random.default_rng(0).dirichlet(np.ones(4), 40)
-    x, y = (mixes @ trunks).clip(0, np.subtract(rgb.shape[1::-1], 1)).astype(int).T
-    _, red, blue = cv2.cvtColor(rgb[y, x], cv2.COLOR_RGB2YCrCb).T
-    skin = (red > 136) & (red < 175) & (blue > 85) & (blue < 124)
-    return (skin.mean(axis=1) > 0.75) & (np.ptp(trunks, axis=1).max(axis=1) > 40)
-
-
-def _head_odds(picture: Picture) -> np.ndarray:
-    heads = picture.labels.heads.box
-    odds = np.where((boxes.iou(heads, heads) > 0.12).sum(axis=1) > 1, _TOUCHING_ODDS, 1.0)
-    if picture.traits:
-        odds = np.maximum(odds, [_OCCLUDED_ODDS.get(trait, 1.0) for trait in picture.traits])
-    return np.where(boxes.sizes(heads).mean(axis=1) < 12, 1.0, odds)
+    return pictures + [one for one in pictures if _LIKE_SURGERY.search(one.name)] * _REPEATS
 
 
 def _stacked(tiles: list[list[np.ndarray]], axis: int) -> list[np.ndarray]:
@@ -122,9 +84,9 @@ def _dressed(
     return rgb, replace(labels, heads=heads)
 
 
-def _view(picture: Picture, shape: np.ndarray, size: np.ndarray, rng: Generator) -> np.ndarray:
-    """An affine matrix that shows a head, a limb, a trunk, or most of the picture."""
-    labels, least = picture.labels, 0.95 * np.prod(size / shape) ** 0.5
+def _view(labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generator) -> np.ndarray:
+    """An affine matrix that shows a head, a limb, or most of the picture."""
+    least = 0.9 * size.min() / shape.max()
     scale, focus = size.max() / shape.max() * rng.uniform(1, 2), shape * rng.uniform(0.4, 0.6, 2)
     limbs = labels.people.points[:, _LOOK_ALIKES]
     person, limb = np.nonzero(limbs[..., 2] == PRESENT)
@@ -132,15 +94,8 @@ def _view(picture: Picture, shape: np.ndarray, size: np.ndarray, rng: Generator)
         pick = rng.integers(len(limb))
         length = np.hypot(*boxes.sizes(labels.people.box[person[pick]]))
         scale, focus = rng.uniform(250, 700) / length, limbs[person[pick], limb[pick], :2]
-    elif len(trunks := _trunks(labels)) and rng.random() < 0.15:
-        trunk = trunks[rng.integers(len(trunks))]
-        scale, focus = (
-            rng.uniform(50, 170) / max(8, np.ptp(trunk, axis=0).max()),
-            trunk.mean(axis=0),
-        )
-    elif len(labels.heads) and rng.random() < 0.85:
-        odds = _head_odds(picture)
-        head = labels.heads.box[rng.choice(len(odds), p=odds / odds.sum())]
+    elif len(labels.heads) and rng.random() < 0.8:
+        head = labels.heads.box[rng.integers(len(labels.heads))]
         wanted = np.exp(rng.uniform(*np.log(_HEAD_SIZES)))
         if rng.random() < 0.07:
             wanted = rng.uniform(0.5, 1.2) * size.min()

@@ -181,7 +181,7 @@ def _draw_heatmaps(fine: np.ndarray, people: ObjectLabels, known: np.ndarray) ->
 
 # Each term of the loss: its map, its channels, its kind and its weight.
 _LOSS_TERMS: dict[str, tuple[int, Any, str, float]] = {
-    "head": (0, SCORE, "focal", 3.0),
+    "head": (0, SCORE, "focal", 2.0),
     "head box": (0, BOX, "distance", 2.0),
     "face": (0, channels.FACE_SCORE, "entropy", 0.4),
     "face box": (0, channels.FACE_BOX, "distance", 1.8),
