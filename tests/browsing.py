@@ -82,7 +82,7 @@ class Reviewer:
         self.page.goto("about:blank")
         self.kill()
         assert not stored
-        assert not self.errors
+        assert not self.errors, self.errors
         assert all(url.startswith((*self.origins, "data:")) for url in self.asked)
 
     def kill(self):
@@ -126,6 +126,7 @@ class Reviewer:
         """Until what was asked for is on screen."""
         self.page.evaluate("new Promise(requestAnimationFrame)")
         # Checked on every frame, where `expect` would back off for up to a second.
+        self["#stage"].wait_for()  # another screen may still be showing
         self.page.wait_for_function("() => document.getElementById('stage').ariaBusy === 'false'")
 
     def pass_zones(self):

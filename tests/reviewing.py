@@ -66,11 +66,11 @@ class Reviewer:
         frames = self.get(f"/cameras/{camera}/covers", second=int(time))["frames"]
         return min(frames, key=lambda frame: abs(frame["time"] - time))["covers"]
 
-    def job(self, name):
+    def job(self, name, allowed_error=None):
         self.post(name if name.startswith("/api") else f"/{name}")
         while (status := self.get("/api/job"))["running"]:
             time.sleep(0.02)
-        assert status["error"] is None
+        assert status["error"] is None or (allowed_error and allowed_error in status["error"])
         return self.get()["status"]
 
     def queue(self):

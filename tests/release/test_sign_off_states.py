@@ -101,7 +101,7 @@ class Study(RuleBasedStateMachine):
     @rule(case=any_case)
     def verify_and_find_heads(self, case):
         truth, self.verifier = self.choose(case), FakeModels
-        self.end(truth, surely=self.page.job("verify")["blocking"] > 0)
+        self.end(truth, surely=self.page.job("verify", "Render again")["blocking"] > 0)
         self.verifier = blind
 
     @rule(case=any_case)
@@ -109,7 +109,7 @@ class Study(RuleBasedStateMachine):
         truth, video = self.choose(case), self.out / CASES[case] / "cam.mp4"
         intact = video.read_bytes()
         video.write_bytes(intact + b"0")
-        assert self.page.job("verify")["verify"] != "passed"
+        assert self.page.job("verify", "Render again")["verify"] != "passed"
         video.write_bytes(intact)
         truth.may_be_signed = truth.must_be_signed = False
 
