@@ -160,11 +160,33 @@ class Study(RuleBasedStateMachine):
             assert now["bound"] <= sample["bound"]
 
 
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    make_batch(folder := tmp_path_factory.mktemp("made"))
+    Reviewer(folder / "out.work", blind).job("/api/verify")
+    return folder.rename(f"{folder}-moved")
+
+
 @pytest.mark.slow
-def test_no_sequence_of_actions_makes_anything_claim_too_much(tmp_path):
-    make_batch(made := tmp_path / "made")
-    Reviewer(made / "out.work", blind).job("/api/verify")
-    made, numbers = made.rename(tmp_path / "moved"), iter(range(10**6))
+@pytest.mark.parametrize("frames", [0, 3])
+def test_each_action_on_a_study_that_was_just_signed(made, tmp_path, frames):
+    """A few random sequences would pass some of these by."""
+    study = Study(shutil.copytree(made, tmp_path / "copy"))
+    study.start_signed(frames)
+    for action, *arguments in [
+        (study.render, 0), *[(study.sample, False)] * bool(frames), (study.accept_doubts, 1),
+        (study.take_back, 0, True), (study.damage_a_file_and_verify, 1), (study.add_zone, 0),
+        (study.take_back, 0, False), (study.sample, True),
+    ]:  # fmt: skip
+        study.sign([0, 1], accept_open=True, prepare=True)
+        assert all(truth.must_be_signed for truth in study.truths)
+        action(*arguments)
+        study.nothing_claims_more_than_is_so()
+
+
+@pytest.mark.slow
+def test_no_sequence_of_actions_makes_anything_claim_too_much(made, tmp_path):
+    numbers = iter(range(10**6))
     run_state_machine_as_test(
         lambda: Study(shutil.copytree(made, tmp_path / str(next(numbers)))),
         settings=settings(
