@@ -139,14 +139,6 @@ def digest(text: bytes) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def has_digest(path: Path, expected: str) -> bool:
-    """Returns whether the report at `path` has the `expected` digest."""
-    try:
-        return digest(path.read_bytes()) == expected
-    except (FileNotFoundError, ValueError, AttributeError):
-        return False
-
-
 def with_review(text: bytes, sign_off: SignOff | None, doubts: DoubtSummary | None) -> bytes:
     """Returns a report with this sign-off or with none, and with these doubts if given."""
     changes = {

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Container, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from heapq import merge
 from pathlib import Path
@@ -32,8 +31,12 @@ class Entry:
     fault: str | None = None
 
     @property
+    def is_loading(self) -> bool:
+        return not self.overview and not self.fault
+
+    @property
     def is_pending(self) -> bool:
-        return self.overview.pending if self.overview else not self.fault
+        return self.overview.pending if self.overview else self.is_loading
 
     @property
     def is_reviewable(self) -> bool:
@@ -63,7 +66,7 @@ class OpenStudy:
             if not entry.overview and (is_quick or may_wait):
                 entry = _load(index, recording)
             entries.append(entry)
-        waiting = [entry for entry in entries if not entry.overview and not entry.fault]
+        waiting = [entry for entry in entries if entry.is_loading]
         if waiting and self._loading.acquire(blocking=False):
             threading.Thread(target=self._load_all, args=(waiting,), daemon=True).start()
         return entries
@@ -77,8 +80,7 @@ class OpenStudy:
     def _load_all(self, waiting: Sequence[Entry]) -> None:
         try:
             for entry in waiting:
-                with suppress(OrveilError, OSError):  # it is reported when it is next asked for
-                    _ = entry.recording.overview
+                _load(entry.index, entry.recording)  # a fault is reported when it is next asked for
         finally:
             self._loading.release()
 
@@ -112,7 +114,7 @@ def worst_first(
 
 def sample_result(entries: Sequence[Entry]) -> SampleResult:
     """Returns the study's sample. It is empty while some recording's part is not known."""
-    if any(not entry.overview and not entry.fault for entry in entries):
+    if any(entry.is_loading for entry in entries):
         return random_sample.combine([])
     parts = (entry.overview.facts.sample for entry in entries if entry.overview)
     return random_sample.combine([part for part in parts if part])
@@ -120,7 +122,7 @@ def sample_result(entries: Sequence[Entry]) -> SampleResult:
 
 def next_to_sample(entries: Sequence[Entry], taken: Container[int | None]) -> Entry | None:
     """Returns the recording whose frame comes next, passing over the `taken` if it can."""
-    if any(not entry.overview and not entry.fault for entry in entries):
+    if any(entry.is_loading for entry in entries):
         raise InputError("Some recordings are still loading. Try again in a moment.")
     waiting = [
         (entry.index in taken, part.next, entry.index)

@@ -137,8 +137,8 @@ def _current_report(task: CaseTask) -> ReleaseReport | None:
         current = work.manifest.cleared or ReviewStatus(work).render == "current"
     except OrveilError:  # unfinished or damaged: a run goes on with it, or says what is wrong
         return None
-    report_path = task.output / REPORT_FILE
-    if not (current and rendered and json_report.has_digest(report_path, rendered.report)):
+    claims = json_report.read_claims(task.output)
+    if not (current and rendered and claims and claims.digest == rendered.report):
         return None
     report = _read_report(task.output)
     return report if report and all((task.output / n).is_file() for n in report.files) else None
