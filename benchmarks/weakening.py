@@ -62,7 +62,6 @@ class Weakened:
 
     def __init__(self, real: Models, way: Way) -> None:
         self._real, self._way = real, way
-        self.detect_objects = real.detect_objects
         self.notices, self.embed, self.refine_poses = (
             real.notices,
             real.embed,

@@ -16,7 +16,7 @@ from orveil.core.progress import Progress
 from orveil.core.protocols import Findings
 from orveil.core.records import ModelRecord
 from orveil.core.settings import RunSettings
-from orveil.core.tables import EMBEDDING_SIZE, Detections, Faces, Objects, Poses, Tracks
+from orveil.core.tables import EMBEDDING_SIZE, Detections, Faces, Poses, Tracks
 from orveil.io.media import inputs
 from orveil.runners import offline
 
@@ -138,9 +138,6 @@ class FakeModels:
 
     def detect_bodies(self, frame):
         return None
-
-    def detect_objects(self, frame):
-        return Objects.empty()
 
     def search_heads(self, frame, smallest, where=None, only_finer=False):
         self._count("head")

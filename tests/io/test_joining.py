@@ -11,7 +11,7 @@ from recorded import FPS, assert_seeks_and_verifies, beeping, beeps_in, cut_to, 
 import orveil
 from orveil import InputError
 from orveil.core.settings import RenderSettings, TimingSettings
-from orveil.core.timing import Cuts
+from orveil.core.timing import Spans
 from orveil.io.media import inputs
 from orveil.io.media.footage import open_footage
 from orveil.runners import loading
@@ -142,7 +142,7 @@ def test_no_frame_is_reordered_across_a_pause_of_hours(folder, tmp_path):
     blank(folder / "1.mp4", made="09:00:00")
     blank(folder / "2.mp4", made="14:00:00")
     [camera] = inputs.load_cameras([folder], TimingSettings())
-    open_footage(camera).write(tmp_path, lambda _: None, RenderSettings(), False, Cuts())
+    open_footage(camera).write(tmp_path, lambda _: None, RenderSettings(), False, Spans())
     with av.open(tmp_path / "cam.mp4") as container:
         waits = [(p.pts - p.dts) * p.time_base for p in container.demux() if p.size]
     assert 0 < max(waits) <= 1

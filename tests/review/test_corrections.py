@@ -26,7 +26,7 @@ from reviewing import Reviewer, blind_from
 from orveil import InputError
 from orveil.core import boxes, corrections
 from orveil.core.records import Doubt, DoubtKind
-from orveil.core.timing import Cuts
+from orveil.core.timing import Spans
 from orveil.io.media import pictures
 from orveil.redaction import doubt_closing
 from orveil.store import edit_log
@@ -315,4 +315,4 @@ def test_thinned_path_stays_close_to_every_step(places):
 @given(st.lists(st.tuples(st.integers(-5, 30), st.integers(0, 9))), st.integers(-10, 80))
 def test_cuts_hold_just_the_times_in_any_of_their_spans(spans, halves):
     spans, time = [(start, start + length) for start, length in spans], halves / 2
-    assert Cuts.of(spans).contains(time) == any(start <= time <= end for start, end in spans)
+    assert Spans.of(spans).contains(time) == any(start <= time <= end for start, end in spans)

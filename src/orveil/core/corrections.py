@@ -116,7 +116,7 @@ class CoverZone(_BaseCorrection):
 
 
 class KeepZone(_BaseCorrection):
-    """A zone to keep in view, such as the surgical field. Only a sure head is covered there."""
+    """A zone to keep in view, such as vital signs. Only a sure head is covered there."""
 
     mark: Literal["keep"] = "keep"
     box: Box
@@ -126,7 +126,7 @@ class KeepZone(_BaseCorrection):
 
 
 class Blackout(SpanCorrection):
-    """Blacks out a span. With `everywhere`, it does so in all cameras, by the shared clock."""
+    """Blacks out and silences a span. With `everywhere`, in all cameras, by the shared clock."""
 
     mark: Literal["blackout"] = "blackout"
     everywhere: bool = False
@@ -138,6 +138,19 @@ class Cut(SpanCorrection):
 
     mark: Literal["cut"] = "cut"
     cautious = True
+
+
+class Silence(SpanCorrection):
+    """Silences a span of the camera's sound."""
+
+    mark: Literal["silence"] = "silence"
+    cautious = True
+
+
+class InsideBody(SpanCorrection):
+    """A span in which an endoscope is inside the body, so that the model's blackout is lifted."""
+
+    mark: Literal["inside"] = "inside"
 
 
 class AcceptedDoubt(SpanCorrection):
@@ -176,8 +189,8 @@ class SampledFrame(_BaseCorrection):
 
 
 # These change what is released.
-Hiding = DrawnCover | CoverZone | Blackout | Cut
-Uncovering = CoverRemoval | ClearHead | KeepZone | NotAHead
+Hiding = DrawnCover | CoverZone | Blackout | Cut | Silence
+Uncovering = CoverRemoval | ClearHead | KeepZone | NotAHead | InsideBody
 PixelCorrection = Hiding | Uncovering
 Correction = Annotated[
     PixelCorrection | AcceptedDoubt | DismissedDoubt | ZonesChecked | SampledFrame,

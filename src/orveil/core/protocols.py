@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from orveil.core.records import ModelRecord
-from orveil.core.tables import Detections, Faces, Objects, Poses, Tracks
+from orveil.core.tables import Detections, Faces, Poses, Tracks
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,6 @@ class Models(Protocol):
     def detect_bodies(self, frame: Frame) -> Detections | None:
         """Runs the separate body detector, or returns None if `detect` supplies the bodies."""
 
-    def detect_objects(self, frame: Frame) -> Objects:
-        """Runs the detector of a further class, if the user asked for one."""
-
     def search_heads(
         self, frame: Frame, smallest: float, where: np.ndarray | None = None,
         only_finer: bool = False,
@@ -80,6 +77,15 @@ class Models(Protocol):
 
     def embed(self, frame: Frame, bodies: Tracks) -> np.ndarray:
         """Returns a unit vector of `tables.EMBEDDING_SIZE` numbers for each body."""
+
+
+class ContentDetectors(Protocol):
+    """The models of all else that identifies, by role: "text", "screens", "speech" and "scope"."""
+
+    def record(self, role: str) -> ModelRecord: ...
+
+    def __getitem__(self, role: str) -> Any:
+        """Returns a role's model. Its scores are on the scale of `tables.LOW_SCORE` as well."""
 
 
 class Site(Protocol):

@@ -18,6 +18,14 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
+class Role(StrEnum):
+    """What a camera shows. Only those of the room are joined with each other."""
+
+    ROOM = "room"
+    SCREEN = "screen"
+    ENDOSCOPE = "endoscope"
+
+
 class SourceFile(Record):
     """One of a camera's consecutive files. `start`: seconds from the first file's first frame.
 
@@ -63,6 +71,7 @@ class Camera(Record):
     tile: Tile | None = None
     mirrored: bool = False
     instants: tuple[float, ...] = ()
+    role: Role = Role.ROOM
 
     @property
     def parts(self) -> list[SourceFile]:
@@ -125,7 +134,15 @@ class DoubtKind(StrEnum):
     CARRIED = "carried"
     MOTION = "motion"
     STAGE_OFF = "stage-off"
+    FAINT_TEXT = "faint-text"
+    FAINT_SCREEN = "faint-screen"
+    FAINT_SPEECH = "faint-speech"
+    SCOPE_UNSURE = "scope-unsure"
     FOUND_IN_OUTPUT = "found-in-output"
+    TEXT_IN_OUTPUT = "text-in-output"
+    SCREEN_IN_OUTPUT = "screen-in-output"
+    SPEECH_IN_OUTPUT = "speech-in-output"
+    OUTSIDE_IN_OUTPUT = "outside-in-output"
     BODY_COVER_ENDS = "body-cover-ends"
     FACE_SEEN = "face-seen"
     COVER = "cover"  # no doubt, but a track of covers on a contact sheet
@@ -140,7 +157,15 @@ DOUBT_REASONS = {
     DoubtKind.CARRIED: "A cover was carried for long with no sighting",
     DoubtKind.MOTION: "Something moves where nobody is known",
     DoubtKind.STAGE_OFF: "A stage was off",
+    DoubtKind.FAINT_TEXT: "Something like text, too faint to get a cover",
+    DoubtKind.FAINT_SCREEN: "Something like a screen, too faint to get a cover",
+    DoubtKind.FAINT_SPEECH: "Something like a voice, too faint to be silenced",
+    DoubtKind.SCOPE_UNSURE: "It is not sure whether the endoscope is inside the body",
     DoubtKind.FOUND_IN_OUTPUT: "An uncovered head was found in the output",
+    DoubtKind.TEXT_IN_OUTPUT: "Uncovered text was found in the output",
+    DoubtKind.SCREEN_IN_OUTPUT: "An uncovered screen was found in the output",
+    DoubtKind.SPEECH_IN_OUTPUT: "Speech was heard in the output",
+    DoubtKind.OUTSIDE_IN_OUTPUT: "The endoscope seems to be outside the body in the output",
     DoubtKind.BODY_COVER_ENDS: "A cover that you added starts or ends here",
     DoubtKind.FACE_SEEN: "A reviewer saw a face in the random sample",
     DoubtKind.COVER: "Something that the models cover",

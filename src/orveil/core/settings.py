@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from orveil.core.errors import InputError
-from orveil.core.records import Camera, Record
+from orveil.core.records import Camera, Record, Role
 
 MIN_HEAD_SIZE = 10.0  # px: the network's limit, in the picture that it is given
 
@@ -30,6 +30,14 @@ class Style(StrEnum):
     FILL = "fill"
     BLUR = "blur"
     PIXELATE = "pixelate"
+
+
+class Hide(StrEnum):
+    """What can be hidden besides heads."""
+
+    TEXT = "text"
+    SCREENS = "screens"
+    SPEECH = "speech"
 
 
 class Codec(StrEnum):
@@ -68,6 +76,17 @@ class RenderSettings(Record):
     quality: int = Field(default=18, ge=1, le=51)
     preset: Preset = Preset.SUPERFAST
     margin: float = Field(default=1, ge=0.5, le=4)
+    hide: tuple[Hide, ...] = ()
+
+    @field_validator("hide", mode="before")
+    @classmethod
+    def _as_sorted_kinds(cls, kinds: Any) -> tuple[Hide, ...]:
+        """Takes "text,speech" or a list. "heads" adds nothing, so alone it means heads only."""
+        listed = kinds if isinstance(kinds, list | tuple | set | frozenset) else [kinds]
+        words = set(re.findall(r"[^\s,;]+", " ".join(map(str, listed)).casefold()))
+        if words - {"heads", *Hide} or (listed and not words):
+            raise ValueError(f"choose from {', '.join(Hide)}, with commas between them")
+        return tuple(kind for kind in Hide if kind in words)
 
     @field_validator("color")
     @classmethod
@@ -131,10 +150,11 @@ class TimingSettings(Record):
 
 
 class LayoutSettings(Record):
-    """How cameras are tiled in their files, and whether they get neutral names."""
+    """How cameras are tiled in their files, what they show, and whether they get neutral names."""
 
     grid: str | None = None
     neutral_names: bool = False
+    roles: dict[str, Role] = Field(default_factory=dict)
 
     @field_validator("grid")
     @classmethod
@@ -187,12 +207,11 @@ def validate(kind: type[_Settings], **choices: Any) -> _Settings:
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """The models that the user named, and their device. `objects` finds a further class."""
+    """The models that the user named, and their device."""
 
     detector: str | None = None
     pose: str | None = None
     appearance: str | None = None
-    objects: str | None = None
     device: str | None = None
 
 

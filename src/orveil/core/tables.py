@@ -258,16 +258,16 @@ class Faces(Detections):
 
 
 class Category:
-    """The class of a detection or a cover. The numbers are stored, so only add to them."""
+    """What a cover hides. The numbers are stored, so only add to them."""
 
-    UNKNOWN, HEAD, FACE, BODY = range(4)
+    UNKNOWN, HEAD, FACE, BODY, TEXT, SCREEN, OUTSIDE_BODY = range(7)
 
 
 @dataclass(frozen=True)
-class Objects(Detections):
-    """Detections of any `Category` that has no table of its own."""
+class Scores(Table):
+    """A chance for each frame, or for each short window of sound, which starts at its `time`."""
 
-    category: np.ndarray = field(default_factory=lambda: np.empty(0))
+    score: np.ndarray
 
 
 class Route:

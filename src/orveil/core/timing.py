@@ -1,6 +1,6 @@
-"""Time formatting, the spans that are cut out, and the cameras' shared clock."""
+"""Time formatting, sets of time spans, and the cameras' shared clock."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -23,24 +23,36 @@ def format_time(time: float) -> str:
 
 
 @dataclass(frozen=True)
-class Cuts:
-    """Sorted, disjoint spans to leave out, in the camera's own seconds, with both ends included."""
+class Spans:
+    """Sorted, disjoint spans in the camera's own seconds, with both ends included."""
 
     spans: tuple[tuple[float, float], ...] = ()
 
     @staticmethod
-    def of(spans: Iterable[tuple[float, float]]) -> "Cuts":
+    def of(spans: Iterable[tuple[float, float]]) -> "Spans":
         merged: list[tuple[float, float]] = []
         for start, end in sorted(spans):
             if merged and start <= merged[-1][1]:
                 start, before = merged.pop()
                 end = max(end, before)
             merged.append((start, end))
-        return Cuts(tuple(merged))
+        return Spans(tuple(merged))
 
     def contains(self, time: float) -> bool:
         index = bisect_right(self.spans, time + TIME_TOLERANCE, key=lambda span: span[0])
         return index > 0 and time <= self.spans[index - 1][1] + TIME_TOLERANCE
+
+    def mask(self, times: np.ndarray) -> np.ndarray:
+        """Returns whether each of `times` lies in a span."""
+        near = self.overlapping(times.min(initial=np.inf), times.max(initial=-np.inf))
+        starts, ends = np.reshape([(-np.inf, -np.inf), *near], (-1, 2)).T
+        before = np.searchsorted(starts, times + TIME_TOLERANCE, side="right") - 1
+        return np.asarray(times <= ends[before] + TIME_TOLERANCE)
+
+    def overlapping(self, start: float, end: float) -> tuple[tuple[float, float], ...]:
+        first = bisect_left(self.spans, start - TIME_TOLERANCE, key=lambda span: span[1])
+        stop = bisect_right(self.spans, end + TIME_TOLERANCE, key=lambda span: span[0])
+        return self.spans[first:stop]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from orveil.core.tables import (
     HIGH_SCORE,
     Detections,
     Faces,
-    Objects,
     Poses,
     Route,
     Routes,
@@ -116,11 +115,9 @@ class FirstPass:
     routes: Routes = field(default_factory=Routes.empty)
     found: Findings = field(default_factory=Findings)
     in_crops: Detections = field(default_factory=Detections.empty)  # from `TeacherFallback`
-    objects: Objects = field(default_factory=Objects.empty)
 
     def tables(self) -> dict[str, Table]:
-        others = {"authors": self.routes, "in_crops": self.in_crops, "objects": self.objects}
-        return vars(self.found) | others
+        return vars(self.found) | {"authors": self.routes, "in_crops": self.in_crops}
 
     @staticmethod
     def read(table: Callable[[str, Any], Any]) -> "FirstPass":
@@ -184,8 +181,7 @@ def run_teachers(
     for route, models in ((Route.GENERAL, general), (Route.SITE, teacher)):
         if len(rows := np.flatnonzero(by == route)):
             parts.append(models.detect(keyframes[row].frame() for row in rows))
-    objects = Objects.join(general.detect_objects(keyframe.frame()) for keyframe in keyframes)
-    return replace(result, found=Findings.join(parts), objects=objects)
+    return replace(result, found=Findings.join(parts))
 
 
 def search_frame(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from orveil.core.tables import HIGH_SCORE, LOW_SCORE, Category
+from orveil.core.tables import HIGH_SCORE, LOW_SCORE
 
 TRANSFORMERS_FILES = ("config.json", "preprocessor_config.json", "model.safetensors")  # no pickle
 SAM3_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
@@ -29,7 +29,7 @@ class ModelSpec:
     files: tuple[str, ...] = TRANSFORMERS_FILES  # those needed from `source`
     prompt: str | None = None  # what a text-prompted model should find
     adapter: str | None = None  # as in `networks.ADAPTERS`, for a new format
-    category: int = Category.UNKNOWN  # for the role "objects"
+    in_package: bool = False  # `source` is a Python package, and `revision` its version
 
     @property
     def built_in(self) -> bool:
@@ -77,6 +77,27 @@ RESNET = ModelSpec(
 # Once `adapt` has fine-tuned DETR, a person whom it barely sees scores under 0.1.
 TUNED_DETECTOR = ModelSpec("fine-tuned", "bodies", "orveil adapt", revision="", low=0.02)
 
+# Each of these has an adapter that is made from its `LocalModel` and an `Engine`.
+TEXT = ModelSpec(
+    "pp-ocr", "text", "rapidocr", "3.10.0", _APACHE, low=0.3, high=0.7,
+    files=("rapidocr/models/PP-OCRv6_det_small.onnx",), adapter="ppocr:TextDetector",
+    in_package=True,
+)  # fmt: skip
+
+SCREENS = replace(DETR, role="screens", low=0.2, high=0.9, adapter="screens:ScreenDetector")
+
+SPEECH = ModelSpec(
+    "silero-vad", "speech", "silero-vad", "6.3", "MIT", low=0.1, high=0.6,
+    files=("silero_vad/data/silero_vad_16k_sequence.onnx",), adapter="silero:VoiceDetector",
+    in_package=True,
+)  # fmt: skip
+
+SCOPE = ModelSpec(
+    "orveil-scope", "scope", _BUILT_IN_SOURCE, "1", _APACHE, low=0.1, high=0.6,
+    files=("orveil-scope.safetensors",), adapter="scope:ScopeClassifier",
+)  # fmt: skip
+
+CONTENT = {model.role: model for model in (TEXT, SCREENS, SPEECH, SCOPE)}
 FROM_HUB = (DFINE, DETR, DEFORMABLE_DETR, SAM3, DINOV2, RTMW, RTMPOSE, VITPOSE, OSNET, RESNET)
 BUILT_IN = (NETWORK, VERIFIER)
 DEFAULT_DOWNLOADS = (DINOV2, RESNET)  # all that a default run, `verify` and `adapt` download

@@ -10,7 +10,7 @@ from orveil.core import boxes, skeleton, tables
 from orveil.core.images import resize
 from orveil.core.protocols import Findings, Frame
 from orveil.core.records import ModelRecord
-from orveil.core.tables import LOW_SCORE, Detections, Faces, Objects, Origin, Poses, Tracks
+from orveil.core.tables import LOW_SCORE, Detections, Faces, Origin, Poses, Tracks
 from orveil.models import catalogue, selection
 from orveil.models.adapters.top_down import merge_keypoints
 from orveil.models.arrays import Network
@@ -56,12 +56,9 @@ class GeneralModels:
         full_precision: bool = False,
         callers: int = 1,
         network: ModelSpec = catalogue.NETWORK,
-        objects: str | None = None,
     ) -> None:
         self.engine = Engine(select_device(device), full_precision, callers)
-        self.located = selection.select_models(
-            detector, pose, finds_bodies, appearance, network, objects
-        )
+        self.located = selection.select_models(detector, pose, finds_bodies, appearance, network)
         self.notices = selection.unpinned_notices(self.located)
 
     @cached_property
@@ -99,14 +96,6 @@ class GeneralModels:
             return None
         found, raw = self.networks.detector(correct_light(frame.rgb))
         return filter_bodies(frame, found, raw, self.located["bodies"].model)
-
-    def detect_objects(self, frame: Frame) -> Objects:
-        if "objects" not in self.located:
-            return Objects.empty()
-        model = self.located["objects"].model
-        found, raw = self.networks.adapter("objects")(frame.rgb)
-        rows = filter_bodies(frame, found, raw, model)
-        return Objects(**rows.columns(), category=np.full(len(rows), model.category))
 
     def search_heads(
         self, frame: Frame, smallest: float, where: np.ndarray | None = None,

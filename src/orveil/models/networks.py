@@ -21,7 +21,6 @@ PerBodyModel = Callable[[np.ndarray, np.ndarray], np.ndarray]  # RGB and boxes t
 # the model's path and the device. A catalogue entry can name another class.
 ADAPTERS = {
     ("bodies", True): "onnx_detector:OnnxDetector",
-    ("objects", True): "onnx_detector:OnnxDetector",
     ("pose", True): "rtmpose:RtmPose",
     ("pose", False): "vitpose:VitPose",
     ("appearance", True): "osnet:OsNet",

@@ -58,7 +58,7 @@ STAGES = (
     Stage("frames", 2, model_stages.detect, thresholds=("io.media.keyframes",),
           parameters=lambda a, c: (c.stream, c.fps, c.start, c.end, a.uses_every_frame(c))),
     Stage("detections", 2, model_stages.detect, ("frames",),
-          ("features", "heads", "site", "objects"), _NETWORK + _SEARCH,
+          ("features", "heads", "site"), _NETWORK + _SEARCH,
           lambda a, _: (a.settings.full_precision, a.site and a.identify("prompted"))),
     Stage("bodies", 1, model_stages.detect, ("detections",), ("bodies",),
           when=lambda a, _: not a.box_files),

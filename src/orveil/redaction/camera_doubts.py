@@ -101,5 +101,5 @@ def gather_evidence(results: CameraResults, chunk: int, scene: Scene) -> DoubtEv
         scene.width, scene.height, keyframes, scene.keyframes, scene.poses, scene.heads,
         read_head_detections(results, chunk, scene.poses),
         None if results.camera.kind == "picture" else motion,
-        covers[np.argsort(covers.frame, kind="stable")], scene.objects, people,
+        covers[np.argsort(covers.frame, kind="stable")], people,
     )  # fmt: skip

@@ -9,8 +9,8 @@ import numpy as np
 from orveil.core.corrections import CoverZone, Cut, KeepZone, PixelCorrection
 from orveil.core.errors import InputError
 from orveil.core.settings import Region, RenderSettings
-from orveil.core.tables import Covers, Detections, Faces, Frames, Objects, Poses, Tracks
-from orveil.core.timing import TIME_TOLERANCE, Cuts
+from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Tracks
+from orveil.core.timing import TIME_TOLERANCE, Spans
 from orveil.redaction import legacy
 from orveil.redaction.apply_edits import NumberedCorrections, correct_covers, time_span
 from orveil.redaction.cover_rules import Scene, plan_covers
@@ -48,8 +48,8 @@ class CoverPlan:
         return plans
 
     @cached_property
-    def cuts(self) -> Cuts:
-        return Cuts.of((c.start, c.end) for _, c in self.corrections if isinstance(c, Cut))
+    def cuts(self) -> Spans:
+        return Spans.of((c.start, c.end) for _, c in self.corrections if isinstance(c, Cut))
 
     def check_not_all_cut(self) -> None:
         results, stage = self.results, self.results["frames"]
@@ -95,9 +95,7 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
     found = camera.width, camera.height, keyframes, poses, tracks[tracks.accepted]
     if results.is_legacy:
         return Scene(*found, legacy.plan_covers)
-    stage = results["detections"]
-    objects = filter(None, (stage.read_optional(n, "objects", Objects) for n in window))
-    return Scene(*found, plan_covers, stage.read(window, "faces", Faces), Objects.join(objects))
+    return Scene(*found, plan_covers, results["detections"].read(window, "faces", Faces))
 
 
 def build_head_tracks(

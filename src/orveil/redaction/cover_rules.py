@@ -15,7 +15,6 @@ from orveil.core.tables import (
     Detections,
     Faces,
     Frames,
-    Objects,
     Origin,
     Poses,
     Shape,
@@ -51,16 +50,14 @@ class Scene:
     heads: Tracks
     plan: Callable[["Scene", Region, Frames], Covers]
     faces: Faces = field(default_factory=Faces.empty)
-    objects: Objects = field(default_factory=Objects.empty)
 
     @staticmethod
     def build(
-        camera: Camera, keyframes: Frames, poses: Poses, heads: Detections, faces: Faces,
-        objects: Objects,
-    ) -> "Scene":  # fmt: skip
+        camera: Camera, keyframes: Frames, poses: Poses, heads: Detections, faces: Faces
+    ) -> "Scene":
         """Tracks the `heads` to make a scene, for recordings and live streams alike."""
         tracks, size = track_heads(heads, poses, keyframes), (camera.width, camera.height)
-        return Scene(*size, keyframes, poses, tracks[tracks.accepted], plan_covers, faces, objects)
+        return Scene(*size, keyframes, poses, tracks[tracks.accepted], plan_covers, faces)
 
     def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
         """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""

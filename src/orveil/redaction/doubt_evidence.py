@@ -14,7 +14,6 @@ from orveil.core.tables import (
     Covers,
     Detections,
     Frames,
-    Objects,
     People,
     Poses,
     Table,
@@ -55,7 +54,6 @@ class DoubtEvidence:
     detections: Detections
     motion: Detections | None
     covers: Covers
-    objects: Objects = field(default_factory=Objects.empty)
     people: People = field(default_factory=People.empty)
 
     def current(self, rows: _Rows) -> _Rows:

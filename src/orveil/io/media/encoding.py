@@ -18,7 +18,7 @@ from av.video.reformatter import ColorRange
 from orveil.core.images import Painter, Plane
 from orveil.core.records import Camera
 from orveil.core.settings import Codec, Preset, RenderSettings
-from orveil.core.timing import Cuts
+from orveil.core.timing import Spans
 from orveil.io.media import nvidia
 from orveil.io.media.audio_copy import AudioCopier, audio_layout
 from orveil.io.media.frame_types import VideoFrame, plane_pixels
@@ -65,7 +65,7 @@ def encode_video(
     paint: Painter,
     settings: RenderSettings,
     keep_audio: bool,
-    cuts: Cuts,
+    cuts: Spans,
 ) -> None:
     """Paints the frames and writes them as MP4, leaving the cuts out of picture and sound."""
     first = next(frames)

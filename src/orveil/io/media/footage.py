@@ -17,7 +17,7 @@ from orveil.core.files import sha256_of_all
 from orveil.core.images import Painter, resize
 from orveil.core.records import Camera
 from orveil.core.settings import RenderSettings
-from orveil.core.timing import TIME_TOLERANCE, Cuts
+from orveil.core.timing import TIME_TOLERANCE, Spans
 from orveil.io.media import decoding, encoding, frame_types
 from orveil.io.media.decoding import LENGTH_TOLERANCE
 from orveil.io.media.frame_types import DecodedFrame, Footage, VideoFrame
@@ -71,7 +71,7 @@ class _VideoFootage:
         return start and next(f.time for f in frames if f.time >= start - TIME_TOLERANCE)
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Cuts
+        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
     ) -> None:
         path = folder / self._camera.output
         encoding.encode_video(self._camera, self.frames(), path, paint, settings, keep_audio, cuts)

@@ -17,7 +17,7 @@ from orveil.core.errors import InputError
 from orveil.core.images import Painter, resize
 from orveil.core.records import Camera, Tile
 from orveil.core.settings import RenderSettings
-from orveil.core.timing import Cuts
+from orveil.core.timing import Spans
 
 _DEFAULT_TICK = Fraction(1, 90_000)
 _8BIT_LUMA_FORMATS = {"yuv420p", "yuv422p", "yuv444p", "nv12"}
@@ -90,7 +90,7 @@ class Footage(Protocol):
         """Seeks, and yields frames about `gap` apart. Exact enough for samples, not for covers."""
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Cuts
+        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
     ) -> None:
         """Paints and writes every frame that is not cut, and nothing else of the source."""
 

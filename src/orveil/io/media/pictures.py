@@ -18,7 +18,7 @@ from orveil.core.errors import InputError
 from orveil.core.images import Painter, Plane
 from orveil.core.records import Camera
 from orveil.core.settings import RenderSettings
-from orveil.core.timing import Cuts
+from orveil.core.timing import Spans
 from orveil.io.formats import four_d_or
 from orveil.io.media import decoding
 from orveil.io.media.frame_types import length_in_span, subsample, trim_to_span
@@ -177,7 +177,7 @@ class PictureFootage:
         return subsample(self.frames(), start, end, gap)
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Cuts
+        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
     ) -> None:
         for picture, name in zip(self.frames(), self.output_names(), strict=True):
             if cuts.contains(picture.time):

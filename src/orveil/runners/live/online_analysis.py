@@ -15,7 +15,7 @@ from orveil.core import boxes, tables
 from orveil.core.protocols import Frame, Models, Site
 from orveil.core.records import Camera
 from orveil.core.settings import AnalysisSettings, RenderSettings
-from orveil.core.tables import Covers, Detections, Faces, Frames, Objects, Poses, Route, Tracks
+from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Route, Tracks
 from orveil.inference import first_pass, motion, router
 from orveil.inference.first_pass import Keyframe, TeacherFallback
 from orveil.inference.head_search import KnownBoxes, SearchFrame, StreamSearch
@@ -105,7 +105,6 @@ class _KeyframeState:
     heads: Detections
     in_crops: Detections
     faces: Faces
-    objects: Objects
     poses: Poses = field(default_factory=Poses.empty)
 
 
@@ -161,7 +160,7 @@ class OnlineAnalyser:
         self._counters.keyframes += 1
         self._counters.teacher_keyframes += not (known and self._trusts_student)
         bodies, thumbnail = models.detect_bodies(frame), KeyframeThumbnail.from_frame(key)
-        found = bodies, result.found.heads, result.in_crops, result.found.faces, result.objects
+        found = bodies, result.found.heads, result.in_crops, result.found.faces
         return _KeyframeState(key, thumbnail, models, *found), known
 
     def _search(self, key: BufferedFrame, state: _KeyframeState, claim: KnownBoxes | None) -> None:
@@ -193,8 +192,7 @@ class OnlineAnalyser:
         poses = Poses.join(state.poses for state in self._window)
         heads = Detections.join(part for s in self._window for part in (s.heads, s.in_crops))
         faces = Faces.join(state.faces for state in self._window)
-        objects = Objects.join(state.objects for state in self._window)
-        return Scene.build(self._camera, keyframes, poses, heads, faces, objects)
+        return Scene.build(self._camera, keyframes, poses, heads, faces)
 
 
 def _update_poses(state: _KeyframeState, tracks: Tracks, fresh: Frame | None) -> None:
