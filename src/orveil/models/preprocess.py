@@ -9,6 +9,7 @@ from orveil.core import boxes
 from orveil.core.images import resize
 
 PATCH = 14
+SCOPE_SIDE = 128  # of the square that the endoscope's network takes
 # (width, height) for standing, seated and lying people, with about the same number of patches each.
 CROP_SHAPES = tuple((across * PATCH, down * PATCH) for across, down in ((8, 15), (11, 11), (15, 8)))
 PAD_COLOUR = (124, 116, 104)  # ImageNet's mean, which normalizes to zero
