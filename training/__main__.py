@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from orveil.models import catalogue, hub
 from orveil.models.builtin.network import BuiltInNetwork
-from training import datasets, fit, packing, validate
+from training import datasets, fit, packing, scope, validate
 from training.samples import Samples
 
 # How many of the backbone's last layers each network fine-tunes.
@@ -20,7 +20,7 @@ TUNED_LAYERS = {"network": 5, "verifier": 0}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["pack", *TUNED_LAYERS, "validate"])
+    parser.add_argument("step", choices=["pack", *TUNED_LAYERS, "validate", "scope"])
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument("--repositories", type=Path, default=Path("training/cache/repositories"))
     parser.add_argument("--cache", type=Path, default=Path("training/cache"))
@@ -33,14 +33,17 @@ def main() -> None:
     parser.add_argument("--tuned-layers", type=int, choices=range(13))
     parser.add_argument("--start-from", type=Path, help="weights to begin with")
     parser.add_argument("--verifier", action="store_true", help="validate that network")
+    parser.add_argument("--steps", type=int, default=scope.STEPS, help="of the scope's network")
     args = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
     args.cache.mkdir(parents=True, exist_ok=True)
 
-    if args.step == "pack":
-        folders = datasets.Folders(args.shared / "data/train", args.repositories)
-        reserved = args.shared / "tools/reserved.py"
+    folders = datasets.Folders(args.shared / "data/train", args.repositories)
+    reserved = args.shared / "tools/reserved.py"
+    if args.step == "scope":
+        scope.train(folders, reserved, args.cache, args.steps, args.device)
+    elif args.step == "pack":
         packing.pack(folders, reserved, args.cache, args.sets, args.pictures)
     elif args.step == "validate":
         model = catalogue.VERIFIER if args.verifier else catalogue.NETWORK

@@ -16,14 +16,14 @@ _SEARCH_SIDE = 256  # the borders are found at this size
 _BORDER_LEVEL = 12  # the brightest value of a black border, after compression
 
 
-def prepare(rgb: np.ndarray) -> np.ndarray:
+def prepare(rgb: np.ndarray, side: int = SCOPE_SIDE) -> np.ndarray:
     """Returns the network's input: all that lies within any black borders, as a small square."""
     small = images.resize(rgb, _SEARCH_SIDE, _SEARCH_SIDE)
     black = cv2.inRange(small, (0, 0, 0), (_BORDER_LEVEL,) * 3)
     x, y, width, height = cv2.boundingRect(cv2.bitwise_not(black))
     if min(width, height) >= _SEARCH_SIDE // 4:  # less is a gleam in a dark picture
         small = small[y : y + height, x : x + width]
-    return images.resize(small, SCOPE_SIDE, SCOPE_SIDE)
+    return images.resize(small, side, side)
 
 
 class ScopeClassifier:
