@@ -19,6 +19,7 @@ from orveil.core.protocols import Models
 from orveil.core.settings import AnalysisSettings, TimingSettings
 from orveil.core.tables import Detections, Origin
 from orveil.io.media import inputs
+from orveil.models.content import ContentModels
 from orveil.pipeline.scheduler import Analysis
 from orveil.pipeline.stages import analyse
 from orveil.redaction.camera_doubts import gather_evidence
@@ -45,7 +46,8 @@ def analysed(
 ) -> Iterator[DoubtEvidence]:
     cameras = inputs.load_cameras(sorted(footage.glob("*.mp4")), timing)
     with work_folder.open_work(work_path, create=True) as work:
-        analyse(work, Analysis(cameras, models, None, None, AnalysisSettings(), Progress()), [])
+        analysis = Analysis(cameras, models, None, None, AnalysisSettings(), Progress())
+        analyse(work, analysis, [], ContentModels())
         for results in work.finished_cameras():
             for chunk in range(results.timeline.chunks):
                 if evidence := gather_evidence(results, chunk, load_scene(results, chunk)):

@@ -1,4 +1,4 @@
-"""Drawn footage, and a stand-in for the networks that finds what was drawn."""
+"""Drawn footage, and stand-ins for the networks that find what was drawn."""
 
 from collections import Counter
 from dataclasses import replace
@@ -22,7 +22,8 @@ from orveil.runners import offline
 
 SIZE = (320, 180)
 ROOM, SKIN, GOWN = (110, 120, 110), (240, 200, 40), (20, 60, 230)
-RADIUS = 9
+INK, GLOW, TISSUE = (250, 250, 250), (20, 230, 230), (190, 50, 50)
+RADIUS, LOUD = 9, 0.4
 
 
 def drawn(*heads, size=SIZE):
@@ -186,11 +187,44 @@ class FakeModels:
         return np.full((len(bodies), EMBEDDING_SIZE), EMBEDDING_SIZE**-0.5)
 
 
-def job_for(output, models=None, adapted=None, **choices):
+class FakeContent:
+    """Finds `INK` as text and `GLOW` as screens. A scope is inside wherever it sees `TISSUE`.
+
+    The voice detector hears any loud sound. `blind` lists the roles that find nothing.
+    """
+
+    def __init__(self, *blind, score=0.9):
+        self._blind, self._score, self.calls = blind, score, Counter()
+
+    def record(self, role):
+        version = str((role in self._blind, self._score))
+        return FakeModels(heads=version).models["heads"]
+
+    def __getitem__(self, role):
+        self.calls[role] += 1
+        score = 0.0 if role in self._blind else self._score
+
+        def objects(rgb, where=None):
+            found = _blobs(near(rgb, INK if role == "text" else GLOW))[: 99 * bool(score)]
+            return found, np.full(len(found), score)
+
+        def scope(frames):
+            return np.array([score * (near(rgb, TISSUE).mean() < 0.5) for rgb in frames])
+
+        def speech(samples):
+            windows = samples[:, : samples.shape[1] // 512 * 512].reshape(len(samples), -1, 512)
+            return score * (np.abs(windows).max(axis=(0, 2)) > LOUD)
+
+        return {"scope": scope, "speech": speech}.get(role, objects)
+
+
+def job_for(output, models=None, adapted=None, content=None, **choices):
     paths = {n: Path(choices[n]) for n in ("work", "zones", "detections") if choices.get(n)}
     job = offline.OfflineJob.create(Path(output), RunSettings.from_flags(**choices | paths))
     site = (lambda _: adapted) if adapted else job.site
-    return replace(job, models=lambda: models or FakeModels(), site=site)
+    return replace(
+        job, models=lambda: models or FakeModels(), site=site, detectors=content or FakeContent()
+    )
 
 
 def run(sources, output, models=None, stills=False, **choices):

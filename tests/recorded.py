@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
-from fakes import FakeModels
+from fakes import FakeContent, FakeModels
 
 from orveil.core.progress import Progress
 from orveil.io.media.footage import FrameSeeker, open_footage
@@ -57,6 +57,6 @@ def assert_seeks_and_verifies(work):
                 frame.time for frame in wanted
             )
             np.testing.assert_equal([f.rgb() for f in found], [f.rgb() for f in wanted])
-        verdict = verification.verify(opened, FakeModels, 1, Progress())
+        verdict = verification.verify(opened, FakeModels, FakeContent(), 1, Progress())
     assert (verdict.faults, any(verdict.found.values())) == ([], False)
     assert verdict.covers >= verdict.frames > 0

@@ -4,7 +4,7 @@ import time
 from types import SimpleNamespace
 from urllib.parse import quote
 
-from fakes import FakeModels
+from fakes import FakeContent, FakeModels
 from starlette.testclient import TestClient
 
 from orveil.review import routes, server
@@ -27,7 +27,9 @@ def blind():
 
 
 def app_of(work, models=FakeModels):
-    return AuthMiddleware(routes.create_app(server.open_recordings(work), models), TOKEN)
+    return AuthMiddleware(
+        routes.create_app(server.open_recordings(work), models, FakeContent()), TOKEN
+    )
 
 
 class Reviewer:

@@ -1,6 +1,6 @@
 """The Python API: `anonymize` and its `Result`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
@@ -69,6 +69,8 @@ def anonymize(
     neutral_names: bool = False,
     margin: float = _DEFAULT.render.margin,
     paper: bool = False,
+    hide: str | Collection[str] = (),
+    roles: Mapping[str, str] | None = None,
 ) -> Result:
     """Covers the people in one recording, given as video files or folders of numbered pictures.
 
@@ -94,9 +96,9 @@ def anonymize(
                  tracking=tracking, cross_view=cross_view, association=association,
                  full_precision=full_precision),
         validate(RenderSettings, region=region, style=style, color=color, codec=codec,
-                 quality=quality, preset=preset, margin=margin),
+                 quality=quality, preset=preset, margin=margin, hide=hide),
         validate(TimingSettings, fps=fps, offsets=offsets, start=start, end=end),
-        validate(LayoutSettings, grid=grid, neutral_names=neutral_names),
+        validate(LayoutSettings, grid=grid, neutral_names=neutral_names, roles=roles),
         path(work, "work"), path(site, "site"), path(detections, "detections"),
         path(zones, "zones"), keep_audio, paper,
     )

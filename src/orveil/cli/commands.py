@@ -198,7 +198,7 @@ def live(
 
 @with_options(options.RENDERING, options.ZONES, options.SOUND, options.ENCODING)
 def render(work: work_commands.WorkArgument, output: options.Output, *, run: RunSettings) -> None:
-    """Paint again, running no model. The look and the encoding stay as they were unless stated."""
+    """Paint again. The look, --hide and the encoding stay as they were unless stated."""
     changes = run.render.model_dump(exclude_unset=True)
     sound, zones = run.keep_audio, run.zones
     if zones and not work_folder.is_work_folder(work):

@@ -14,12 +14,20 @@ from typer import Option
 from orveil.cli import terminal
 from orveil.core import settings
 from orveil.core.errors import InputError
+from orveil.core.records import Role
 from orveil.io.formats import settings_file
 from orveil.io.formats.sheets import suggest_name
 
 _PATH_METAVARS = {"DIR", "FILE", "OUT", "SITE", "WORK"}  # as --help shows them
 _MODEL_OPTIONS = {"detector", "pose", "appearance", "student"}
-_PRIVACY_OPTIONS = {"start", "end", "zones"}  # ignoring these shows more than the user meant
+_PRIVACY_OPTIONS = {
+    "start",
+    "end",
+    "zones",
+    "hide",
+    "role",
+}  # ignoring these shows more than the user meant
+_BY_CAMERA = {"offset": "SECONDS", "role": "|".join(Role)}  # options typed as NAME=VALUE
 _Options = Mapping[str, Any]  # by their long names, without the dashes in front
 
 Output = Annotated[
@@ -91,7 +99,15 @@ FullPrecision = Annotated[
     bool, Option("--full-precision", help="No int8 on a CPU, and no half precision on a GPU.")
 ]
 KeepAudio = Annotated[
-    bool, Option("--keep-audio/--no-keep-audio", help="Keep the sound. Voices are not hidden.")
+    bool, Option("--keep-audio/--no-keep-audio", help="Keep the sound, and voices unless hidden.")
+]
+Hide = Annotated[
+    list[str] | None,
+    Option(metavar="LIST", help="What to hide besides heads: any of text,screens,speech."),
+]
+Roles = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=ROLE", help="What this camera shows: room, screen or endoscope."),
 ]
 Grid = Annotated[
     str | None, Option(metavar="CxR", help="Split each video into so many cameras, such as 2x2.")
@@ -174,8 +190,8 @@ def _normalize_keys(
 
 
 def _parse_value(path: Path, key: str, value: Any, option: Any, context: typer.Context) -> Any:
-    if key == "offset" and isinstance(value, dict):
-        value = [f"{name}={seconds}" for name, seconds in value.items()]
+    if key in _BY_CAMERA and isinstance(value, dict):
+        value = [f"{name}={own}" for name, own in value.items()]
     values = value if option.multiple and isinstance(value, list) else [value]
     if any(isinstance(one, dict | list) for one in values):
         raise InputError(f"{path}: {key} takes a single value.")
@@ -214,11 +230,13 @@ RENDERING: _Group = {
     "style": (Style, None),
     "color": (Color, None),
     "margin": (Margin, None),
+    "hide": (Hide, None),
 }
 ENCODING: _Group = {"codec": (Codec, None), "quality": (Quality, None), "preset": (Preset, None)}
 MODELS: _Group = {"device": (Device, None), "detector": (Detector, None), "pose": (Pose, None)}
 TIMING: _Group = {"fps": (Fps, None), "offset": (Offset, None)}
 SPAN: _Group = {"start": (Start, None), "end": (End, None)}
+ROLES: _Group = {"role": (Roles, None)}
 GRID: _Group = {"grid": (Grid, None)}
 WORK: _Group = {"work": (Work, None)}
 SITE: _Group = {"site": (Site, None)}
@@ -237,6 +255,7 @@ ANY_RUN: _Group = {
 VIDEO_RUN: _Group = {
     **ANY_RUN,
     **SOUND,
+    **ROLES,
     **ENCODING,
     **PRECISION,
     "every_frame": (EveryFrame, False),
@@ -262,9 +281,9 @@ def with_options(*groups: _Group) -> Callable[[_Command], _Command]:
         @wraps(command)
         def call(**arguments: Any) -> None:
             flags = {name: arguments.pop(name) for name in shared}
-            offsets = _parse_offsets(flags.pop("offset", None) or [])
+            flags |= {f"{n}s": _parse_pairs(n, flags.pop(n, None) or []) for n in _BY_CAMERA}
             del arguments["settings"]
-            command(**arguments, run=settings.RunSettings.from_flags(offsets=offsets, **flags))
+            command(**arguments, run=settings.RunSettings.from_flags(**flags))
 
         kept = [one for one in inspect.signature(command).parameters.values() if one.name != "run"]
         call.__signature__ = inspect.Signature([*kept, *added])  # type: ignore[attr-defined]
@@ -280,9 +299,13 @@ def parse_size(text: str) -> tuple[int, int]:
     return int(sides[1]), int(sides[2])
 
 
-def _parse_offsets(texts: list[str]) -> dict[str, str]:
-    pairs = [text.rpartition("=") for text in texts]
-    for name, equals, seconds in pairs:
+def _parse_pairs(option: str, texts: list[str]) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for name, equals, value in (text.rpartition("=") for text in texts):
         if not name:
-            raise InputError(f"Bad offset {equals + seconds!r}: write it as NAME=SECONDS.")
-    return {name: seconds for name, _, seconds in pairs}
+            form = f"NAME={_BY_CAMERA[option]}"
+            raise InputError(f"Bad {option} {equals + value!r}: write it as {form}.")
+        if option == "role" and values.get(name, value).casefold() != value.casefold():
+            raise InputError(f"The camera {name!r} is given two roles. Give it one.")
+        values[name] = value
+    return values

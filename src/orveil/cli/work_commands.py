@@ -1,5 +1,6 @@
 """The commands on work folders: review, verify, release, report, clear, export and import."""
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
@@ -12,13 +13,16 @@ from typer import Argument, Option
 
 from orveil.cli import options, terminal
 from orveil.core.errors import InputError, OrveilError
-from orveil.core.protocols import Models
+from orveil.core.protocols import ContentDetectors, Models
+from orveil.core.records import DOUBT_REASONS, DoubtKind
 from orveil.io.formats import coco_json
 from orveil.release import finalizing, history, html_report, status_sync, study_report, verification
 from orveil.release.review_status import ReviewStatus
 from orveil.review import cvat_import, exporters
 from orveil.runners import loading
 from orveil.store import work_folder
+
+_MAX_NAMES_SHOWN = 5
 
 WorkArgument = Annotated[Path, Argument(metavar="WORK", help="A work folder, or a batch's.")]
 _WorkArguments = Annotated[
@@ -62,7 +66,9 @@ def review(
             print(address, flush=True)
             show(address)
 
-        server.serve(work, port, loading.verifier_loader(device), announce)
+        server.serve(
+            work, port, loading.verifier_loader(device), announce, loading.content_models(device)
+        )
 
 
 def verify(
@@ -72,11 +78,12 @@ def verify(
     ] = verification.SEARCH_GAP,
     device: options.Device = None,
 ) -> None:
-    """Check the output against the work folder. Then search it afresh for heads."""
+    """Check the output against the work folder. Then search it afresh for heads and text."""
     models, paths, passed = loading.verifier_loader(device), work_folder.find_under(work), True
+    detectors = loading.content_models(device)
     for path in paths:
         try:
-            faults = _verify_case(path, models, search_every)
+            faults = _verify_case(path, models, detectors, search_every)
         except OrveilError as error:
             if path == work:
                 raise
@@ -87,21 +94,32 @@ def verify(
     raise typer.Exit(0 if passed else 1)
 
 
-def _verify_case(path: Path, models: Callable[[], Models], search_every: float) -> list[str]:
+def _verify_case(
+    path: Path, models: Callable[[], Models], detectors: ContentDetectors, search_every: float
+) -> list[str]:
     with status_sync.open_work(path) as work:
         if work.manifest.cleared:
             if not (faults := verification.verify_hashes(path)):
                 terminal.echo(f"{path} was cleared, so only the hashes were checked. They match.")
             return faults
         with terminal.progress() as progress:
-            verdict = verification.verify(work, models, search_every, progress)
+            verdict = verification.verify(work, models, detectors, search_every, progress)
         status = ReviewStatus(work)
     if not verdict.faults:
+        shown = Counter(f.kind for own in verdict.found.values() for f in own if not f.covered)
         terminal.echo(
             f"Verified {status.output}: {verdict.frames} frames, {verdict.covers} covers. "
             f"Searched {verdict.searched} afresh; uncovered heads: "
-            f"{sum(not one.covered for own in verdict.found.values() for one in own)}."
+            f"{shown.pop(DoubtKind.FOUND_IN_OUTPUT, 0)}."
         )
+        for kind, count in shown.items():
+            terminal.warn(f"{DOUBT_REASONS[kind]}: {count}.")
+        if verdict.text:
+            terminal.warn(
+                f"Text shows in {', '.join(list(verdict.text)[:_MAX_NAMES_SHOWN])}, and may be a "
+                f"name or a date. Places: {sum(map(len, verdict.text.values()))}. Render with "
+                "--hide text, or cover them with zones in `orveil review`."
+            )
         if open_doubts := status.doubt_summary().open:
             terminal.warn(f"Open doubts: {open_doubts}. See them with `orveil review {path}`.")
     if status.history.sign_off and not status.sign_off:

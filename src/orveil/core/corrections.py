@@ -189,9 +189,9 @@ class SampledFrame(_BaseCorrection):
 
 
 # These change what is released.
-Hiding = DrawnCover | CoverZone | Blackout | Cut | Silence
+Hiding = DrawnCover | CoverZone | Blackout | Cut
 Uncovering = CoverRemoval | ClearHead | KeepZone | NotAHead | InsideBody
-PixelCorrection = Hiding | Uncovering
+PixelCorrection = Hiding | Uncovering | Silence
 Correction = Annotated[
     PixelCorrection | AcceptedDoubt | DismissedDoubt | ZonesChecked | SampledFrame,
     Field(discriminator="mark"),

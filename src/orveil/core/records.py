@@ -172,6 +172,11 @@ DOUBT_REASONS = {
 }
 
 
+# What `verify` finds, and what is about sound and so has no place in the picture.
+FOUND_KINDS = {kind for kind in DoubtKind if kind.endswith("-in-output")}
+SOUND_KINDS = {DoubtKind.FAINT_SPEECH, DoubtKind.SPEECH_IN_OUTPUT}
+
+
 class Doubt(Record):
     """A span of one camera for a reviewer to check, in its own seconds, with both ends included.
 

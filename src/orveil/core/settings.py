@@ -1,6 +1,7 @@
 """The user's settings, validated in one place for the command line and for Python."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
@@ -67,7 +68,7 @@ class Schedule(StrEnum):
 
 
 class RenderSettings(Record):
-    """What to cover, how, and how video is encoded. Changing it costs only a render."""
+    """What to cover, how, and how video is encoded. A change needs no new search for heads."""
 
     region: Region = Region.HEAD
     style: Style = Style.FILL
@@ -95,6 +96,17 @@ class RenderSettings(Record):
         if len(digits) != 6 or set(digits) - set("0123456789abcdef"):
             raise ValueError("write it as '#rrggbb', such as '#ff00ff'")
         return f"#{digits}"
+
+    def content_of(self, camera: Camera, keep_audio: bool) -> list[str]:
+        """Names what is sought in a camera besides heads, by the roles of the models for it."""
+        in_room = camera.role is Role.ROOM
+        wanted = {
+            "scope": camera.role is Role.ENDOSCOPE,
+            "text": Hide.TEXT in self.hide or not in_room,
+            "screens": Hide.SCREENS in self.hide and in_room,
+            "speech": Hide.SPEECH in self.hide and keep_audio and camera.kind == "video",
+        }
+        return [name for name, is_wanted in wanted.items() if is_wanted]
 
     @property
     def rgb(self) -> tuple[int, ...]:
@@ -155,6 +167,13 @@ class LayoutSettings(Record):
     grid: str | None = None
     neutral_names: bool = False
     roles: dict[str, Role] = Field(default_factory=dict)
+
+    @field_validator("roles", mode="before")
+    @classmethod
+    def _in_any_case(cls, roles: Any) -> Any:
+        if not isinstance(roles, Mapping):
+            return roles
+        return {name: str(role).strip().casefold() for name, role in roles.items()}
 
     @field_validator("grid")
     @classmethod

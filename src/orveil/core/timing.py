@@ -49,6 +49,19 @@ class Spans:
         before = np.searchsorted(starts, times + TIME_TOLERANCE, side="right") - 1
         return np.asarray(times <= ends[before] + TIME_TOLERANCE)
 
+    def without(self, others: "Spans") -> "Spans":
+        """Returns what is left when the `others` are taken out, ends included."""
+        left, clear = [], 3 * TIME_TOLERANCE
+        for start, end in self.spans:
+            for since, until in others.overlapping(start, end):
+                left.append((start, since - clear))
+                start = until + clear
+            left.append((start, end))
+        return Spans(tuple((start, end) for start, end in left if start <= end))
+
+    def seconds_within(self, start: float, end: float) -> float:
+        return sum(max(min(b, end) - max(a, start), 0) for a, b in self.overlapping(start, end))
+
     def overlapping(self, start: float, end: float) -> tuple[tuple[float, float], ...]:
         first = bisect_left(self.spans, start - TIME_TOLERANCE, key=lambda span: span[1])
         stop = bisect_right(self.spans, end + TIME_TOLERANCE, key=lambda span: span[0])

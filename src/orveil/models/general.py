@@ -92,7 +92,7 @@ class GeneralModels:
         return Findings.join(Findings(b.poses(raw), b.heads(raw), b.faces(raw)) for b, raw in pairs)
 
     def detect_bodies(self, frame: Frame) -> Detections | None:
-        if self.located["bodies"].model.built_in:
+        if "bodies" not in self.located or self.located["bodies"].model.built_in:
             return None
         found, raw = self.networks.detector(correct_light(frame.rgb))
         return filter_bodies(frame, found, raw, self.located["bodies"].model)

@@ -22,7 +22,8 @@ _CACHED_CHUNKS = 600  # as many as one sample of a camera pair touches
 def import_bodies(analysis: Analysis) -> None:
     assert analysis.box_files
     for results in analysis.results:
-        analysis.box_files.store(results)
+        if analysis.imports_bodies(results.camera):
+            analysis.box_files.store(results)
 
 
 def track_bodies(analysis: Analysis) -> None:
@@ -92,7 +93,7 @@ class SecondsFormat:
 
 def associate(analysis: Analysis) -> None:
     """Associates people across cameras, with no network. A restart gives the same result."""
-    cameras, progress = analysis.results, analysis.progress
+    cameras, progress = [one for one in analysis.results if "linked" in one], analysis.progress
     if all(camera.is_complete("linked") and camera.sync for camera in cameras):
         return
     tracked, method = list(map(_multiview_camera, cameras)), analysis.settings.association

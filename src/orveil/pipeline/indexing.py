@@ -22,15 +22,19 @@ from orveil.store.camera_results import CameraResults, Timeline
 
 
 def index_cameras(
-    cameras: list[CameraResults], stages: list[str], analysis: Analysis, progress: Progress
+    cameras: list[CameraResults], analysis: Analysis, progress: Progress
 ) -> Iterator[ChunkTask]:
-    """Indexes each camera, yielding the keyframes of each chunk that any of `stages` lacks."""
-    todo = [results for results in cameras if not results.is_complete("frames", *stages)]
+    """Indexes each camera, yielding the keyframes of each chunk that lacks its first pass."""
+
+    def stages(results: CameraResults) -> list[str]:
+        return ["detections"] + ["bodies"] * (not analysis.imports_bodies(results.camera))
+
+    todo = [results for results in cameras if not results.is_complete("frames", *stages(results))]
     lengths = [open_footage(results.camera).stated_length() for results in todo]
-    progress.begin("Finding bodies" if stages else "Reading", sum(n or 0 for n in lengths))
+    progress.begin("Finding bodies", sum(n or 0 for n in lengths))
     for results in todo:
         for chunk, keys in _index_camera(results, analysis, progress):
-            if not all(results[stage].has(chunk) for stage in stages):
+            if not all(results[stage].has(chunk) for stage in stages(results)):
                 yield results, chunk, keys
             deque(keys, 0)  # read what is left, so that the chunk is indexed
 

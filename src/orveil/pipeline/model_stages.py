@@ -1,11 +1,13 @@
 """The stages that run networks. Those that can share one decoding of the source do."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from orveil.core.interpolation import equal_pairs
-from orveil.core.tables import Detections, Embeddings, People, Poses, Tracks
+from orveil.core.records import Role
+from orveil.core.tables import Detections, Embeddings, People, Poses, Table, Tracks
 from orveil.inference import first_pass, router
 from orveil.inference.first_pass import FirstPass, Keyframe
 from orveil.inference.router import ModelRouter
@@ -19,15 +21,19 @@ _BATCH_SECONDS = 0.5  # keyframes within this time go through the network togeth
 
 def detect(analysis: Analysis) -> None:
     """Runs the first pass on every keyframe, and detects bodies unless box files give them."""
-    stages = ["detections"] + ["bodies"] * (not analysis.box_files)
-    chunks = indexing.index_cameras(analysis.results, stages, analysis, analysis.progress)
+    chunks = indexing.index_cameras(analysis.results, analysis, analysis.progress)
     seconds = first_pass.SPOT_CHECK_GAP if analysis.site else _BATCH_SECONDS
     scheduler.run_chunks(chunks, seconds, partial(_detect_batch, analysis))
 
 
 def _detect_batch(analysis: Analysis, results: CameraResults, chunk: int) -> BatchFunction:
+    if results.camera.role is Role.ENDOSCOPE:  # organs look like heads, and it is blacked out
+        return lambda _: {
+            "detections": FirstPass().tables(),
+            "bodies": {"bodies": Detections.empty()},
+        }
     stored = _router(analysis, results, chunk) if results["detections"].has(chunk) else None
-    lacks_bodies = (not analysis.box_files) and not results["bodies"].has(chunk)
+    lacks_bodies = not analysis.imports_bodies(results.camera) and not results["bodies"].has(chunk)
 
     def work(keys: list[Keyframe]) -> StageOutput:
         output: StageOutput = {}
@@ -70,14 +76,21 @@ def embed(analysis: Analysis) -> None:
 def estimate_poses(analysis: Analysis) -> None:
     """Runs the crop pass and the head search, and confirms the people from other cameras."""
     cameras, stages, task = analysis.results, ["poses", "heads", "people"], "Estimating poses"
-    chunks = scheduler.missing_chunks(
-        cameras, stages, task, analysis.progress, lambda *at: _router(analysis, *at).needs_pixels
-    )
+
+    def needs_pixels(results: CameraResults, chunk: int) -> Callable[[int], bool]:
+        if results.camera.role is Role.ENDOSCOPE:
+            return lambda _: False
+        return _router(analysis, results, chunk).needs_pixels
+
+    chunks = scheduler.missing_chunks(cameras, stages, task, analysis.progress, needs_pixels)
     seconds = 0 if all(map(analysis.scans_every_keyframe, analysis.cameras)) else router.SCAN_GAP
     scheduler.run_chunks(chunks, seconds, partial(_pose_batch, analysis))
 
 
 def _pose_batch(analysis: Analysis, results: CameraResults, chunk: int) -> BatchFunction:
+    if results.camera.role is Role.ENDOSCOPE:
+        nobody: dict[str, Table] = {"heads": Detections.empty()}
+        return lambda _: {"poses": {"poses": Poses.empty(), **nobody}, "heads": nobody}
     models, camera = _router(analysis, results, chunk), results.camera
     last = results.timeline.frames - 1
     tracks = results["tracks"].read(chunk, "tracks", Tracks)

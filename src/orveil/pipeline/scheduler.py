@@ -1,20 +1,24 @@
 """Decodes keyframes, hands them to worker threads in batches, and stores the results."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import takewhile
+from threading import Event, Lock
 from typing import cast
 
 import numpy as np
 
 from orveil.core.errors import InputError
-from orveil.core.parallel import parallel_map
+from orveil.core.parallel import WORKERS, parallel_map
 from orveil.core.progress import Progress
 from orveil.core.protocols import Models, Site
-from orveil.core.records import Camera, ModelRecord
+from orveil.core.records import Camera, ModelRecord, Role
 from orveil.core.settings import AnalysisSettings
 from orveil.core.tables import Frames, Table
 from orveil.inference.first_pass import Keyframe
+from orveil.io.media.decoding import LENGTH_TOLERANCE
 from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
 from orveil.pipeline.box_files import BoxFiles
@@ -50,9 +54,16 @@ class Analysis:
         records = ((role, self.records[role]) for role in roles if role in self.records)
         return [(m.sha256, m.low, m.high, m.name * (role == "prompted")) for role, m in records]
 
-    @property
-    def cross_view(self) -> bool:
-        return self.settings.cross_view and len(self.cameras) > 1
+    @cached_property
+    def room_cameras(self) -> list[Camera]:
+        return [camera for camera in self.cameras if camera.role is Role.ROOM]
+
+    def joins(self, camera: Camera) -> bool:
+        """Returns whether this camera is associated with others."""
+        return self.settings.cross_view and camera.role is Role.ROOM and len(self.room_cameras) > 1
+
+    def imports_bodies(self, camera: Camera) -> bool:
+        return bool(self.box_files) and camera.role is Role.ROOM
 
     def uses_every_frame(self, camera: Camera) -> bool:
         return self.settings.every_frame or (camera.kind != "video" and camera.fps is None)
@@ -130,13 +141,62 @@ def missing_chunks(
             yield results, chunk, take(results.keyframes(chunk), needed(results, chunk))
 
 
+def run_on_every_frame(
+    cameras: list[CameraResults], stage: str, task: str,
+    work: Callable[[Iterator[Keyframe]], Table], progress: Progress,
+) -> None:  # fmt: skip
+    """Stores what `work` makes of all the frames of each chunk that the stage lacks.
+
+    Each thread decodes a run of chunks itself, since a chunk's frames are too many to queue.
+    """
+    shares = -(-WORKERS // len(cameras))
+    runs = [(results, run) for results in cameras for run in _split(results, stage, shares)]
+    progress.begin(task, sum(len(run) for _, run in runs))
+    stopped, advancing = Event(), Lock()
+
+    def do(results: CameraResults, chunks: list[int]) -> None:
+        take = None
+        for chunk in takewhile(lambda _: not stopped.is_set(), chunks):
+            frames = results["frames"].read(chunk, "frames", Frames)
+            if take is None:
+                take = _reader(results, Progress(), frames[:1] if _can_seek(results) else None)
+            results[stage].write(chunk, rows=work(take(frames, lambda _: True)))
+            with advancing:
+                progress.advance()
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        try:
+            for done in as_completed([pool.submit(do, *run) for run in runs]):
+                done.result()
+        finally:
+            stopped.set()
+
+
+def _split(results: CameraResults, stage: str, shares: int) -> list[list[int]]:
+    missing = results[stage].missing(results.timeline.chunks)
+    runs = np.array_split(missing, shares if _can_seek(results) else 1)
+    return [run.tolist() for run in runs if len(run)]
+
+
+def _can_seek(results: CameraResults) -> bool:
+    """A file that outlasts its own clock has timestamps that start over."""
+    stated = open_footage(results.camera).stated_length() or 0
+    return not results.timeline.notices and results.timeline.seconds < stated + LENGTH_TOLERANCE
+
+
 @dataclass(frozen=True)
 class _Unread:
     time: float
 
 
-def _reader(results: CameraResults, progress: Progress) -> Callable[..., Iterator[Keyframe]]:
-    source = enumerate(open_footage(results.camera).frames())
+def _reader(
+    results: CameraResults, progress: Progress, first: Frames | None = None
+) -> Callable[..., Iterator[Keyframe]]:
+    """Returns a function that decodes given frames, in order. It seeks to the `first`, if any."""
+    footage = open_footage(results.camera)
+    source = enumerate(footage.frames())
+    if first and first.frame[0]:
+        source = enumerate(footage.frames_from(first.time[0]), first.frame[0])
 
     def read(number: int, time: float) -> DecodedFrame:
         decoded = next((frame for at, frame in source if at == number), None)

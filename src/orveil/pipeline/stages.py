@@ -3,25 +3,23 @@
     frames -> detections -> bodies -> forward, backward -> tracks -+-> linked (by all) -+-> people
                                                                    +-> poses -----------+-> heads
 
-A stage computes only the chunks that the work folder lacks under its key.
+A stage computes only the chunks that the work folder lacks under its key. `content_stages` has the
+stages for all but people.
 """
 
-import json
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
-from importlib import import_module
+from dataclasses import dataclass
 
-import numpy as np
-
-from orveil.core.records import Camera
+from orveil.core.protocols import ContentDetectors
+from orveil.core.records import Camera, Role
 from orveil.core.settings import Association
 from orveil.io.media import concatenation
 from orveil.io.media.footage import fingerprint
 from orveil.multiview.association import ONE_CAMERA_NOTICE
-from orveil.pipeline import box_stages, model_stages
+from orveil.pipeline import box_stages, content_stages, model_stages
 from orveil.pipeline.scheduler import Analysis
 from orveil.store.documents import CameraEntry
-from orveil.store.work_folder import WorkFolder, result_key
+from orveil.store.work_folder import WorkFolder, constants_of, result_key
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Stage:
     """Declares one stored result of each camera. Its key is a hash of all that is declared here.
 
     `run` computes it; stages with the same function share one pass over the footage. `inputs` are
-    earlier stages, where those are on, and with `all_cameras` those of every camera. `models` are
+    earlier stages, where those are on, and with `all_cameras` those of all that are joined. `models` are
     roles. `thresholds` are modules, whose numeric constants all count. Raise `revision` when any
     other change of the code alters the result.
     """
@@ -59,19 +57,20 @@ STAGES = (
           parameters=lambda a, c: (c.stream, c.fps, c.start, c.end, a.uses_every_frame(c))),
     Stage("detections", 2, model_stages.detect, ("frames",),
           ("features", "heads", "site"), _NETWORK + _SEARCH,
-          lambda a, _: (a.settings.full_precision, a.site and a.identify("prompted"))),
+          lambda a, c: c.role if c.role is Role.ENDOSCOPE
+          else (a.settings.full_precision, a.site and a.identify("prompted"))),
     Stage("bodies", 1, model_stages.detect, ("detections",), ("bodies",),
-          when=lambda a, _: not a.box_files),
+          when=lambda a, c: not a.imports_bodies(c)),
     Stage("bodies", 1, box_stages.import_bodies, ("detections",), (), ("tracking.subsampling",),
-          lambda a, c: a.box_files and a.box_files.fingerprint(c), lambda a, _: bool(a.box_files)),
+          lambda a, c: a.box_files and a.box_files.fingerprint(c), Analysis.imports_bodies),
     *(Stage(direction, 1, box_stages.track_bodies, ("bodies",), (), ("tracking.bytetrack",),
             when=lambda a, _: a.settings.tracking) for direction in ("forward", "backward")),
     Stage("tracks", 1, box_stages.track_bodies, ("bodies", "forward"), (), ("tracking.tracker",)),
     Stage("appearance", 1, model_stages.embed, ("tracks",), ("appearance",),
-          when=lambda a, _: a.cross_view and a.settings.association is Association.PAPER),
+          when=lambda a, c: a.joins(c) and a.settings.association is Association.PAPER),
     Stage("linked", 2, box_stages.associate, ("tracks", "appearance"), (),
           ("pipeline.box_stages", *_MULTIVIEW), lambda a, c: _association_parameters(a, c),
-          lambda a, _: a.cross_view, all_cameras=True),
+          Analysis.joins, all_cameras=True),
     Stage("poses", 1, model_stages.estimate_poses, ("tracks",), ("pose",), ("inference.router",)),
     # A search of the whole picture needs no poses to guide it.
     Stage("heads", 1, model_stages.estimate_poses, ("detections",), ("prompted",), (),
@@ -79,12 +78,18 @@ STAGES = (
     Stage("heads", 1, model_stages.estimate_poses, ("poses",), (), (),
           lambda a, c: a.smallest_head(c), lambda a, c: not a.scans_every_keyframe(c)),
     Stage("people", 1, model_stages.estimate_poses, ("linked", "poses"),
-          when=lambda a, _: a.cross_view),
+          when=Analysis.joins),
 )
 # fmt: on
 
 
-def analyse(work: WorkFolder, analysis: Analysis, notices: list[str]) -> None:
+def analyse(
+    work: WorkFolder,
+    analysis: Analysis,
+    notices: list[str],
+    detectors: ContentDetectors,
+    keep_audio: bool = False,
+) -> None:
     """Records the stages' keys in the manifest, and then runs each stage that is on."""
     cameras, settings = analysis.cameras, analysis.settings
     hashes = list(map(fingerprint, analysis.progress.through("Hashing the sources", cameras)))
@@ -93,21 +98,26 @@ def analyse(work: WorkFolder, analysis: Analysis, notices: list[str]) -> None:
         for camera, sha, keys in zip(cameras, hashes, stage_keys(analysis, hashes), strict=True)
     ]
     notices = [*notices, *(notice for c in cameras for notice in concatenation.gap_notices(c))]
-    notices += [ONE_CAMERA_NOTICE] * (settings.cross_view and not analysis.cross_view)
-    work.update(cameras=entries, models=analysis.records, analysis=settings, notices=notices)
+    notices += [ONE_CAMERA_NOTICE] * (settings.cross_view and len(analysis.room_cameras) == 1)
+    changes = {"cameras": entries, "models": analysis.records, "analysis": settings}
+    manifest = work.manifest.model_copy(update=changes)
+    work.manifest = content_stages.with_content(manifest, keep_audio, detectors)
+    work.update(notices=notices)
     analysis.results = work.cameras()
     for run in dict.fromkeys(s.run for s in STAGES if any(s.when(analysis, c) for c in cameras)):
         run(analysis)
+    content_stages.find_content(work, detectors, analysis.progress)
 
 
 def stage_keys(analysis: Analysis, hashes: list[str]) -> list[dict[str, str]]:
     """Returns each camera's key for each stage that is on. `hashes` are those of the sources."""
     all_keys: list[dict[str, str]] = [{} for _ in hashes]
+    joined = [keys for c, keys in zip(analysis.cameras, all_keys, strict=True) if analysis.joins(c)]
     for stage in STAGES:
-        shared = stage.revision, analysis.identify(*stage.models), _constants(*stage.thresholds)
+        shared = stage.revision, analysis.identify(*stage.models), constants_of(*stage.thresholds)
         for camera, source, keys in zip(analysis.cameras, hashes, all_keys, strict=True):
             if stage.when(analysis, camera):
-                cameras = all_keys if stage.all_cameras else [keys]
+                cameras = joined if stage.all_cameras else [keys]
                 inputs = [other.get(name) for other in cameras for name in stage.inputs] or source
                 keys[stage.name] = result_key(shared, inputs, stage.parameters(analysis, camera))
     return all_keys
@@ -115,19 +125,5 @@ def stage_keys(analysis: Analysis, hashes: list[str]) -> list[dict[str, str]]:
 
 def _association_parameters(analysis: Analysis, camera: Camera) -> object:
     method = analysis.settings.association
-    network = None if method is Association.MIXTURE else _constants("multiview.self_mva")
-    return camera.name, [(one.name, one.offset) for one in analysis.cameras], method, network
-
-
-def _constants(*modules: str) -> str:
-    """Returns the names and values of these modules' constants that hold numbers, as text."""
-    values = {
-        f"{module}.{name}": value
-        for module in modules
-        for name, value in vars(import_module(f"orveil.{module}")).items()
-        if name.isupper()
-        and (isinstance(value, int | float | tuple | dict | np.ndarray) or is_dataclass(value))
-    }
-    return json.dumps(
-        sorted(values.items()), default=lambda v: v.tolist() if hasattr(v, "tolist") else repr(v)
-    )
+    network = None if method is Association.MIXTURE else constants_of("multiview.self_mva")
+    return camera.name, [(one.name, one.offset) for one in analysis.room_cameras], method, network

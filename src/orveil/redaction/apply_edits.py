@@ -19,7 +19,7 @@ from orveil.core.corrections import (
     SpanCorrection,
 )
 from orveil.core.settings import Region
-from orveil.core.tables import HIGH_SCORE, Covers, Frames, Shape, rows_by
+from orveil.core.tables import HIGH_SCORE, Category, Covers, Frames, Shape, rows_by
 from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
 from orveil.redaction.head_tracking import is_confident
 from orveil.redaction.still_things import drop_things
@@ -50,7 +50,7 @@ def correct_covers(
             shape, box = Shape.BLOCK, getattr(correction, "box", whole)
             if isinstance(correction, DrawnCover):
                 shape, box = Shape.RECTANGLE, correction.at(within.time)
-            covers = Covers.join([covers, _make_covers(within, box, shape, edit)])
+            covers = Covers.join([covers, make_covers(within, box, shape, edit)])
     # Blocks are painted last: a blur over one would reveal nothing, but would smear its edge.
     return covers[np.argsort(covers.shape == Shape.BLOCK, kind="stable")]
 
@@ -68,10 +68,20 @@ def _overlaps_frames(correction: Correction, frames: Frames) -> bool:
     return time_span(correction).overlaps(*frames.time[[0, -1]])
 
 
-def _make_covers(frames: Frames, box: np.ndarray, shape: int, edit: int) -> Covers:
+def make_covers(
+    frames: Frames, box: np.ndarray, shape: int, edit: int = 0, category: int = Category.UNKNOWN
+) -> Covers:
     ones = np.ones(len(frames), int)
     box = np.broadcast_to(box, (len(frames), 4))
-    return Covers(frames.frame, frames.time, box, ones * shape, ones * 0, edit=ones * edit)
+    return Covers(
+        frames.frame,
+        frames.time,
+        box,
+        ones * shape,
+        ones * 0,
+        edit=ones * edit,
+        category=ones * category,
+    )
 
 
 def _match_removal(covers: Covers, removal: CoverRemoval, margin: float) -> np.ndarray:

@@ -9,9 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from orveil.core.files import atomic_write
 from orveil.core.progress import Progress
-from orveil.core.records import Doubt
+from orveil.core.records import Camera, Doubt, Role
 from orveil.core.settings import Region
 from orveil.core.tables import Detections, Frames, People
+from orveil.redaction.content_doubts import find_content_doubts
 from orveil.redaction.cover_plan import load_scene, read_head_detections
 from orveil.redaction.cover_rules import Scene
 from orveil.redaction.doubt_evidence import DoubtEvidence
@@ -68,9 +69,11 @@ class DoubtCollector:
 
     def add(self, chunk: int, scene: Scene) -> None:
         results = self._results
+        if results.camera.role is Role.ENDOSCOPE:
+            return
         if (evidence := gather_evidence(results, chunk, scene)) is None:
             return
-        self._has_motion &= evidence.motion is not None or results.camera.kind == "picture"
+        self._has_motion &= evidence.motion is not None or not _motion_counts(results.camera)
         self._builder.add(evidence, results["frames"].read(results.window(chunk), "frames", Frames))
         self._has_covers |= len(evidence.covers) > 0
 
@@ -80,10 +83,15 @@ class DoubtCollector:
             results.camera, timeline.seconds, timeline.notices, "forward" in results,
             self._has_motion, self._has_covers,
         )  # fmt: skip
-        doubts = [*self._builder.finish(), *stage_off_doubts(stages)]
+        doubts = [*self._builder.finish(), *stage_off_doubts(stages), *find_content_doubts(results)]
         doubts.sort(key=lambda doubt: (-doubt.weight, doubt.start))
         store(results, doubts)
         return doubts
+
+
+def _motion_counts(camera: Camera) -> bool:
+    """Returns whether motion is a sign of a person. On a screen, it is a waveform."""
+    return camera.kind != "picture" and camera.role is Role.ROOM
 
 
 def gather_evidence(results: CameraResults, chunk: int, scene: Scene) -> DoubtEvidence | None:
@@ -100,6 +108,6 @@ def gather_evidence(results: CameraResults, chunk: int, scene: Scene) -> DoubtEv
     return DoubtEvidence(
         scene.width, scene.height, keyframes, scene.keyframes, scene.poses, scene.heads,
         read_head_detections(results, chunk, scene.poses),
-        None if results.camera.kind == "picture" else motion,
+        motion if _motion_counts(results.camera) else None,
         covers[np.argsort(covers.frame, kind="stable")], people,
     )  # fmt: skip

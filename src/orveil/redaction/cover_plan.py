@@ -6,24 +6,33 @@ from functools import cached_property
 
 import numpy as np
 
-from orveil.core.corrections import CoverZone, Cut, KeepZone, PixelCorrection
+from orveil.core.corrections import (
+    Blackout,
+    CoverZone,
+    Cut,
+    InsideBody,
+    KeepZone,
+    PixelCorrection,
+    Silence,
+)
 from orveil.core.errors import InputError
 from orveil.core.settings import Region, RenderSettings
 from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Tracks
 from orveil.core.timing import TIME_TOLERANCE, Spans
 from orveil.redaction import legacy
 from orveil.redaction.apply_edits import NumberedCorrections, correct_covers, time_span
-from orveil.redaction.cover_rules import Scene, plan_covers
+from orveil.redaction.content_covers import plan_content_covers
+from orveil.redaction.cover_rules import Scene
 from orveil.redaction.head_tracking import track_heads
 from orveil.store import edit_log
-from orveil.store.camera_results import CameraResults
+from orveil.store.camera_results import CONTENT_STAGES, CameraResults
 from orveil.store.edit_log import ActiveCorrections
 from orveil.store.work_folder import WorkFolder
 
 
 @dataclass(frozen=True)
 class CoverPlan:
-    """Decides one camera's covers. `corrections` holds only those that change its pixels."""
+    """Decides one camera's covers. `corrections` holds only those that change its output."""
 
     results: CameraResults
     region: Region
@@ -51,6 +60,35 @@ class CoverPlan:
     def cuts(self) -> Spans:
         return Spans.of((c.start, c.end) for _, c in self.corrections if isinstance(c, Cut))
 
+    @cached_property
+    def keep_zones(self) -> list[KeepZone]:
+        return [c for _, c in self.corrections if isinstance(c, KeepZone)]
+
+    @cached_property
+    def declared_inside(self) -> Spans:
+        """The spans in which a reviewer says that an endoscope is inside the body."""
+        return Spans.of((c.start, c.end) for _, c in self.corrections if isinstance(c, InsideBody))
+
+    @cached_property
+    def outside_body(self) -> Spans:
+        """The spans that are blacked out since an endoscope is outside the body."""
+        return self.results.spans("scope").without(self.declared_inside)
+
+    @cached_property
+    def silences(self) -> Spans:
+        """The spans in which kept sound is silenced: speech, blackouts and the reviewers' own."""
+        timeline = self.results.timeline
+        step = timeline.seconds / max(timeline.frames - 1, 1)  # a blackout's last frame lasts
+        black = [(c.start, c.end) for _, c in self.corrections if isinstance(c, Blackout)]
+        spans = [(start, end + step) for start, end in (*black, *self.outside_body.spans)]
+        spans += [(c.start, c.end) for _, c in self.corrections if isinstance(c, Silence)]
+        spans += self.results.spans("speech").spans
+        # Sound may reach beyond the frames, where no reviewer can place a span.
+        return Spans.of(
+            (start if start > 0 else -np.inf, end if end < timeline.seconds else np.inf)
+            for start, end in spans
+        )
+
     def check_not_all_cut(self) -> None:
         results, stage = self.results, self.results["frames"]
         chunks = (stage.read(n, "frames", Frames) for n in range(results.timeline.chunks))
@@ -61,7 +99,13 @@ class CoverPlan:
     def chunk(self, chunk: int, scene: Scene | None = None) -> tuple[Frames, Covers]:
         frames = self.results["frames"].read(chunk, "frames", Frames)
         scene = scene or load_scene(self.results, chunk)
-        return frames, correct_covers(scene, self.region, frames, self.corrections, self.margin)
+        covers = correct_covers(scene, self.region, frames, self.corrections, self.margin)
+        if any(stage in self.results for stage in CONTENT_STAGES):
+            content = plan_content_covers(
+                self.results, chunk, frames, self.keep_zones, self.outside_body
+            )
+            covers = Covers.join([covers, content])
+        return frames, covers
 
     def by_frame(
         self, on_scene: Callable[[int, Scene], None] | None = None
@@ -91,11 +135,14 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
     """Loads the scene of a chunk and its neighbours."""
     window, camera = results.window(chunk), results.camera
     keyframes, poses = results.keyframes(window), results.crop_pass.read(window, "poses", Poses)
-    tracks = build_head_tracks(results, window, poses, keyframes)
-    found = camera.width, camera.height, keyframes, poses, tracks[tracks.accepted]
     if results.is_legacy:
-        return Scene(*found, legacy.plan_covers)
-    return Scene(*found, plan_covers, results["detections"].read(window, "faces", Faces))
+        tracks = legacy.build_head_tracks(results, window, poses, keyframes)
+        heads, size = tracks[tracks.accepted], (camera.width, camera.height)
+        return Scene(*size, keyframes, poses, heads, legacy.plan_covers)
+    faces = results["detections"].read(window, "faces", Faces)
+    return Scene.build(
+        camera, keyframes, poses, read_head_detections(results, window, poses), faces
+    )
 
 
 def build_head_tracks(

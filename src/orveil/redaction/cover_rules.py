@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from orveil.core import boxes, skeleton
-from orveil.core.records import Camera
+from orveil.core.records import Camera, Role
 from orveil.core.settings import Region
 from orveil.core.tables import (
     HIGH_SCORE,
@@ -57,7 +57,10 @@ class Scene:
     ) -> "Scene":
         """Tracks the `heads` to make a scene, for recordings and live streams alike."""
         tracks, size = track_heads(heads, poses, keyframes), (camera.width, camera.height)
-        return Scene(*size, keyframes, poses, tracks[tracks.accepted], plan_covers, faces)
+        heads = tracks[tracks.accepted]
+        if camera.role is Role.SCREEN:  # its scans and dials often look a little like heads
+            heads, poses = heads[is_confident(heads)], poses[poses.head_score >= HIGH_SCORE]
+        return Scene(*size, keyframes, poses, heads, plan_covers, faces)
 
     def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
         """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""

@@ -16,8 +16,9 @@ from orveil.core.corrections import (
     DismissedDoubt,
     DrawnCover,
     PathCorrection,
+    Silence,
 )
-from orveil.core.records import Box, Doubt, DoubtKind
+from orveil.core.records import SOUND_KINDS, Box, Doubt, DoubtKind
 from orveil.core.timing import TIME_TOLERANCE
 from orveil.redaction.apply_edits import time_span
 
@@ -66,10 +67,12 @@ def _dismissed_or_hidden(doubts: Sequence[Doubt], corrections: Sequence[Correcti
         if isinstance(correction, DismissedDoubt):
             same_place = _is_same_place(box, correction.box) if correction.box else ~has_box
             closed |= (kind == str(correction.kind)) & same_place
-        elif isinstance(correction, Blackout | Cut | CoverZone):
+        elif isinstance(correction, Blackout | Cut | CoverZone | Silence):
             during = time_span(correction).contains(start) & time_span(correction).contains(end)
             if isinstance(correction, CoverZone):
                 during &= boxes.ioa(box, np.array([correction.box]))[:, 0] > 0.999
+            elif isinstance(correction, Silence):
+                during &= np.isin(kind, list(SOUND_KINDS))
             closed |= during
     return closed
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.interpolation import equal_pairs
-from orveil.core.records import Camera, Doubt, DoubtKind
+from orveil.core.records import Camera, Doubt, DoubtKind, Role
 from orveil.core.tables import COVER_SCORE, Detections
 from orveil.redaction.doubt_chances import MOTION_SCALE, describe_signs, miss_chances
 from orveil.redaction.doubt_evidence import (
@@ -143,6 +143,8 @@ def stage_off_doubts(stages: StageSummary) -> list[Doubt]:
 
 
 def _camera_notices(stages: StageSummary) -> Iterator[str]:
+    if stages.camera.role is not Role.ROOM:  # nobody is expected there
+        return
     if not stages.has_covers:
         yield "Nobody was found."
     if stages.camera.kind == "picture":  # the other stages do not apply to a picture

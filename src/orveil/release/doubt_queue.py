@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from orveil.core.corrections import AcceptedDoubt, Correction
-from orveil.core.records import Doubt, DoubtKind, Record
+from orveil.core.records import FOUND_KINDS, Doubt, DoubtKind, Record
 from orveil.redaction.doubt_closing import MAX_SHIFT_SECONDS, are_closed
 from orveil.redaction.doubt_grouping import group_doubts
 
-# A face was really seen there, so no sign-off may leave these open.
-_BLOCKING = {DoubtKind.FOUND_IN_OUTPUT, DoubtKind.FACE_SEEN}
+# Something was really seen or heard there, so no sign-off may leave these open.
+_BLOCKING = {*FOUND_KINDS, DoubtKind.FACE_SEEN}
 
 
 class DoubtGroup(Record):

@@ -1,6 +1,7 @@
 """A recording with its edits applied: its cover plans, and what can be said of the edits."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cached_property
 from itertools import chain
 
@@ -12,11 +13,12 @@ from orveil.core.corrections import (
     Hiding,
     KeepZone,
     NotAHead,
+    Silence,
     SpanCorrection,
     Uncovering,
     ZonesChecked,
 )
-from orveil.core.records import DoubtKind
+from orveil.core.records import FOUND_KINDS, Role
 from orveil.redaction.apply_edits import time_span
 from orveil.redaction.cover_plan import CoverPlan, zone_has_frames
 from orveil.store import edit_log
@@ -32,14 +34,20 @@ class EditedRecording:
         self.applied = self.corrections.resolve(self.cameras)
         self.plans = CoverPlan.per_camera(self.cameras, work.manifest.look, self.applied)
 
-    def hash_with(self, chosen: list[list[Correction]], *more: object) -> str:
-        results = [(entry.camera.output, entry.results) for entry in self.work.manifest.cameras]
+    def hash_with(
+        self, chosen: list[list[Correction]], *more: object, without: Collection[str] = ()
+    ) -> str:
+        """Hashes the corrections with the stages' keys, `without` those of some stages."""
+        results = [
+            (entry.camera.output, {n: key for n, key in entry.results.items() if n not in without})
+            for entry in self.work.manifest.cameras
+        ]
         dumps = [[c.model_dump_json(exclude_defaults=True) for c in group] for group in chosen]
         return result_key(results, dumps, *more)
 
     @cached_property
     def plan_key(self) -> str:
-        """Returns a hash of everything that decides the released pixels."""
+        """Returns a hash of everything that decides the released pixels and sound."""
         chosen = [[c for _, c in plan.corrections] for plan in self.plans]
         return self.hash_with(chosen, self.work.manifest.look.model_dump(exclude_defaults=True))
 
@@ -89,8 +97,10 @@ class EditedRecording:
             notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
         if taken := {edit for edit, c in self.uncovered if isinstance(c, CoverRemoval | NotAHead)}:
             notices.append(f"Covers that a reviewer deleted, moved or made smaller: {len(taken)}.")
-        if any(isinstance(c, KeepZone) for plan in self.plans for _, c in plan.corrections):
+        if any(plan.keep_zones for plan in self.plans):
             notices.append("In the zones of kind keep, only the heads that are sure are covered.")
+        if inside := self.edit_counts.get("inside"):
+            notices.append(f"Spans in which a reviewer lifted the endoscope's blackout: {inside}.")
         if sparse := [results.camera.name for results in self.cameras if _is_sparse(results)]:
             notices.append(
                 f"The frames of {', '.join(sparse)} are over {BODIES.max_age:g} s apart, so "
@@ -125,7 +135,7 @@ class EditedRecording:
             for edit, c in self.applied.by_camera[self.cameras[camera].camera.name]
             if not (
                 isinstance(c, AcceptedDoubt)
-                and c.kind == DoubtKind.FOUND_IN_OUTPUT
+                and c.kind in FOUND_KINDS
                 and self._lost_cover(camera, edit, c)
             )
         ]
@@ -133,7 +143,7 @@ class EditedRecording:
     def _lost_cover(self, camera: int, since: int, span: SpanCorrection) -> bool:
         later = (c for edit, c in self.plans[camera].corrections if edit > since)
         removed = (c for c in later if isinstance(c, CoverRemoval) and uncovers(c))
-        revoked = (c for c in self.revoked_since(camera, since) if isinstance(c, Hiding))
+        revoked = (c for c in self.revoked_since(camera, since) if isinstance(c, Hiding | Silence))
         return any(time_span(c).overlaps(span.start, span.end) for c in chain(removed, revoked))
 
 
@@ -143,4 +153,6 @@ def uncovers(correction: Correction) -> bool:
 
 
 def _is_sparse(results: CameraResults) -> bool:
+    if results.camera.role is not Role.ROOM:
+        return False
     return results.timeline.seconds > BODIES.max_age * (results.timeline.frames - 1) + 0.01

@@ -104,8 +104,8 @@ def _check_releasable(status: ReviewStatus, accept_open: bool, hashes: bool = Tr
         reason = "its render has not passed `orveil verify`. Run that first."
     elif blocking := len(status.doubts.blocking):
         reason = (
-            f"it has open doubts where a reviewer or `verify` found a face ({blocking}). "
-            "Close them in `orveil review`."
+            f"it has open doubts where a reviewer or `verify` found a face, or more that should "
+            f"be hidden ({blocking}). Close them in `orveil review`."
         )
     elif not accept_open and (open_doubts := status.doubts.open_count):
         reason = (

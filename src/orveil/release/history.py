@@ -13,7 +13,7 @@ from orveil.core.records import Doubt, ModelRecord, Record
 from orveil.store import documents
 
 HISTORY_FILE, LOCK_FILE = "release.json", "release.lock"
-_VERSION = 2  # version 1 is read as it is
+_VERSION = 3  # older ones are read as they are
 REPLACED = "a new render replaced the files"
 
 
@@ -40,17 +40,21 @@ class OutputPlace(Record):
 
 
 class RenderRecord(OutputPlace):
-    """The last render. `plan` is its `plan_key`, and `report` its `json_report.digest`."""
+    """The last render. `plan` is its `plan_key`, and `report` its `json_report.digest`.
+
+    `silences`: blackouts are silent in it, as in every render since version 3.
+    """
 
     at: datetime
     plan: str
     report: str
     keep_audio: bool
     signed: bool = False
+    silences: bool = False
 
 
 class Finding(Doubt):
-    """An uncovered head in the output, with some of the times and boxes at which it was found.
+    """A head or more that shows in the output, with some of the times and boxes that it had.
 
     `covered`: the last render hides it. It is kept, in case that cover is taken away again.
     """
@@ -60,7 +64,10 @@ class Finding(Doubt):
 
 
 class VerifyRecord(Record):
-    """The result of a verification. `found`: by camera, uncovered heads in `searched` frames."""
+    """The result of a verification. `found`: by camera, what should have been hidden.
+
+    `text`: the text in the cameras where it is not hidden, which is only a warning.
+    """
 
     at: datetime
     report: str
@@ -71,6 +78,7 @@ class VerifyRecord(Record):
     search_gap: float = 0.0
     models: dict[str, ModelRecord] = Field(default_factory=dict)
     found: dict[str, list[Finding]] = Field(default_factory=dict)
+    text: dict[str, list[Finding]] = Field(default_factory=dict)
 
 
 class SampleResult(Record):

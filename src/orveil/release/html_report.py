@@ -9,7 +9,8 @@ from pathlib import Path
 from orveil.core.corrections import Correction, CoverZone, PathCorrection, Uncovering
 from orveil.core.errors import InputError
 from orveil.core.files import REPORT_FILE, atomic_write, check_outside_output, sha256
-from orveil.core.records import DOUBT_REASONS, ModelRecord
+from orveil.core.records import DOUBT_REASONS, ModelRecord, Role
+from orveil.core.settings import Hide, RenderSettings
 from orveil.core.timing import format_time
 from orveil.io.formats.html_page import bullet_list, key_value_table, page, table, tag
 from orveil.release import history, random_sample
@@ -27,24 +28,19 @@ RENDER_FAULTS = {
     "stale": "The files are older than the last edit or analysis.",
     "missing": "The files are missing from the output folder.",
 }
+_SEARCHES = {
+    "text": "searched frames for text",
+    "screens": "searched frames for screens",
+    "speech": "listened to all the sound for speech",
+    "scope": "tested whether the endoscope's frames are inside the body",
+}
 _UNCOVERED = {
     "removal": "A cover was deleted, moved or made smaller",
     "not-a-head": "A thing was marked as not a head",
     "clear": "A person was left clear",
-    "keep": "In a zone, only sure heads are covered",
+    "keep": "In a zone, only sure heads are covered, and no text or screen",
+    "inside": "The endoscope's blackout was lifted",
 }
-_VIDEO_LIMITS = (
-    "Gait stays visible, and can identify a person.",
-    "Where sound is kept, voices and spoken names are not hidden, even under a blackout.",
-)
-_LIMITS = (
-    "No model finds every face. A face that the models and the reviewer both missed is clear.",
-    "Build, tattoos and clothes stay visible, and can identify a person.",
-    "Badges, screens, whiteboards and burned-in names or dates are hidden only where a zone is.",
-    "Someone who knows when and where this was recorded may know who was there.",
-    "The sources and the work folder are not anonymous.",
-    "This report states what was done. It makes no claim of legal compliance.",
-)
 
 
 def write(status: ReviewStatus, path: Path) -> None:
@@ -99,7 +95,7 @@ def build_page(status: ReviewStatus) -> str:
         "Random sample": _sample_section(status),
         "Edits": _edits_section(status),
         "Models and settings": _models_section(report),
-        "Limits": iter([limits_list(status.stills)]),
+        "Limits": iter([limits_list(status.stills, [report.look])]),
         "Files": iter([table(["File", "SHA-256"], files)]),
     }
     return page(_TITLE, [*top, *joined(sections)])
@@ -109,8 +105,30 @@ def joined(sections: Mapping[str, Iterable[str]]) -> Iterator[str]:
     return (part for name, body in sections.items() for part in (tag("h2", name), *body))
 
 
-def limits_list(stills: bool) -> str:
-    return bullet_list(_LIMITS if stills else [*_LIMITS[:2], *_VIDEO_LIMITS, *_LIMITS[2:]])
+def limits_list(stills: bool, looks: Iterable[RenderSettings]) -> str:
+    """Lists the limits. What one of the `looks` does not hide counts as not hidden."""
+    hidden = set(Hide).intersection(*(look.hide for look in looks))
+    text = "Badges, whiteboards and burned-in names or dates are hidden only where a zone is."
+    screens = "In a view of the room, screens are hidden only where a zone is."
+    speech = "Where sound is kept, voices and spoken names are not hidden."
+    if Hide.TEXT in hidden:
+        text = "No model finds all text. Faint, tiny, brief or handwritten text may be readable."
+    if Hide.SCREENS in hidden:
+        screens = "No model finds every screen. A small, turned or half-hidden one may show."
+    if Hide.SPEECH in hidden:
+        speech = (
+            "No model hears all speech. A word under loud noise, a laugh or a cough may remain."
+        )
+    return bullet_list([
+        "No model finds every face. A face that the models and the reviewer both missed is clear.",
+        "Build, tattoos and clothes stay visible, and can identify a person.",
+        *([] if stills else ["Gait stays visible, and can identify a person.", speech]),
+        text,
+        screens,
+        "Someone who knows when and where this was recorded may know who was there.",
+        "The sources and the work folder are not anonymous.",
+        "This report states what was done. It makes no claim of legal compliance.",
+    ])  # fmt: skip
 
 
 def _format_utc(at: datetime) -> str:
@@ -160,11 +178,59 @@ def _covers_section(report: ReleaseReport, status: ReviewStatus) -> Iterator[str
              c.frames_cut, f"{c.share_covered:.1%}"]
             for c in report.cameras
         ))  # fmt: skip
+    yield key_value_table(dict(_content_lines(report, status)))
     yield bullet_list(report.notices)
 
 
+def _content_lines(report: ReleaseReport, status: ReviewStatus) -> Iterator[tuple[str, str]]:
+    """Yields a line each on text, screens, speech and the cameras' roles."""
+    cameras, units = report.cameras, "photographs" if status.stills else "frames"
+
+    def covered(counts: list[int | None]) -> str:
+        sought = [(c, n) for c, n in zip(cameras, counts, strict=True) if n is not None]
+        if not sought:
+            return "Not hidden."
+        where = f", in {', '.join(c.name for c, _ in sought)} only" * (len(sought) < len(cameras))
+        found, total = sum(n for _, n in sought), sum(c.frames for c, _ in sought)
+        return f"Covered where found{where}: in {found} of {total} {units}."
+
+    warned = sum(map(len, status.text_warnings))
+    warning = f" The check of the files found text that shows, in {warned} places." * bool(warned)
+    yield "Text", covered([c.frames_with_text for c in cameras]) + warning
+    yield "Screens", covered([c.frames_with_screens for c in cameras])
+    if not status.stills:
+        yield "Speech", _speech_line(report, status)
+    if screens := ", ".join(c.name for c in cameras if c.role is Role.SCREEN):
+        yield "Streams of a screen", f"{screens}: only text and sure heads are covered."
+    for scope in (c for c in cameras if c.role is Role.ENDOSCOPE):
+        yield (
+            f"Endoscope {scope.name}",
+            (
+                f"Blacked out in {scope.frames_outside_body} of {scope.frames} frames, as outside the "
+                "body or unsure. No head is sought in the rest. The model that decides this was trained "
+                "and measured on out-of-body pictures that were made, and not on real ones."
+            ),
+        )
+
+
+def _speech_line(report: ReleaseReport, status: ReviewStatus) -> str:
+    if not report.keep_audio:
+        return "All sound is dropped."
+    if not (status.history.rendered and status.history.rendered.silences):
+        return "Not hidden, even under a blackout."
+    heard = [camera for camera in report.cameras if camera.seconds_silenced is not None]
+    if not heard:
+        return "The sources have no sound."
+    silenced = format_time(sum(camera.seconds_silenced or 0 for camera in heard))
+    length = format_time(sum(camera.seconds for camera in heard))
+    if Hide.SPEECH in report.look.hide:
+        return f"Silenced where heard. With blackouts and edits, {silenced} of {length} is silent."
+    return f"Not hidden. Blackouts and edits silence {silenced} of {length}."
+
+
 def _uncovered_row(correction: Uncovering) -> list[str]:
-    box = correction.path[0][1:] if isinstance(correction, PathCorrection) else correction.box
+    fixed = getattr(correction, "box", ())
+    box = correction.path[0][1:] if isinstance(correction, PathCorrection) else fixed
     place = ", ".join(f"{side:.0f}" for side in box)
     return [_UNCOVERED[correction.mark], correction.camera, _during(correction), place]
 
@@ -189,6 +255,8 @@ def _review_section(status: ReviewStatus) -> Iterator[str]:
             f"pixels, no other stream or metadata, and the hashes below. {verdict.searched} "
             f"{units} were searched afresh for heads."
         )
+        if more := [text for role, text in _SEARCHES.items() if role in verdict.models]:
+            check += f" It also {', and '.join(more)}, with the same models as hide them."
     summary = {
         "Check of the files": check,
         "Screens and text": _zones_checked(status),
@@ -268,6 +336,8 @@ def models_table(models: Iterable[tuple[str, ModelRecord]]) -> str:
 
 def _models_section(report: ReleaseReport) -> Iterator[str]:
     yield models_table(report.models.items())
-    settings = report.look.model_dump() | report.analysis.model_dump(exclude_none=True)
+    settings = report.look.model_dump(exclude={"hide"}) | report.analysis.model_dump(
+        exclude_none=True
+    )
     labelled = {key.replace("_", " "): value for key, value in settings.items()}
     yield key_value_table({"orveil": report.orveil} | labelled)

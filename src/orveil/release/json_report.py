@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
@@ -12,9 +13,16 @@ import numpy as np
 from pydantic import Field
 
 from orveil.core.files import REPORT_FILE, sha256
-from orveil.core.records import DoubtKind, ModelRecord, Record
-from orveil.core.settings import MIN_HEAD_SIZE, AnalysisSettings, Region, RenderSettings, Style
-from orveil.core.tables import Covers, Origin, Routes, Tracks
+from orveil.core.records import DoubtKind, ModelRecord, Record, Role
+from orveil.core.settings import (
+    MIN_HEAD_SIZE,
+    AnalysisSettings,
+    Hide,
+    Region,
+    RenderSettings,
+    Style,
+)
+from orveil.core.tables import Category, Covers, Origin, Routes, Tracks
 from orveil.core.timing import OffsetKnots
 from orveil.release.history import SignOff, SignOffRecord
 from orveil.store.camera_results import CameraResults
@@ -33,12 +41,19 @@ class CoverStats:
     frames_in_doubt: int = 0
     frames_mostly_covered: int = 0
     summed_share: float = 0.0
+    has_people: bool = False  # or a reviewer's cover
+    by_category: Counter[int] = field(default_factory=Counter)  # frames
+    seconds_silenced: float | None = None  # None if it has no sound
 
     def add(self, covers: Covers, share: float) -> None:
         self.frames += 1
         self.frames_covered += share > 0
         self.frames_in_doubt += bool(covers.doubtful.any())
-        self.frames_mostly_covered += share > _MOSTLY_COVERED and not covers.edit.any()
+        kinds = set(covers.category.tolist())
+        is_meant = covers.edit.any() or Category.OUTSIDE_BODY in kinds
+        self.frames_mostly_covered += share > _MOSTLY_COVERED and not is_meant
+        self.has_people |= share > 0 and bool(kinds - {Category.TEXT, Category.SCREEN})
+        self.by_category.update(kinds)
         self.summed_share += share
 
 
@@ -71,7 +86,10 @@ class KeyframesByModel(Record):
 
 
 class CameraReport(Record):
+    """Of the last four fields, each is None where that was not sought, or there is no sound."""
+
     name: str
+    role: Role = Role.ROOM
     output: str
     width: int
     height: int
@@ -89,6 +107,10 @@ class CameraReport(Record):
     frames_in_doubt: int
     frames_mostly_covered: int = 0
     share_covered: float
+    frames_with_text: int | None = None
+    frames_with_screens: int | None = None
+    frames_outside_body: int | None = None
+    seconds_silenced: float | None = None
 
 
 class DoubtEntry(Record):
@@ -188,8 +210,10 @@ def build_report(
 ) -> ReleaseReport:
     cameras = [_camera_report(*pair, manifest) for pair in zip(all_results, coverage, strict=True)]
     faults = [f"{r.camera.name}: {notice}" for r in all_results for notice in r.timeline.notices]
-    faults += sync.notices if (sync := all_results[0].sync) else []
-    warnings = _warnings(manifest.look, sound, cameras)
+    faults += next((results.sync.notices for results in all_results if results.sync), [])
+    pairs = zip(cameras, coverage, strict=True)
+    empty = [c.name for c, stats in pairs if c.role is Role.ROOM and not stats.has_people]
+    warnings = _warnings(manifest.look, sound, cameras, empty)
     files = sorted(path for path in media.rglob("*") if path.is_file())
     return ReleaseReport(
         orveil=version("orveil"),
@@ -209,8 +233,14 @@ def _camera_report(
     results: CameraResults, stats: CoverStats, manifest: WorkManifest
 ) -> CameraReport:
     camera = results.camera
+
+    def frames_with(stage: str, category: int) -> int | None:
+        return stats.by_category[category] if stage in results else None
+
     return CameraReport(
-        **camera.model_dump(include={"name", "output", "width", "height", "offset", "start"}),
+        **camera.model_dump(
+            include={"name", "role", "output", "width", "height", "offset", "start"}
+        ),
         **results.timeline.model_dump(include={"seconds", "keyframes"}),
         frames=stats.frames,
         frames_cut=results.timeline.frames - stats.frames,
@@ -222,6 +252,10 @@ def _camera_report(
         frames_in_doubt=stats.frames_in_doubt,
         frames_mostly_covered=stats.frames_mostly_covered,
         share_covered=round(stats.summed_share / stats.frames, 4),
+        frames_with_text=frames_with("text", Category.TEXT),
+        frames_with_screens=frames_with("screens", Category.SCREEN),
+        frames_outside_body=frames_with("scope", Category.OUTSIDE_BODY),
+        seconds_silenced=stats.seconds_silenced,
     )
 
 
@@ -267,7 +301,9 @@ def _site_warnings(cameras: list[CameraReport]) -> Iterator[str]:
         yield f"The site's large models stood in for its student in {by_teacher} keyframes."
 
 
-def _warnings(settings: RenderSettings, sound: bool, cameras: list[CameraReport]) -> list[str]:
+def _warnings(
+    settings: RenderSettings, sound: bool, cameras: list[CameraReport], empty: list[str]
+) -> list[str]:
     warnings = list(_site_warnings(cameras))
     if doubtful := sum(camera.frames_in_doubt for camera in cameras):
         warnings.append(
@@ -280,16 +316,22 @@ def _warnings(settings: RenderSettings, sound: bool, cameras: list[CameraReport]
             f"{sum(camera.frames_mostly_covered for camera in obscured)} frames of "
             f"{_join_names([camera.name for camera in obscured])}, which may be of little use."
         )
-    if uncovered := [camera.name for camera in cameras if not camera.frames_covered]:
-        warnings.append(f"Nobody was found in {_join_names(uncovered)}: nothing is covered there.")
-    if (smallest := max(camera.smallest_head for camera in cameras)) > MIN_HEAD_SIZE:
+    if empty:
+        what = "no head" if any(c.frames_covered for c in cameras if c.name in empty) else "nothing"
+        warnings.append(f"Nobody was found in {_join_names(empty)}: {what} is covered there.")
+    searched = [camera.smallest_head for camera in cameras if camera.role is not Role.ENDOSCOPE]
+    if (smallest := max(searched, default=0)) > MIN_HEAD_SIZE:
         warnings.append(
             f"A head under {smallest:g} px is often missed. "
             f"--smallest-head {MIN_HEAD_SIZE:g} searches more finely, and more slowly."
         )
     warnings += render_warnings(settings)
-    if sound:
-        warnings.append("Any sound is kept as it was: voices and spoken names are not hidden.")
+    if sound and Hide.SPEECH not in settings.hide:
+        warnings.append(
+            "Any sound is kept: voices and spoken names are not hidden. --hide speech silences them."
+        )
+    if not sound and Hide.SPEECH in settings.hide:
+        warnings.append("All sound is dropped. --keep-audio would keep what is not speech.")
     return warnings
 
 

@@ -10,6 +10,7 @@ from orveil.store.edit_log import EditLog, active_edits
 COVERS_CHANGED = "the covers changed"
 CHECK_FAILED = "the files failed a check"
 HEADS_FOUND = "`verify` found an uncovered head"
+MORE_FOUND = "`verify` found something that should be hidden"
 FILES_CHANGED = "the output folder no longer holds what was signed"
 DOUBT_REOPENED = "a part of the review was taken back"
 STUDY_SAMPLE = "the study's random sample no longer gives the bound that it stated"

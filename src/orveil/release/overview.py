@@ -47,6 +47,7 @@ class Facts(Record):
     lapsed: str | None = None
     report_sha256: str = ""
     zones_checked: int = 0  # cameras
+    text_warnings: int = 0
     edits: dict[str, int] = Field(default_factory=dict)  # by reviewer
     uncovered: int = 0  # edits
     sample: SampleProgress | None = None
@@ -97,6 +98,7 @@ def build(status: ReviewStatus) -> Overview:
         lapsed=status.checked_history.lapsed,
         report_sha256=sha256(report) if report else "",
         zones_checked=len(status.cameras) - len(status.zones_unchecked),
+        text_warnings=sum(map(len, status.text_warnings)),
         edits=Counter(edit.by or "" for edit in status.edits),
         uncovered=len({edit for edit, _ in status.uncovered}),
         sample=status.answers.sample.progress,

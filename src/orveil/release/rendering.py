@@ -8,10 +8,15 @@ from orveil.core.corrections import CoverZone, KeepZone
 from orveil.core.errors import InputError
 from orveil.core.files import REPORT_FILE
 from orveil.core.images import Plane
+from orveil.core.parallel import WORKERS
 from orveil.core.progress import Progress
+from orveil.core.protocols import ContentDetectors
 from orveil.core.settings import RenderSettings
 from orveil.io.formats import zone_file
+from orveil.io.media.audio_copy import audio_layout
 from orveil.io.media.footage import fingerprint, open_footage
+from orveil.models.content import ContentModels
+from orveil.pipeline import content_stages
 from orveil.redaction import camera_doubts, cover_tracks
 from orveil.redaction.camera_doubts import DoubtCollector
 from orveil.redaction.cover_plan import CoverPlan, zone_has_frames
@@ -55,6 +60,7 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
                 plan=status.plan_key,
                 report=digest(report.model_dump_json().encode()),
                 keep_audio=keep_audio,
+                silences=True,
             )
             with history.lock(work.path):
                 before = history.read(work.path)
@@ -134,6 +140,9 @@ def _paint_camera(
         raise mismatch
     for collector in collectors:
         collector.finish()
+    if keep_audio and results.camera.kind == "video" and audio_layout(results.camera):
+        silences = plan.silences.without(plan.cuts)
+        coverage.seconds_silenced = round(silences.seconds_within(0, results.timeline.seconds), 2)
     return coverage
 
 
@@ -153,15 +162,24 @@ def render_again(
     progress: Progress,
     zones_file: Path | None = None,
     case: tuple[str, ...] = (),
+    detectors: ContentDetectors | None = None,
 ) -> ReleaseReport:
-    """Renders a work folder again, with `changes` to its last `RenderSettings`."""
+    """Renders a work folder again, with `changes` to its last `RenderSettings`.
+
+    It runs a model only to find what the changes newly hide, such as text.
+    """
     with status_sync.open_work(path) as work:
+        cameras = work.finished_cameras()
         if zones_file:
-            cameras = [results.camera for results in work.finished_cameras()]
-            store_zones(work, zone_file.read(zones_file, cameras, case))
+            store_zones(work, zone_file.read(zones_file, [one.camera for one in cameras], case))
         # Only in memory until it is published, so that a render that fails ends no sign-off.
         look = work.manifest.look.model_copy(update=changes)
-        work.manifest = work.manifest.model_copy(update={"look": look})
+        manifest, stored = work.manifest.model_copy(update={"look": look}), work.manifest.cameras
+        detectors = detectors or ContentModels(None, manifest.analysis.full_precision, WORKERS)
+        work.manifest = content_stages.with_content(manifest, keep_audio, detectors)
+        if work.manifest.cameras != stored:
+            check_sources(cameras, progress)
+            content_stages.find_content(work, detectors, progress)
         return log_notices(render(work, output, keep_audio, progress))
 
 

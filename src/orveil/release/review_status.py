@@ -12,7 +12,7 @@ from orveil.core.corrections import (
 )
 from orveil.core.files import REPORT_FILE, FileStamp, stamp
 from orveil.core.progress import Progress
-from orveil.core.records import Doubt, DoubtKind
+from orveil.core.records import FOUND_KINDS, Doubt, DoubtKind
 from orveil.redaction import camera_doubts
 from orveil.redaction.doubt_closing import lost_cover_doubts
 from orveil.release import history, json_report, lapses
@@ -141,8 +141,8 @@ class ReviewStatus(EditedRecording):
     def _why_lapsed(self, record: SignOffRecord) -> str | None:
         if reason := lapses.by_edits(record, self.corrections):
             return reason
-        if any(group.lead.kind == DoubtKind.FOUND_IN_OUTPUT for group in self.doubts.blocking):
-            return lapses.HEADS_FOUND
+        if found := {group.lead.kind for group in self.doubts.blocking} & FOUND_KINDS:
+            return lapses.HEADS_FOUND if DoubtKind.FOUND_IN_OUTPUT in found else lapses.MORE_FOUND
         if record != self.history.sign_off:
             is_here = record.output and record.output.output_from(self.work.path) == self.output
             return lapses.SUPERSEDED if is_here else None
@@ -197,6 +197,12 @@ class ReviewStatus(EditedRecording):
             for camera, results in enumerate(self.cameras)
         ]
         return DoubtQueue(spans, corrections, self.answers.unmended)
+
+    @cached_property
+    def text_warnings(self) -> list[list[Doubt]]:
+        """By camera, the text that `verify` found in the last render, which does not hide it."""
+        found = self.history.verdict.text if self.history.verdict else {}
+        return [list(found.get(results.camera.name, [])) for results in self.cameras]
 
     def doubt_summary(self) -> DoubtSummary:
         doubts = self.doubts

@@ -16,6 +16,7 @@ from orveil.release import lapses
 from orveil.release.edited_recording import EditedRecording, uncovers
 from orveil.release.random_sample import RandomSample
 from orveil.store import edit_log, frame_lookup
+from orveil.store.camera_results import CONTENT_STAGES
 
 
 class SampleAnswers:
@@ -24,9 +25,11 @@ class SampleAnswers:
 
     @cached_property
     def analysis_key(self) -> str:
-        """A hash of what decides the covers, apart from the edits."""
+        """A hash of what decides the covers of people, apart from the edits."""
         look = self._edited.work.manifest.look
-        return self._edited.hash_with([], look.region, look.style, look.margin)
+        return self._edited.hash_with(
+            [], look.region, look.style, look.margin, without=CONTENT_STAGES
+        )
 
     @cached_property
     def basis(self) -> str:
@@ -37,7 +40,7 @@ class SampleAnswers:
         look, cuts = self._edited.work.manifest.look, [plan.cuts.spans for plan in plans]
         settings = [look.region, look.style, cuts] + [look.margin] * (look.margin != 1)
         chosen = [[c for _, c in plan.corrections if uncovers(c)] for plan in plans]
-        return self._edited.hash_with(chosen, *settings, *voiders)
+        return self._edited.hash_with(chosen, *settings, *voiders, without=["speech"])
 
     @cached_property
     def _answers(self) -> list[tuple[int, int, SampledFrame]]:

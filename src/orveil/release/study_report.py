@@ -43,7 +43,7 @@ def build_page(root: Path, maintained: bool = False) -> str:
         "Recordings": _recordings_section(rows),
         "What was covered": _covers_section([one.facts for one in known]),
         "Models": _models_section([one.facts for one in known]),
-        "Limits": iter([html_report.limits_list(stills=False)]),
+        "Limits": iter([html_report.limits_list(False, [one.facts.look for one in known])]),
         "Files": iter([table(["Recording", "SHA-256 of its report.json"], files)]),
     }
     top = [_MAINTAINED * maintained, _banner(rows), html_report.date_line()]
@@ -72,7 +72,7 @@ def _review_section(known: Sequence[Overview]) -> Iterator[str]:
     summary = {
         "Doubts": f"{left} open, {total - left} closed.{pending}",
         "Doubts left open at sign-off": sum(one.open_doubts for one in signed),
-        "Faces found and not yet dealt with": sum(one.blocking for one in known),
+        "Faces and other findings not yet dealt with": sum(one.blocking for one in known),
         "Check of the files": f"Passed in {passed} of {len(known)} recordings.",
         "Screens and text": f"Checked throughout in {checked} of {len(known)} recordings.",
         "Edits": ", ".join(f"{n} by {by or 'no named reviewer'}" for by, n in edits.items()) or 0,
@@ -119,9 +119,16 @@ def _cells(member: study.Member, known: Overview | None) -> list[object]:
 
 def _covers_section(facts: Sequence[Facts]) -> Iterator[str]:
     looks = Counter(
-        (f.look.region, f.look.style, "kept" if f.keep_audio else "dropped") for f in facts
-    )
-    yield table(["Recordings", "Region", "Style", "Sound"], ([n, *key] for key, n in looks.items()))
+        (f.look.region, f.look.style, ", ".join(f.look.hide) or "nothing",
+         "kept" if f.keep_audio else "dropped")
+        for f in facts
+    )  # fmt: skip
+    header = ["Recordings", "Region", "Style", "Also hidden", "Sound"]
+    yield table(header, ([count, *look] for look, count in looks.items()))
+    if scopes := sum("scope" in one.models for one in facts):
+        yield tag("p", f"Recordings with an endoscope, blacked out outside the body: {scopes}.")
+    if with_text := sum(one.text_warnings > 0 for one in facts):
+        yield tag("p", f"Recordings in which the check found text that is not hidden: {with_text}.")
     if uncovered := sum(one.uncovered for one in facts):
         text = f"Edits that took a cover away: {uncovered}. Each recording's own report lists them."
         yield tag("p", text)

@@ -1,29 +1,31 @@
-"""`orveil verify`: compares the output with the plan, and searches it for uncovered heads."""
+"""`orveil verify`: compares the output with the plan, and has it searched afresh."""
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
 from orveil.core.errors import InputError
-from orveil.core.parallel import parallel_map
 from orveil.core.progress import Progress
-from orveil.core.protocols import Frame, Models
-from orveil.core.settings import AnalysisSettings, RenderSettings
-from orveil.core.tables import COVER_SCORE, Covers, Detections
+from orveil.core.protocols import ContentDetectors, Frame, Models
+from orveil.core.records import DoubtKind
+from orveil.core.settings import RenderSettings
 from orveil.io.media import decoding, inspection, pictures
 from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
-from orveil.io.media.keyframes import DEFAULT_GAP
 from orveil.redaction.cover_plan import CoverPlan
 from orveil.redaction.painting import coarsest_step, find_missing_covers
 from orveil.release import findings, history, lapses, output_folder
-from orveil.release.history import Finding, VerifyRecord
+from orveil.release.history import Finding, RenderRecord, VerifyRecord
+from orveil.release.output_search import OutputFrame, search_output
 from orveil.release.rendering import check_sources
 from orveil.release.review_status import ReviewStatus
+from orveil.release.sound_check import check_sound
+from orveil.store.camera_results import CONTENT_STAGES
 from orveil.store.work_folder import WorkFolder
 
 _MAX_TIME_ERROR = 0.0015  # seconds
@@ -33,61 +35,25 @@ STALE_MESSAGE = (
 )
 
 
-@dataclass(frozen=True)
-class OutputFrame:
-    """A released frame with its planned covers. `key`: whether it was a keyframe."""
-
-    frame: Frame
-    key: bool
-    covers: Covers
-
-
-def find_uncovered_heads(
-    frames: Iterable[OutputFrame],
-    plan: CoverPlan,
-    analysis: AnalysisSettings,
-    models: Models,
-    gap: float,
-) -> tuple[list[Finding], int]:
-    """Exhausts `frames`, and returns the uncovered heads and how many frames it searched."""
-
-    def uncovered(output: OutputFrame) -> Detections:
-        heads = models.search_heads(output.frame, analysis.smallest_head_in(plan.results.camera))
-        return findings.keep_uncovered(heads[heads.score >= COVER_SCORE], output.covers, plan)
-
-    found = list(parallel_map(uncovered, _sample_frames(frames, gap)))
-    return findings.group(Detections.join(found), gap, plan.results.timeline.seconds), len(found)
-
-
-def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[OutputFrame]:
-    """Yields one frame per `gap`, preferably midway between keyframes, and else a keyframe."""
-    best: tuple[float, OutputFrame] | None = None
-    slot, last_key = 0.0, 0.0
-    for output in frames:
-        time = output.frame.time
-        if best and (not gap or time // gap != slot):
-            yield best[1]
-            best = None
-        slot, last_key = time // gap if gap else 0, time if output.key else last_key
-        rank = -np.inf if output.key else -abs(time - last_key - DEFAULT_GAP / 2)
-        if best is None or rank > best[0]:
-            best = rank, output
-    if best:
-        yield best[1]
-
-
 class _MismatchError(Exception):
     """The first mismatch in a file. What follows it cannot be compared."""
 
 
 @dataclass
 class _Counts:
+    """`shifts`: from each of these times in a camera's output, the seconds cut before it."""
+
     frames: int = 0
     covers: int = 0
+    shifts: list[tuple[float, float]] = field(default_factory=list)
 
 
 def verify(
-    work: WorkFolder, models: Callable[[], Models], gap: float, progress: Progress
+    work: WorkFolder,
+    models: Callable[[], Models],
+    detectors: ContentDetectors,
+    gap: float,
+    progress: Progress,
 ) -> VerifyRecord:
     """Verifies the last render and stores the verdict. `gap`: seconds between searched frames."""
     status = ReviewStatus(work)
@@ -101,7 +67,7 @@ def verify(
         return verdict
     if not faults:
         check_sources(status.cameras, progress)
-        fields = _verify_cameras(status, output, rendered.keep_audio, models(), gap, progress)
+        fields = _verify_cameras(status, output, rendered, models(), detectors, gap, progress)
         verdict = verdict.model_copy(update=fields)
     if earlier:  # another search, or a failed check, does not undo what an earlier one found
         found = dict(earlier.found)
@@ -128,23 +94,52 @@ def verify_hashes(work: Path) -> list[str]:
 
 
 def _verify_cameras(
-    status: ReviewStatus, output: Path, sound: bool, models: Models, gap: float, progress: Progress
-) -> dict[str, object]:
+    status: ReviewStatus, output: Path, rendered: RenderRecord, models: Models,
+    detectors: ContentDetectors, gap: float, progress: Progress,
+) -> dict[str, object]:  # fmt: skip
     """Checks every camera's output, and returns the fields for its `VerifyRecord`."""
-    manifest, counts, faults, found, searched = status.work.manifest, _Counts(), [], {}, 0
+    manifest, counts, faults, searched = status.work.manifest, _Counts(), [], 0
+    used = {role: models.models[role] for role in ("features", "heads")}
+    used |= {role: detectors.record(role) for role in CONTENT_STAGES if role in manifest.models}
+    used["text"] = detectors.record("text")
+    found: dict[str, list[Finding]] = {}
+    text: dict[str, list[Finding]] = {}
     progress.begin("Verifying", sum(results.timeline.frames for results in status.cameras))
     for plan in status.plans:
-        camera = plan.results.camera
-        frames = _compare_frames(plan, output, manifest.look, sound, counts, progress)
+        camera, path = plan.results.camera, output / plan.results.camera.output
+        counts.shifts = []
+        frames = _compare_frames(plan, output, manifest.look, rendered.keep_audio, counts, progress)
         try:
-            doubts, count = find_uncovered_heads(frames, plan, manifest.analysis, models, gap)
-            found[camera.name] = doubts
-            searched += count
+            shown, count = search_output(frames, plan, manifest.analysis, models, detectors, gap)
+            if rendered.keep_audio and rendered.silences and camera.kind == "video":
+                shown += _listen(path, plan, counts.shifts, detectors)
         except _MismatchError as error:
-            faults.append(f"{output / camera.output}: {error}.")
-    used = {role: models.models[role] for role in ("features", "heads")}
-    search = {"found": found, "searched": searched, "search_gap": gap, "models": used}
-    return {"faults": faults, **vars(counts), **search}
+            faults.append(f"{path}: {error}.")
+            continue
+        searched += count
+        warned = None if "text" in plan.results else DoubtKind.TEXT_IN_OUTPUT
+        found[camera.name] = [one for one in shown if one.kind != warned]
+        if warnings := [one for one in shown if one.kind == warned]:
+            text[camera.name] = warnings
+    search = {"found": found, "text": text, "searched": searched, "search_gap": gap, "models": used}
+    return {"faults": faults, "frames": counts.frames, "covers": counts.covers, **search}
+
+
+def _listen(
+    path: Path, plan: CoverPlan, shifts: list[tuple[float, float]], detectors: ContentDetectors
+) -> list[Finding]:
+    """Checks that the silences are silent, and returns any speech that should have been."""
+
+    def to_source(time: float) -> float:
+        return time + shifts[max(bisect_right(shifts, time, key=lambda at: at[0]) - 1, 0)][1]
+
+    detector = detectors["speech"] if "speech" in plan.results else None
+    if not (detector or plan.silences.spans):
+        return []
+    faults, heard = check_sound(path, plan.silences, to_source, detector)
+    if faults:
+        raise _MismatchError(faults[0])
+    return heard
 
 
 def _compare_frames(
@@ -175,6 +170,8 @@ def _compare_frames(
                 if len(missing):
                     x, y = missing.box[0].reshape(2, 2).mean(axis=0)
                     raise _MismatchError(f"{where} lacks the cover at x {x:.0f}, y {y:.0f}")
+            if not counts.shifts or source.time - due > counts.shifts[-1][1] + _MAX_TIME_ERROR:
+                counts.shifts.append((due, source.time - due))
             counts.frames += 1
             counts.covers += len(covers)
             progress.advance()

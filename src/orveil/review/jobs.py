@@ -7,7 +7,7 @@ from typing import Any
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.progress import Progress
-from orveil.core.protocols import Models
+from orveil.core.protocols import ContentDetectors, Models
 from orveil.io.media.pictures import escape_surrogates
 from orveil.release import html_report, status_sync, verification
 from orveil.release.rendering import render_again
@@ -81,8 +81,13 @@ def _default_output(work: Path) -> Path:
     return work.resolve().with_suffix("")
 
 
-def verify(models: Callable[[], Models], recording: Recording, progress: Progress) -> None:
+def verify(
+    models: Callable[[], Models],
+    detectors: ContentDetectors,
+    recording: Recording,
+    progress: Progress,
+) -> None:
     with status_sync.open_work(recording.path) as work:
-        verification.verify(work, models, verification.SEARCH_GAP, progress)
+        verification.verify(work, models, detectors, verification.SEARCH_GAP, progress)
     if (state := recording.status.render) != "current":
         raise InputError(f"{recording.name}: {html_report.RENDER_FAULTS[state]} Render again.")

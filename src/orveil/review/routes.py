@@ -17,7 +17,7 @@ from fastapi.staticfiles import StaticFiles
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.progress import Progress
-from orveil.core.protocols import Models
+from orveil.core.protocols import ContentDetectors, Models
 from orveil.io.media.pictures import escape_surrogates
 from orveil.release import finalizing, html_report, random_sample, study_report
 from orveil.release.doubt_queue import is_track
@@ -42,6 +42,7 @@ class _Review:
 
     study: OpenStudy
     models: Callable[[], Models]
+    detectors: ContentDetectors
     reviewers: Reviewers = field(default_factory=Reviewers)
     runner: jobs.JobRunner = field(default_factory=jobs.JobRunner)
     editing: threading.Lock = field(default_factory=threading.Lock)
@@ -81,14 +82,16 @@ _Tab = Annotated[Tab, Depends(_get_tab)]
 _study, _one = APIRouter(prefix="/api"), APIRouter(prefix="/api/recordings/{number}")
 
 
-def create_app(study: OpenStudy, models: Callable[[], Models]) -> FastAPI:
+def create_app(
+    study: OpenStudy, models: Callable[[], Models], detectors: ContentDetectors
+) -> FastAPI:
     """Builds the app, without authentication."""
     app = FastAPI(
         openapi_url=None,
         # Or an OpenTelemetry set-up on the machine would be given every request, and the token.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.review = _Review(study, models)
+    app.state.review = _Review(study, models, detectors)
     app.add_exception_handler(OrveilError, _error_response)
     app.add_exception_handler(OSError, _error_response)
     app.add_exception_handler(RequestValidationError, _error_response)
@@ -192,7 +195,9 @@ def _render_all(review: _Shared) -> JSONResponse:
 @_study.post("/verify")
 def _verify_all(review: _Shared) -> JSONResponse:
     chosen = [one for one, facts in review.study.unsigned() if facts.verify != "passed"]
-    review.runner.start("verify", partial(jobs.verify, review.models), chosen, None)
+    review.runner.start(
+        "verify", partial(jobs.verify, review.models, review.detectors), chosen, None
+    )
     return JSONResponse({})
 
 
@@ -302,7 +307,9 @@ def _render(number: int, recording: _Chosen, review: _Shared) -> JSONResponse:
 
 @_one.post("/verify")
 def _verify(number: int, recording: _Chosen, review: _Shared) -> JSONResponse:
-    review.runner.start("verify", partial(jobs.verify, review.models), [recording], number)
+    review.runner.start(
+        "verify", partial(jobs.verify, review.models, review.detectors), [recording], number
+    )
     return JSONResponse({})
 
 

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orveil.core import files
 from orveil.core.errors import InputError
-from orveil.core.protocols import Models
+from orveil.core.protocols import ContentDetectors, Models
 from orveil.review.open_study import OpenStudy
 from orveil.review.routes import create_app
 
@@ -87,11 +87,15 @@ def open_recordings(path: Path) -> OpenStudy:
 
 
 def serve(
-    path: Path, port: int, models: Callable[[], Models], announce: Callable[[str], None]
+    path: Path,
+    port: int,
+    models: Callable[[], Models],
+    announce: Callable[[str], None],
+    detectors: ContentDetectors,
 ) -> None:
     """Serves until interrupted. `announce` gets the address once it accepts connections."""
     token = secrets.token_urlsafe(24)
-    app = AuthMiddleware(create_app(open_recordings(path), models), token)
+    app = AuthMiddleware(create_app(open_recordings(path), models, detectors), token)
     try:
         listener = socket.create_server((_HOST, port))
     except OSError as error:

@@ -7,10 +7,11 @@ from typing import Any
 
 from orveil.core.errors import InputError
 from orveil.core.parallel import WORKERS
-from orveil.core.protocols import Models, Site
+from orveil.core.protocols import ContentDetectors, Models, Site
 from orveil.core.settings import Association, RunSettings
 from orveil.io.media import nvidia
 from orveil.models import catalogue, hub, site_store
+from orveil.models.content import ContentModels
 
 ModelLoader = Callable[[], Models]
 SiteLoader = Callable[[Any], Site]  # takes the general models
@@ -34,6 +35,10 @@ def verifier_loader(device: str | None) -> ModelLoader:
     """Returns a cached loader of the network with which `verify` searches for heads."""
     network = catalogue.VERIFIER
     return cache(lambda: load_models(False, device=device, callers=WORKERS, network=network))
+
+
+def content_models(device: str | None, full_precision: bool = False) -> ContentDetectors:
+    return ContentModels(device, full_precision, WORKERS)
 
 
 def site_loader(settings: RunSettings) -> SiteLoader | None:

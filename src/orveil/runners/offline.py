@@ -7,7 +7,8 @@ from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.progress import Progress
-from orveil.core.records import Camera
+from orveil.core.protocols import ContentDetectors
+from orveil.core.records import Camera, Role
 from orveil.core.settings import Association, RunSettings
 from orveil.io.formats import zone_file
 from orveil.pipeline.box_files import BoxFiles
@@ -30,6 +31,7 @@ class OfflineJob:
     settings: RunSettings
     models: loading.ModelLoader
     site: loading.SiteLoader | None
+    detectors: ContentDetectors
     case: tuple[str, ...] = ()
 
     @staticmethod
@@ -45,7 +47,8 @@ class OfflineJob:
         if settings.models.appearance and settings.analysis.association != Association.PAPER:
             raise InputError("Only --association paper uses --appearance. Give both, or neither.")
         models, site = loading.model_loader(settings), loading.site_loader(settings)
-        return OfflineJob(output, settings, models, site)
+        detectors = loading.content_models(settings.models.device, settings.analysis.full_precision)
+        return OfflineJob(output, settings, models, site, detectors)
 
     @property
     def work(self) -> Path:
@@ -56,7 +59,8 @@ def run_recording(cameras: Sequence[Camera], job: OfflineJob, progress: Progress
     """Checks the inputs, analyses what the work folder lacks, and renders the output."""
     settings = job.settings
     OutputFolder(job.output, job.work).check(cameras)
-    box_files = BoxFiles.read(settings.detections, cameras) if settings.detections else None
+    in_room = [camera for camera in cameras if camera.role is Role.ROOM]
+    box_files = BoxFiles.read(settings.detections, in_room) if settings.detections else None
     zones = zone_file.read(settings.zones, cameras, job.case) if settings.zones else None
     with status_sync.open_work(job.work, create=True) as work:
         edit_log.read(work.path)  # now, so that a damaged file shows before hours of analysis
@@ -67,7 +71,7 @@ def run_recording(cameras: Sequence[Camera], job: OfflineJob, progress: Progress
         work.update(look=settings.render, cleared=False)
         site = job.site(models) if job.site else None
         analysis = Analysis(cameras, models, site, box_files, settings.analysis, progress)
-        analyse(work, analysis, notices)
+        analyse(work, analysis, notices, job.detectors, settings.keep_audio)
         if zones is not None:
             rendering.store_zones(work, zones)
         report = rendering.render(work, job.output, settings.keep_audio, progress)

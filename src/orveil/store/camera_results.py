@@ -16,11 +16,14 @@ from orveil.core.errors import InputError
 from orveil.core.files import atomic_write
 from orveil.core.interpolation import KeyframeTracks
 from orveil.core.records import CameraSync, Record
-from orveil.core.tables import OPTIONAL_COLUMNS, Frames, People, Table, Tracks
+from orveil.core.tables import OPTIONAL_COLUMNS, Frames, People, Scores, Table, Tracks
+from orveil.core.timing import Spans
 from orveil.store.documents import CameraEntry
 from orveil.tracking import tracker
 
-_SYNC_FILE = "ties.json"
+CONTENT_STAGES = ("scope", "text", "screens", "speech")
+_SPAN_STAGES = ("scope", "speech")  # these also store the spans that their scores lead to
+_SYNC_FILE, _SPANS_FILE = "ties.json", "spans.json"
 _Rows = TypeVar("_Rows", bound=Table)
 _RecordT = TypeVar("_RecordT", bound=Record)
 
@@ -94,6 +97,10 @@ class Timeline(Record):
     notices: list[str]
 
 
+class _StoredSpans(Record):
+    spans: tuple[tuple[float, float], ...]
+
+
 class CameraResults:
     """A camera with its current results. Index it by a stage's name to get a `ChunkStore`."""
 
@@ -107,6 +114,7 @@ class CameraResults:
         self._stages = {name: ChunkStore(self.root / name / key) for name, key in self.keys.items()}
         self._chunk_seconds = chunk_seconds
         self._timeline_path = self["frames"].folder / "timeline.json"
+        self._spans: dict[str, Spans] = {}
 
     def __getitem__(self, stage: str) -> ChunkStore:
         return self._stages[stage]
@@ -155,10 +163,25 @@ class CameraResults:
     def save_sync(self, sync: CameraSync) -> None:
         _write_record(self["linked"].folder / _SYNC_FILE, sync)
 
+    def scores(self, stage: str) -> Iterator[Scores]:
+        return (self[stage].read(chunk, "rows", Scores) for chunk in range(self.timeline.chunks))
+
+    def spans(self, stage: str) -> Spans:
+        """Returns the spans that "scope" blacks out or "speech" silences: none, if it is off."""
+        if stage in self and stage not in self._spans:
+            stored = _read_record(self[stage].folder / _SPANS_FILE, _StoredSpans)
+            self._spans[stage] = Spans(stored.spans)
+        return self._spans.get(stage, Spans())
+
+    def save_spans(self, stage: str, spans: Spans) -> None:
+        _write_record(self[stage].folder / _SPANS_FILE, _StoredSpans(spans=spans.spans))
+
     def is_complete(self, *stages: str) -> bool:
         """Returns whether these stages (by default, all) have every chunk."""
-        missing = (self[stage].missing(self.timeline.chunks) for stage in stages or self._stages)
-        return self._timeline_path.is_file() and not any(missing)
+        names = stages or self._stages
+        missing = (self[stage].missing(self.timeline.chunks) for stage in names)
+        spans = [self[stage].folder / _SPANS_FILE for stage in names if stage in _SPAN_STAGES]
+        return all(map(Path.is_file, [self._timeline_path, *spans])) and not any(missing)
 
 
 def _read_record(path: Path, kind: type[_RecordT]) -> _RecordT:

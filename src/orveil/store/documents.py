@@ -14,7 +14,7 @@ from orveil.core.settings import AnalysisSettings, RenderSettings
 
 _Document = TypeVar("_Document", bound=Record)
 
-MANIFEST_VERSION = 3  # older ones still load; an older orveil would miss most heads in this one
+MANIFEST_VERSION = 4  # older ones still load; an older orveil would leave this one's text clear
 
 
 def read(path: Path, kind: type[_Document]) -> _Document | None:

@@ -33,7 +33,7 @@ from orveil.store.camera_results import CameraResults
 
 _RETIME_MARGIN_SECONDS = 0.1  # a camera's first frame lies up to one frame after its `start`
 EDITS_FILE = "corrections.json"
-_VERSION = 3  # older ones are read as they are, and rewritten at the next edit
+_VERSION = 4  # older ones are read as they are, and rewritten at the next edit
 MAX_CACHED_LOGS = 100
 EditOrigin = Literal["page", "zones file", "cvat"]
 

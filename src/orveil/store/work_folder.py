@@ -5,8 +5,11 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import is_dataclass
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from orveil.core import files
@@ -21,6 +24,20 @@ MANIFEST_FILE, LOCK_FILE = "manifest.json", "lock"
 def result_key(*inputs: object) -> str:
     """Hashes all that a result depends on, so that a change never finds a stale result."""
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:20]
+
+
+def constants_of(*modules: str) -> str:
+    """Returns the names and values of these modules' constants that hold numbers, as text."""
+    values = {
+        f"{module}.{name}": value
+        for module in modules
+        for name, value in vars(import_module(f"orveil.{module}")).items()
+        if name.isupper()
+        and (isinstance(value, int | float | tuple | dict | np.ndarray) or is_dataclass(value))
+    }
+    return json.dumps(
+        sorted(values.items()), default=lambda v: v.tolist() if hasattr(v, "tolist") else repr(v)
+    )
 
 
 class WorkFolder:

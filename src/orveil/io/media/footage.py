@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,11 @@ class _VideoFootage:
     def frames(self) -> Iterator[VideoFrame]:
         frames = self._read(decoding.read_frames_exact, self._camera.start)
         return frame_types.trim_to_span(frames, self._camera)
+
+    def frames_from(self, time: float) -> Iterator[VideoFrame]:
+        frames = self._read(decoding.read_frames_exact, time + self._origin)
+        shifted = (replace(frame, time=frame.time - self._origin) for frame in frames)
+        return dropwhile(lambda frame: frame.time < time, shifted)
 
     def _read(self, read: _FrameReader, start: float) -> Iterator[VideoFrame]:
         camera = self._camera

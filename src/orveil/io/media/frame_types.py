@@ -86,6 +86,9 @@ class Footage(Protocol):
 
     def frames(self) -> Iterator[DecodedFrame]: ...
 
+    def frames_from(self, time: float) -> Iterator[DecodedFrame]:
+        """Yields the very frames that `frames` does, from this time on. It may pass the end."""
+
     def between(self, start: float, end: float, gap: float) -> Iterator[DecodedFrame]:
         """Seeks, and yields frames about `gap` apart. Exact enough for samples, not for covers."""
 

@@ -1,10 +1,10 @@
 """Turns the user's input paths into named cameras, or says what is wrong with them."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from orveil.core import limits
 from orveil.core.errors import InputError
@@ -17,6 +17,8 @@ from orveil.io.media.footage import open_footage
 from orveil.io.media.pictures import escape_surrogates, output_name
 
 log = logging.getLogger("orveil")
+
+_Value = TypeVar("_Value")
 
 _MAX_NAMES_SHOWN = 5
 _DEFAULT_LAYOUT = LayoutSettings()
@@ -43,10 +45,21 @@ def load_cameras(
                 )
     cameras = name_cameras(cameras, layout.neutral_names)
     known = by_any_name(cameras)
-    if unknown := sorted(timing.offsets.keys() - known.keys()):
-        raise InputError(f"The offset names no camera: {unknown[0]!r}. Use one of {list(known)}.")
-    offsets = {known[name].name: offset for name, offset in timing.offsets.items()}
+    offsets, roles = (
+        _by_camera(timing.offsets, known, "offset"),
+        _by_camera(layout.roles, known, "role"),
+    )
+    cameras = [c.model_copy(update={"role": roles.get(c.name, c.role)}) for c in cameras]
     return [_apply_timing(c, offsets.get(c.name, c.offset), timing) for c in cameras]
+
+
+def _by_camera(
+    values: Mapping[str, _Value], known: Mapping[str, Camera], option: str
+) -> dict[str, _Value]:
+    """Returns an option's values by the cameras' present names."""
+    if unknown := sorted(values.keys() - known.keys()):
+        raise InputError(f"The {option} names no camera: {unknown[0]!r}. Use one of {list(known)}.")
+    return {known[name].name: value for name, value in values.items()}
 
 
 def _apply_timing(camera: Camera, offset: float, timing: TimingSettings) -> Camera:

@@ -173,6 +173,9 @@ class PictureFootage:
         pictures = (_PictureFrame(path, number / self._fps, camera) for number, path in numbered)
         return trim_to_span(pictures, camera) if self._files else pictures
 
+    def frames_from(self, time: float) -> Iterator[_PictureFrame]:
+        return (picture for picture in self.frames() if picture.time >= time)
+
     def between(self, start: float, end: float, gap: float) -> Iterator[_PictureFrame]:
         return subsample(self.frames(), start, end, gap)
 

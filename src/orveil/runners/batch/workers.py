@@ -69,7 +69,9 @@ class BatchWorker:
             settings = replace(settings, render=work.manifest.look, keep_audio=rendered.keep_audio)
         job = replace(self._job, output=task.output, settings=settings, case=names)
         if unchanged and _is_analysed(work):
-            report = render_again(job.work, job.output, {}, settings.keep_audio, progress)
+            report = render_again(
+                job.work, job.output, {}, settings.keep_audio, progress, detectors=job.detectors
+            )
         else:
             job = self._with_models(job, None if unchanged else task)
             report = offline.run_recording(cameras, job, progress)

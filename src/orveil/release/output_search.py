@@ -1,0 +1,122 @@
+"""Searches the released frames afresh for heads, text, screens and a scope outside the body."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from orveil.core.parallel import parallel_map
+from orveil.core.protocols import ContentDetectors, Frame, Models
+from orveil.core.records import DoubtKind, Role
+from orveil.core.settings import AnalysisSettings
+from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Detections
+from orveil.io.media.keyframes import DEFAULT_GAP
+from orveil.redaction.cover_plan import CoverPlan
+from orveil.release import findings
+from orveil.release.history import Finding
+
+_SCREENS_GAP = 5.0  # seconds; the detector is slow, and most screens stay where they are
+# Where text is not hidden, it is only warned of: so many frames are searched, but one a minute.
+_WARNING_FRAMES, _MAX_WARNING_GAP = 8, 60.0
+
+
+@dataclass(frozen=True)
+class OutputFrame:
+    """A released frame with its planned covers. `key`: whether it was a keyframe."""
+
+    frame: Frame
+    key: bool
+    covers: Covers
+
+
+@dataclass(frozen=True)
+class _Search:
+    """A detector that runs every `gap` seconds. A score from `least` counts."""
+
+    kind: DoubtKind
+    detect: Callable[[Frame], Detections]
+    least: float
+    gap: float
+
+
+def search_output(
+    frames: Iterable[OutputFrame], plan: CoverPlan, analysis: AnalysisSettings, models: Models,
+    detectors: ContentDetectors, gap: float,
+) -> tuple[list[Finding], int]:  # fmt: skip
+    """Exhausts `frames`, and returns what shows in them and how many it searched."""
+    searches = list(_searches(plan, analysis, models, detectors, gap))
+
+    def with_due(sampled: Iterator[OutputFrame]) -> Iterator[tuple[OutputFrame, list[_Search]]]:
+        before = -np.inf
+        for output in sampled:
+            time = output.frame.time
+            yield output, [s for s in searches if s.gap <= gap or time // s.gap * s.gap > before]
+            before = time
+
+    def uncovered(task: tuple[OutputFrame, list[_Search]]) -> dict[DoubtKind, Detections]:
+        output, due = task
+        found = ((search, search.detect(output.frame)) for search in due)
+        return {
+            s.kind: findings.keep_uncovered(
+                rows[rows.score >= s.least], output.covers, plan, s.kind
+            )
+            for s, rows in found
+        }
+
+    by_frame = parallel_map(uncovered, with_due(_sample_frames(frames, gap)))
+    rows: dict[DoubtKind, list[Detections]] = {search.kind: [] for search in searches}
+    count = 0
+    for by_kind in by_frame:
+        count += 1
+        for kind, found in by_kind.items():
+            rows[kind] += [found] if len(found) else []
+    seconds = plan.results.timeline.seconds
+    groups = (
+        findings.group(Detections.join(rows[s.kind]), s.gap, seconds, s.kind) for s in searches
+    )
+    return [finding for group in groups for finding in group], count
+
+
+def _searches(
+    plan: CoverPlan, analysis: AnalysisSettings, models: Models, detectors: ContentDetectors,
+    gap: float,
+) -> Iterator[_Search]:  # fmt: skip
+    results, camera = plan.results, plan.results.camera
+
+    def objects(role: str, frame: Frame) -> Detections:
+        return Detections.at(frame.number, frame.time, *detectors[role](frame.rgb))
+
+    def outside(frame: Frame) -> Detections:
+        whole = np.array([[0, 0, camera.width, camera.height]])
+        return Detections.at(frame.number, frame.time, whole, detectors["scope"]([frame.rgb]))
+
+    if camera.role is Role.ENDOSCOPE:
+        yield _Search(DoubtKind.OUTSIDE_IN_OUTPUT, outside, HIGH_SCORE, gap)
+    else:
+        heads = partial(models.search_heads, smallest=analysis.smallest_head_in(camera))
+        least = COVER_SCORE if camera.role is Role.ROOM else HIGH_SCORE
+        yield _Search(DoubtKind.FOUND_IN_OUTPUT, heads, least, gap)
+    sparse = gap and max(gap, min(results.timeline.seconds / _WARNING_FRAMES, _MAX_WARNING_GAP))
+    text_gap = gap if "text" in results else sparse
+    yield _Search(DoubtKind.TEXT_IN_OUTPUT, partial(objects, "text"), HIGH_SCORE, text_gap)
+    if "screens" in results:
+        screens, screens_gap = partial(objects, "screens"), gap and max(gap, _SCREENS_GAP)
+        yield _Search(DoubtKind.SCREEN_IN_OUTPUT, screens, HIGH_SCORE, screens_gap)
+
+
+def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[OutputFrame]:
+    """Yields one frame per `gap`, preferably midway between keyframes, and else a keyframe."""
+    best: tuple[float, OutputFrame] | None = None
+    slot, last_key = 0.0, 0.0
+    for output in frames:
+        time = output.frame.time
+        if best and (not gap or time // gap != slot):
+            yield best[1]
+            best = None
+        slot, last_key = time // gap if gap else 0, time if output.key else last_key
+        rank = -np.inf if output.key else -abs(time - last_key - DEFAULT_GAP / 2)
+        if best is None or rank > best[0]:
+            best = rank, output
+    if best:
+        yield best[1]
