@@ -13,6 +13,7 @@ LOW_SCORE = 0.1
 HIGH_SCORE = 0.6
 COVER_SCORE = 0.35  # a head with this score is covered, with no other evidence
 EMBEDDING_SIZE = 384  # the length of an appearance vector
+SOUND_RATE, SOUND_WINDOW = 16_000, 512  # samples in a second, and in a window that gets one score
 
 _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "frame": (np.int64, ()),

@@ -10,6 +10,7 @@ from orveil.core.files import REPORT_FILE
 from orveil.core.images import Plane
 from orveil.core.progress import Progress
 from orveil.core.settings import RenderSettings
+from orveil.core.timing import Spans
 from orveil.io.formats import zone_file
 from orveil.io.media.footage import fingerprint, open_footage
 from orveil.redaction import camera_doubts, cover_tracks
@@ -129,7 +130,8 @@ def _paint_camera(
         coverage.add(covers, paint(planes, covers, settings.style))
         progress.advance()
 
-    open_footage(results.camera).write(folder, paint_next, settings, keep_audio, plan.cuts)
+    silences = Spans() if keep_audio else None
+    open_footage(results.camera).write(folder, paint_next, settings, silences, plan.cuts)
     if next(planned, None) is not None:
         raise mismatch
     for collector in collectors:

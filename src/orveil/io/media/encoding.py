@@ -20,7 +20,8 @@ from orveil.core.records import Camera
 from orveil.core.settings import Codec, Preset, RenderSettings
 from orveil.core.timing import Spans
 from orveil.io.media import nvidia
-from orveil.io.media.audio_copy import AudioCopier, audio_layout
+from orveil.io.media.audio_copy import AudioCopier, silence
+from orveil.io.media.audio_decoding import audio_layout, read_blocks
 from orveil.io.media.frame_types import VideoFrame, plane_pixels
 
 FieldOrder = Literal["tff", "bff"]  # the top or the bottom field first
@@ -58,23 +59,29 @@ def set_field_order(frame: av.VideoFrame, order: FieldOrder) -> av.VideoFrame:
     return _apply_filter(frame, "setfield", order) or frame
 
 
+def output_shift(camera: Camera, first: VideoFrame) -> int:
+    """Returns the ticks by which the output is earlier than the source. Nothing before is kept."""
+    return first.pts if camera.start or first.pts < 0 else 0  # MP4 hides what is before zero
+
+
 def encode_video(
     camera: Camera,
     frames: Iterator[VideoFrame],
     path: Path,
     paint: Painter,
     settings: RenderSettings,
-    keep_audio: bool,
+    silences: Spans | None,
     cuts: Spans,
 ) -> None:
     """Paints the frames and writes them as MP4, leaving the cuts out of picture and sound."""
     first = next(frames)
-    shift = first.pts if camera.start or first.pts < 0 else 0  # MP4 hides what is before zero
-    layout = audio_layout(camera) if keep_audio else None
+    shift = output_shift(camera, first)
     with av.open(f"file:{path}", "w", format="mp4") as output:
         video, tick = VideoEncoder(output, first, settings), first.track.tick
-        audio = AudioCopier(camera, layout, output) if layout else None
-        if audio:
+        audio = None
+        if silences is not None and (layout := audio_layout(camera)):
+            blocks = silence(read_blocks(camera, layout), silences, first.timestamp)
+            audio = AudioCopier(blocks, layout, output)
             audio.resume(float(shift * tick), float(shift * tick))
         cut_at = None
         for frame in chain([first], frames):

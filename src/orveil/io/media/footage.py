@@ -71,10 +71,15 @@ class _VideoFootage:
         return start and next(f.time for f in frames if f.time >= start - TIME_TOLERANCE)
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
+        self,
+        folder: Path,
+        paint: Painter,
+        settings: RenderSettings,
+        silences: Spans | None,
+        cuts: Spans,
     ) -> None:
         path = folder / self._camera.output
-        encoding.encode_video(self._camera, self.frames(), path, paint, settings, keep_audio, cuts)
+        encoding.encode_video(self._camera, self.frames(), path, paint, settings, silences, cuts)
 
 
 def _concatenate(camera: Camera, read: _FrameReader, start: float) -> Iterator[VideoFrame]:

@@ -90,9 +90,17 @@ class Footage(Protocol):
         """Seeks, and yields frames about `gap` apart. Exact enough for samples, not for covers."""
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
+        self,
+        folder: Path,
+        paint: Painter,
+        settings: RenderSettings,
+        silences: Spans | None,
+        cuts: Spans,
     ) -> None:
-        """Paints and writes every frame that is not cut, and nothing else of the source."""
+        """Paints and writes every frame that is not cut, and nothing else of the source.
+
+        The sound is kept, silent in `silences`, or dropped if that is None.
+        """
 
 
 @dataclass(frozen=True)

@@ -177,7 +177,12 @@ class PictureFootage:
         return subsample(self.frames(), start, end, gap)
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
+        self,
+        folder: Path,
+        paint: Painter,
+        settings: RenderSettings,
+        silences: Spans | None,
+        cuts: Spans,
     ) -> None:
         for picture, name in zip(self.frames(), self.output_names(), strict=True):
             if cuts.contains(picture.time):
