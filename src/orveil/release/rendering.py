@@ -12,6 +12,7 @@ from orveil.core.parallel import WORKERS
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
 from orveil.core.settings import RenderSettings
+from orveil.core.timing import Spans
 from orveil.io.formats import zone_file
 from orveil.io.media.audio_copy import audio_layout
 from orveil.io.media.footage import fingerprint, open_footage
@@ -135,7 +136,8 @@ def _paint_camera(
         coverage.add(covers, paint(planes, covers, settings.style))
         progress.advance()
 
-    open_footage(results.camera).write(folder, paint_next, settings, keep_audio, plan.cuts)
+    silences = Spans() if keep_audio else None
+    open_footage(results.camera).write(folder, paint_next, settings, silences, plan.cuts)
     if next(planned, None) is not None:
         raise mismatch
     for collector in collectors:
