@@ -23,7 +23,7 @@ def check_finite(output: np.ndarray) -> np.ndarray:
     return output
 
 
-NetworkKind = Literal["network", "features", "heads", "keypoints", "bodies", "student"]
+NetworkKind = Literal["network", "features", "heads", "keypoints", "bodies", "objects", "student"]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Pre- and post-processing for a `transformers` body detector, in any runtime."""
+"""Pre- and post-processing for a `transformers` detector, in any runtime."""
 
 import json
 from pathlib import Path
@@ -23,9 +23,23 @@ def read_fixed_size(folder: Path) -> tuple[int, int] | None:
     return (size["width"], size["height"]) if isinstance(size, dict) and "width" in size else None
 
 
-def input_size(fixed: tuple[int, int] | None, width: int, height: int) -> tuple[int, int]:
-    scale = (_DEFAULT_INPUT_AREA / (width * height)) ** 0.5
+def input_size(
+    fixed: tuple[int, int] | None, width: int, height: int, area: int = _DEFAULT_INPUT_AREA
+) -> tuple[int, int]:
+    scale = (area / (width * height)) ** 0.5
     return fixed or (max(_STRIDE, round(width * scale)), max(_STRIDE, round(height * scale)))
+
+
+def run_detector(
+    network: Network, rgb: np.ndarray, size: tuple[int, int], crop_borders: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
+    """Runs a network on `rgb` scaled to `size`. Returns each query's box in pixels, and scores."""
+    image = resize(rgb, *size)
+    part = crop_letterbox(image, _STRIDE) if crop_borders else np.array([0, 0, *size])
+    [shares], [scores] = network(crop_box(image, part)[None])
+    found = shares * np.tile(boxes.sizes(part), 2)
+    found = boxes.from_centres(found[:, :2] + part[:2], found[:, 2:])
+    return found * np.tile(np.divide(rgb.shape[1::-1], size), 2), scores
 
 
 class BodyDetector:
@@ -37,9 +51,4 @@ class BodyDetector:
     def __call__(self, rgb: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns each query's box and raw person score."""
         size = input_size(self._fixed, *rgb.shape[1::-1])
-        image = resize(rgb, *size)
-        part = np.array([0, 0, *size]) if self._fixed else crop_letterbox(image, _STRIDE)
-        [shares], [scores] = self._network(crop_box(image, part)[None])
-        found = shares * np.tile(boxes.sizes(part), 2)
-        found = boxes.from_centres(found[:, :2] + part[:2], found[:, 2:])
-        return found * np.tile(np.divide(rgb.shape[1::-1], size), 2), scores
+        return run_detector(self._network, rgb, size, crop_borders=not self._fixed)

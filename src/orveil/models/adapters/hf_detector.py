@@ -97,8 +97,13 @@ class TransformersDetector(torch.nn.Module):
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Returns each query's centre and size, as shares of the image, and its person score."""
+        found, logits = self.all_classes(images)
+        return found, self.person_logits(logits).sigmoid()
+
+    def all_classes(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Returns each query's box, as `forward` does, and its logit for every class."""
         output = self.model(pixel_values=normalize(images, *self._mean_std()))
-        return output.pred_boxes, self.person_logits(output.logits).sigmoid()
+        return output.pred_boxes, output.logits
 
     def preprocess(self, rgb: np.ndarray) -> torch.Tensor:
         image = resize(rgb, *hf_bodies.input_size(self._fixed, *rgb.shape[1::-1]))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import torch
@@ -58,6 +59,11 @@ def _run_student(student: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
     return student(normalize(images))
 
 
+def _run_all_classes(detector: Any, images: Tensor) -> tuple[Tensor, ...]:
+    found, logits = detector.all_classes(images)
+    return found, logits.softmax(dim=-1)
+
+
 def _example_inputs(*sizes: tuple[int, int]) -> list[tuple[np.ndarray, ...]]:
     return [(calibration.draw_image(*size, seed=0)[None],) for size in sizes]
 
@@ -89,7 +95,9 @@ def build_module(weights: Weights, device: str) -> ExportSpec:
             return ExportSpec(module, examples, r"/inner/(?!(bodies|heads)\.1)")
     from orveil.models.adapters.hf_detector import TransformersDetector  # slow to import
 
-    detector = TransformersDetector(path, target)
+    detector: nn.Module = TransformersDetector(path, target)
+    if weights.kind == "objects":
+        detector = _Wrapper(detector, _run_all_classes)
     sizes = [fixed] if (fixed := hf_bodies.read_fixed_size(path)) else [(224, 160), (170, 250)]
     examples = _example_inputs(*sizes)
     return ExportSpec(detector, examples, r".*/(embedder|stages)", r"model/encoder/layers")
