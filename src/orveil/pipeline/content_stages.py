@@ -53,7 +53,8 @@ def _classify_scope(
                 yield frame.decoded.rgb()
 
         scores = detectors["scope"](pictures())
-        return Scores(*np.reshape(seen, (-1, 2)).T, scores)
+        numbers, times = np.reshape(seen, (-1, 2)).T
+        return Scores(numbers, times, scores)
 
     scheduler.run_on_every_frame(cameras, "scope", "Watching the endoscope", classify, progress)
     for results in cameras:
@@ -84,13 +85,15 @@ def _by_chunk(results: CameraResults, blocks: Iterator[Scores]) -> Iterator[Scor
     yield from [Scores.empty()] * (count - done)
 
 
+_SCANNING = ("inference.object_scan", "inference.object_following")
+
 # fmt: off
 CONTENT_STAGES = {
     "scope": ContentStage(1, _classify_scope, ("models.adapters.scope", "redaction.endoscope")),
     "text": ContentStage(1, partial(_find_objects, "text", object_scan.TEXT),
-                         ("models.adapters.ppocr", "inference.object_scan")),
+                         ("models.adapters.ppocr", *_SCANNING)),
     "screens": ContentStage(1, partial(_find_objects, "screens", object_scan.SCREENS),
-                            ("models.adapters.screens", "inference.object_scan")),
+                            ("models.adapters.screens", *_SCANNING)),
     "speech": ContentStage(1, _find_speech,
                            ("models.adapters.silero", "inference.listening", "redaction.speech")),
 }

@@ -27,9 +27,9 @@ class Stage:
     """Declares one stored result of each camera. Its key is a hash of all that is declared here.
 
     `run` computes it; stages with the same function share one pass over the footage. `inputs` are
-    earlier stages, where those are on, and with `all_cameras` those of all that are joined. `models` are
-    roles. `thresholds` are modules, whose numeric constants all count. Raise `revision` when any
-    other change of the code alters the result.
+    earlier stages, where those are on, and with `all_cameras` those of all that are joined.
+    `models` are roles. `thresholds` are modules, whose numeric constants all count. Raise
+    `revision` when any other change of the code alters the result.
     """
 
     name: str

@@ -328,7 +328,7 @@ def _warnings(
     warnings += render_warnings(settings)
     if sound and Hide.SPEECH not in settings.hide:
         warnings.append(
-            "Any sound is kept: voices and spoken names are not hidden. --hide speech silences them."
+            "Any sound is kept: voices and spoken names are not hidden without --hide speech."
         )
     if not sound and Hide.SPEECH in settings.hide:
         warnings.append("All sound is dropped. --keep-audio would keep what is not speech.")

@@ -12,9 +12,8 @@ from orveil.core.parallel import WORKERS
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
 from orveil.core.settings import RenderSettings
-from orveil.core.timing import Spans
 from orveil.io.formats import zone_file
-from orveil.io.media.audio_copy import audio_layout
+from orveil.io.media.audio_decoding import audio_layout
 from orveil.io.media.footage import fingerprint, open_footage
 from orveil.models.content import ContentModels
 from orveil.pipeline import content_stages
@@ -136,15 +135,15 @@ def _paint_camera(
         coverage.add(covers, paint(planes, covers, settings.style))
         progress.advance()
 
-    silences = Spans() if keep_audio else None
+    silences = plan.silences if keep_audio else None
     open_footage(results.camera).write(folder, paint_next, settings, silences, plan.cuts)
     if next(planned, None) is not None:
         raise mismatch
     for collector in collectors:
         collector.finish()
     if keep_audio and results.camera.kind == "video" and audio_layout(results.camera):
-        silences = plan.silences.without(plan.cuts)
-        coverage.seconds_silenced = round(silences.seconds_within(0, results.timeline.seconds), 2)
+        released = plan.silences.without(plan.cuts)
+        coverage.seconds_silenced = round(released.seconds_within(0, results.timeline.seconds), 2)
     return coverage
 
 
