@@ -43,6 +43,7 @@ from orveil.core.settings import Hide, RenderSettings, RunSettings, validate
 from orveil.core.tables import Frames, Shape
 from orveil.core.timing import Spans
 from orveil.models import catalogue, selection
+from orveil.models.content import ContentModels
 from orveil.redaction import content_covers
 from orveil.redaction.apply_edits import make_covers
 from orveil.release import finalizing, html_report, rendering
@@ -100,13 +101,19 @@ def test_bad_option_is_refused(command, clip, out, words, said):
     assert (code, said in error, out.exists()) == (2, True, False)
 
 
-def test_missing_package_gives_the_command_that_installs_it(monkeypatch):
+def test_missing_package_gives_the_command_that_installs_it(clip, out, work, monkeypatch, caplog):
     def missing(name):
         raise selection.metadata.PackageNotFoundError(name)
 
     monkeypatch.setattr(selection.metadata, "distribution", missing)
-    with pytest.raises(OrveilError, match=f"pip install rapidocr=={catalogue.TEXT.revision}"):
-        selection.locate(catalogue.TEXT)
+    advice, models = f"pip install rapidocr=={catalogue.TEXT.revision}", FakeModels()
+    with pytest.raises(OrveilError, match=advice):
+        run([clip], out, models, content=ContentModels(), hide="text")
+    assert not models.calls
+    run([clip], out)
+    assert "The last run had --hide text" in caplog.text
+    assert "text" not in verify(work, ContentModels(), models).models
+    assert advice in caplog.text
 
 
 def test_text_is_opaque_in_any_style_and_a_keep_zone_leaves_vital_signs(room, out, work):

@@ -206,9 +206,9 @@ def _content_lines(report: ReleaseReport, status: ReviewStatus) -> Iterator[tupl
         yield (
             f"Endoscope {scope.name}",
             (
-                f"Blacked out in {scope.frames_outside_body} of {scope.frames} frames, as outside the "
-                "body or unsure. No head is sought in the rest. The model that decides this "
-                "was trained and measured on out-of-body pictures that were made, not real."
+                f"Blacked out in {scope.frames_outside_body} of {scope.frames} frames, as outside "
+                "the body or unsure. No head is sought in the rest. The model was trained and "
+                "measured on out-of-body pictures that were made, and not on real ones."
             ),
         )
 

@@ -214,6 +214,9 @@ def build_report(
     pairs = zip(cameras, coverage, strict=True)
     empty = [c.name for c, stats in pairs if c.role is Role.ROOM and not stats.has_people]
     warnings = _warnings(manifest.look, sound, cameras, empty)
+    has_video = any(results.camera.kind == "video" for results in all_results)
+    if Hide.SPEECH in manifest.look.hide and has_video and not sound:
+        warnings.append("All sound is dropped. --keep-audio would keep what is not speech.")
     files = sorted(path for path in media.rglob("*") if path.is_file())
     return ReleaseReport(
         orveil=version("orveil"),
@@ -330,8 +333,6 @@ def _warnings(
         warnings.append(
             "Any sound is kept: voices and spoken names are not hidden without --hide speech."
         )
-    if not sound and Hide.SPEECH in settings.hide:
-        warnings.append("All sound is dropped. --keep-audio would keep what is not speech.")
     return warnings
 
 

@@ -42,10 +42,11 @@ class _Search:
 
 def search_output(
     frames: Iterable[OutputFrame], plan: CoverPlan, analysis: AnalysisSettings, models: Models,
-    detectors: ContentDetectors, gap: float,
+    detectors: ContentDetectors, gap: float, for_text: bool,
 ) -> tuple[list[Finding], int]:  # fmt: skip
     """Exhausts `frames`, and returns what shows in them and how many it searched."""
-    searches = list(_searches(plan, analysis, models, detectors, gap))
+    every = _searches(plan, analysis, models, detectors, gap)
+    searches = [one for one in every if for_text or one.kind != DoubtKind.TEXT_IN_OUTPUT]
 
     def with_due(sampled: Iterator[OutputFrame]) -> Iterator[tuple[OutputFrame, list[_Search]]]:
         before = -np.inf

@@ -1,5 +1,6 @@
 """`orveil verify`: compares the output with the plan, and has it searched afresh."""
 
+import logging
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -17,6 +18,7 @@ from orveil.core.settings import RenderSettings
 from orveil.io.media import decoding, inspection, pictures
 from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
+from orveil.models.hub import ModelUnavailableError
 from orveil.redaction.cover_plan import CoverPlan
 from orveil.redaction.painting import coarsest_step, find_missing_covers
 from orveil.release import findings, history, lapses, output_folder
@@ -27,6 +29,8 @@ from orveil.release.review_status import ReviewStatus
 from orveil.release.sound_check import check_sound
 from orveil.store.camera_results import CONTENT_STAGES
 from orveil.store.work_folder import WorkFolder
+
+log = logging.getLogger("orveil")
 
 _MAX_TIME_ERROR = 0.0015  # seconds
 SEARCH_GAP = 1.0  # seconds
@@ -101,7 +105,10 @@ def _verify_cameras(
     manifest, counts, faults, searched = status.work.manifest, _Counts(), [], 0
     used = {role: models.models[role] for role in ("features", "heads")}
     used |= {role: detectors.record(role) for role in CONTENT_STAGES if role in manifest.models}
-    used["text"] = detectors.record("text")
+    try:
+        used["text"] = detectors.record("text")
+    except ModelUnavailableError as error:  # no camera hides text, so only a warning is lost
+        log.warning("The output is not searched for text. %s", error)
     found: dict[str, list[Finding]] = {}
     text: dict[str, list[Finding]] = {}
     progress.begin("Verifying", sum(results.timeline.frames for results in status.cameras))
@@ -110,7 +117,9 @@ def _verify_cameras(
         counts.shifts = []
         frames = _compare_frames(plan, output, manifest.look, rendered.keep_audio, counts, progress)
         try:
-            shown, count = search_output(frames, plan, manifest.analysis, models, detectors, gap)
+            shown, count = search_output(
+                frames, plan, manifest.analysis, models, detectors, gap, "text" in used
+            )
             if rendered.keep_audio and rendered.silences and camera.kind == "video":
                 shown += _listen(path, plan, counts.shifts, detectors)
         except _MismatchError as error:

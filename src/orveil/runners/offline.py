@@ -19,6 +19,7 @@ from orveil.release.json_report import ReleaseReport
 from orveil.release.output_folder import OutputFolder
 from orveil.runners import loading
 from orveil.store import edit_log
+from orveil.store.documents import WorkManifest
 
 log = logging.getLogger("orveil")
 
@@ -68,6 +69,7 @@ def run_recording(cameras: Sequence[Camera], job: OfflineJob, progress: Progress
         notices = [*models.notices, *loading.paper_differences(settings)]
         for notice in notices:
             log.warning(notice)
+        _warn_if_less_is_hidden(work.manifest, cameras, settings)
         work.update(look=settings.render, cleared=False)
         site = job.site(models) if job.site else None
         analysis = Analysis(cameras, models, site, box_files, settings.analysis, progress)
@@ -76,3 +78,16 @@ def run_recording(cameras: Sequence[Camera], job: OfflineJob, progress: Progress
             rendering.store_zones(work, zones)
         report = rendering.render(work, job.output, settings.keep_audio, progress)
     return rendering.log_notices(report, notices)
+
+
+def _warn_if_less_is_hidden(
+    last: WorkManifest, cameras: Sequence[Camera], now: RunSettings
+) -> None:
+    """A forgotten option would quietly show what the last run hid."""
+    roles = {camera.name: camera.role for camera in cameras}
+    dropped = [f"--hide {kind}" for kind in last.look.hide if kind not in now.render.hide]
+    for camera in (entry.camera for entry in last.cameras):
+        if camera.role is not Role.ROOM and roles.get(camera.name) is Role.ROOM:
+            dropped.append(f"--role {camera.source_name or camera.name}={camera.role}")
+    if dropped:
+        log.warning("The last run had %s, and this one does not.", " ".join(dropped))
