@@ -19,7 +19,7 @@ from orveil.core.protocols import Models
 from orveil.core.settings import AnalysisSettings, TimingSettings
 from orveil.core.tables import Detections, Origin
 from orveil.io.media import inputs
-from orveil.models.content import ContentModels
+from orveil.models.content.loading import ContentModels
 from orveil.pipeline.scheduler import Analysis
 from orveil.pipeline.stages import analyse
 from orveil.redaction.camera_doubts import gather_evidence

@@ -43,7 +43,7 @@ from orveil.core.settings import Hide, RenderSettings, RunSettings, validate
 from orveil.core.tables import Frames, Shape
 from orveil.core.timing import Spans
 from orveil.models import catalogue, selection
-from orveil.models.content import ContentModels
+from orveil.models.content.loading import ContentModels
 from orveil.redaction import content_covers
 from orveil.redaction.apply_edits import make_covers
 from orveil.release import finalizing, html_report, rendering

@@ -1,4 +1,4 @@
-"""Finds text or screens in every frame: detects now and then where the picture changed, and follows.
+"""Finds text or screens in every frame: detects now and then where the picture changed.
 
 A scan is a frame in which the detector runs. Each thing is followed forward from one scan and
 backward from the next, so it has a box wherever either of them leads.

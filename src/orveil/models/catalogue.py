@@ -77,7 +77,7 @@ RESNET = ModelSpec(
 # Once `adapt` has fine-tuned DETR, a person whom it barely sees scores under 0.1.
 TUNED_DETECTOR = ModelSpec("fine-tuned", "bodies", "orveil adapt", revision="", low=0.02)
 
-# Each of these has an adapter that is made from its `LocalModel` and an `Engine`.
+# Each of these has an adapter in `content`, which is made from its `LocalModel` and an `Engine`.
 TEXT = ModelSpec(
     "pp-ocr", "text", "rapidocr", "3.10.0", _APACHE, low=0.3, high=0.7,
     files=("rapidocr/models/PP-OCRv6_det_small.onnx",), adapter="ppocr:TextDetector",

@@ -89,13 +89,13 @@ _SCANNING = ("inference.object_scan", "inference.object_following")
 
 # fmt: off
 CONTENT_STAGES = {
-    "scope": ContentStage(1, _classify_scope, ("models.adapters.scope", "redaction.endoscope")),
+    "scope": ContentStage(1, _classify_scope, ("models.content.scope", "redaction.endoscope")),
     "text": ContentStage(1, partial(_find_objects, "text", object_scan.TEXT),
-                         ("models.adapters.ppocr", *_SCANNING)),
+                         ("models.content.ppocr", "models.content.text_regions", *_SCANNING)),
     "screens": ContentStage(1, partial(_find_objects, "screens", object_scan.SCREENS),
-                            ("models.adapters.screens", *_SCANNING)),
+                            ("models.content.screens", *_SCANNING)),
     "speech": ContentStage(1, _find_speech,
-                           ("models.adapters.silero", "inference.listening", "redaction.speech")),
+                           ("models.content.silero", "inference.listening", "redaction.speech")),
 }
 # fmt: on
 

@@ -15,7 +15,7 @@ from orveil.core.settings import RenderSettings
 from orveil.io.formats import zone_file
 from orveil.io.media.audio_decoding import audio_layout
 from orveil.io.media.footage import fingerprint, open_footage
-from orveil.models.content import ContentModels
+from orveil.models.content.loading import ContentModels
 from orveil.pipeline import content_stages
 from orveil.redaction import camera_doubts, cover_tracks
 from orveil.redaction.camera_doubts import DoubtCollector

@@ -11,7 +11,7 @@ from orveil.core.protocols import ContentDetectors, Models, Site
 from orveil.core.settings import Association, RunSettings
 from orveil.io.media import nvidia
 from orveil.models import catalogue, hub, site_store
-from orveil.models.content import ContentModels
+from orveil.models.content.loading import ContentModels
 
 ModelLoader = Callable[[], Models]
 SiteLoader = Callable[[Any], Site]  # takes the general models

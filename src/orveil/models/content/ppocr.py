@@ -7,10 +7,10 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.images import resize
-from orveil.models import text_regions
+from orveil.models.content import text_regions
 from orveil.models.runtime.engine import Engine
 from orveil.models.selection import LocalModel
-from orveil.models.text_regions import CELL
+from orveil.models.content.text_regions import CELL
 
 _MIN_SIDE, _MAX_ZOOM = 480, 2.0  # a small frame is enlarged towards this shorter side
 _LEVEL_STEP = 3  # between the levels of the pyramid
@@ -82,7 +82,7 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _upright_boxes(corners: np.ndarray, area: float) -> np.ndarray:
-    """Covers a rotated rectangle with one upright box, or a row of them if it is long and slants."""
+    """Covers a rotated rectangle with one upright box, or a row of them if it slants."""
     if np.linalg.norm(corners[1] - corners[0]) > np.linalg.norm(corners[2] - corners[1]):
         corners = np.roll(corners, 1, axis=0)
     pieces = int(np.ceil(boxes.areas(boxes.bounds(corners)) / area / _MAX_SLANT_WASTE))

@@ -37,6 +37,6 @@ class ContentModels:
         with self._loading:
             if role not in self._adapters:
                 local = self._locate(role)
-                adapter = resolve_name(f"orveil.models.adapters.{local.model.adapter}")
+                adapter = resolve_name(f"orveil.models.content.{local.model.adapter}")
                 self._adapters[role] = adapter(local, self._engine)
             return self._adapters[role]

@@ -1,0 +1,1 @@
+"""The models that find text, screens and speech, and watch an endoscope."""
