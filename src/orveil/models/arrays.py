@@ -23,7 +23,9 @@ def check_finite(output: np.ndarray) -> np.ndarray:
     return output
 
 
-NetworkKind = Literal["network", "features", "heads", "keypoints", "bodies", "student", "scope"]
+NetworkKind = Literal[
+    "network", "features", "heads", "keypoints", "bodies", "objects", "student", "scope"
+]
 
 
 @dataclass(frozen=True)

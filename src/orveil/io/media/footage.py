@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,11 @@ class _VideoFootage:
         frames = self._read(decoding.read_frames_exact, self._camera.start)
         return frame_types.trim_to_span(frames, self._camera)
 
+    def frames_from(self, time: float) -> Iterator[VideoFrame]:
+        frames = self._read(decoding.read_frames_exact, time + self._origin)
+        shifted = (replace(frame, time=frame.time - self._origin) for frame in frames)
+        return dropwhile(lambda frame: frame.time < time, shifted)
+
     def _read(self, read: _FrameReader, start: float) -> Iterator[VideoFrame]:
         camera = self._camera
         if camera.continued_in:
@@ -71,10 +77,15 @@ class _VideoFootage:
         return start and next(f.time for f in frames if f.time >= start - TIME_TOLERANCE)
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
+        self,
+        folder: Path,
+        paint: Painter,
+        settings: RenderSettings,
+        silences: Spans | None,
+        cuts: Spans,
     ) -> None:
         path = folder / self._camera.output
-        encoding.encode_video(self._camera, self.frames(), path, paint, settings, keep_audio, cuts)
+        encoding.encode_video(self._camera, self.frames(), path, paint, settings, silences, cuts)
 
 
 def _concatenate(camera: Camera, read: _FrameReader, start: float) -> Iterator[VideoFrame]:

@@ -86,13 +86,24 @@ class Footage(Protocol):
 
     def frames(self) -> Iterator[DecodedFrame]: ...
 
+    def frames_from(self, time: float) -> Iterator[DecodedFrame]:
+        """Yields the very frames that `frames` does, from this time on. It may pass the end."""
+
     def between(self, start: float, end: float, gap: float) -> Iterator[DecodedFrame]:
         """Seeks, and yields frames about `gap` apart. Exact enough for samples, not for covers."""
 
     def write(
-        self, folder: Path, paint: Painter, settings: RenderSettings, keep_audio: bool, cuts: Spans
+        self,
+        folder: Path,
+        paint: Painter,
+        settings: RenderSettings,
+        silences: Spans | None,
+        cuts: Spans,
     ) -> None:
-        """Paints and writes every frame that is not cut, and nothing else of the source."""
+        """Paints and writes every frame that is not cut, and nothing else of the source.
+
+        The sound is kept, silent in `silences`, or dropped if that is None.
+        """
 
 
 @dataclass(frozen=True)
