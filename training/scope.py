@@ -18,13 +18,13 @@ from orveil.models.scope_network import ScopeNetwork
 from training import scope_data, scope_samples
 from training.datasets import Folders
 
-STEPS = 4000
+STEPS = 2250
 _TRUNK = catalogue.ModelSpec(
     "mobilenetv3", "scope", "timm/mobilenetv3_large_100.ra_in1k",
     "96f46a1c52932f27492dff66c72378eb99b443a7", "Apache-2.0", files=("model.safetensors",),
 )  # fmt: skip
 _BATCH, _RATE, _DECAY, _CHECKPOINT_STEPS = 32, 8e-4, 0.02, 250
-_FROZEN_STAGES = 2
+_FROZEN_STAGES = 3
 _INSIDE_SHARE, _DRAWN_SHARE, _MIXED_SHARE = 0.42, 0.08, 0.05
 _HARD_SHARE, _HARD_LOSS, _HARD_COUNT = 0.2, 0.3, 1500  # photographs that misled it come again
 _SMOOTHING = 0.002
@@ -55,7 +55,7 @@ class _Sampler:
 
 
 def _pretrained() -> ScopeNetwork:
-    """The first stages and the depthwise filters are frozen, which trains three times as fast."""
+    """The first stages and the depthwise filters are frozen, so that a CPU can train it."""
     network = ScopeNetwork()
     network.load_state_dict(load_file(hub.locate(_TRUNK) / _TRUNK.files[0]), strict=False)
     depthwise = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.groups > 1]

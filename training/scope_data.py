@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from orveil.core import boxes
 from orveil.core.images import crop_box, resize
-from orveil.models.adapters.scope import prepare
+from orveil.models.content.scope import prepare
 from training import datasets
 from training.datasets import Folders
 
@@ -22,8 +22,9 @@ _SIDE = 176  # of a tile
 _HOLD_OUT_EVERY = 12
 # Whole operations. m2cai16's 02, 04, 07, 08 and 09 are CholecT50's 68, 70, 73, 74 and 75, of which
 # 73 and 74 are kept for measuring.
-_CHOLECT50, _M2CAI = ("VID68", "VID70", "VID75"), ("v01", "v03", "v05", "v06", "v10")
-_HELD_OUT = ("VID70", "v05", "input_2", "input_16")
+_CHOLECT50 = ("VID68", "VID70", "VID75")
+_M2CAI = ("v01", "v02", "v03", "v04", "v05", "v06", "v09", "v10")
+_HELD_OUT = ("VID70", "v04", "v05", "input_2", "input_16")
 _MIN_HEAD = 40  # pixels, for a close-up
 
 Picture = tuple[str, np.ndarray, np.ndarray]  # its name or its operation's, RGB, and head boxes
@@ -97,10 +98,20 @@ def athletes(folders: Folders) -> Iterator[Picture]:
     return _read(sorted(folders.shared.glob("lspet/images/*"))[::3])
 
 
+def skin(folders: Folders) -> Iterator[Picture]:
+    """Close-ups of feet with wounds, among gloves and sheets. They are padded with black."""
+    paths = folders.repositories.glob("wound-segmentation/data/Foot Ulcer*/*/images/*.png")
+    for name, rgb, heads in _read(paths):
+        _, _, width, height = cv2.boundingRect(rgb[..., 0].copy())
+        yield name, rgb[:height, :width], heads
+
+
 Reader = Callable[[Folders], Iterator[Picture]]
 # Each set's share of its class's samples.
 INSIDE: dict[Reader, int] = {cholecystectomy: 68, hysterectomy: 9, smoke: 7, colonoscopy: 16}
-OUTSIDE: dict[Reader, int] = {events: 28, surgeons: 5, masks: 17, things: 32, rooms: 10, athletes: 8}
+OUTSIDE: dict[Reader, int] = {
+    events: 27, surgeons: 5, masks: 15, things: 27, rooms: 10, athletes: 5, skin: 11,
+}  # fmt: skip
 
 
 def load(folders: Folders, reserved: Path, cache: Path, read: Reader) -> list[Tile]:

@@ -15,13 +15,15 @@ _FIELD_LEVEL = 14  # a real scope's border is darker than this
 
 def film(tile: np.ndarray, inside: bool, tissue: np.ndarray, rng: Generator) -> np.ndarray:
     """`tissue`: any tile from inside a body, whose colours and border this one may be given."""
-    whole = rng.random() < 0.3
+    whole = rng.random() < 0.4
     view = _fit(tile) if whole and inside else _crop(tile, inside, rng)
     view = np.ascontiguousarray(view[:: rng.choice([1, -1], p=[0.7, 0.3]), :: rng.choice([1, -1])])
     field = _field(view if inside else _fit(tissue)) if whole else _aperture(rng)
     view = _soil(_colour(view.astype(np.float32), inside, tissue, rng), rng)
     view = _blur(_light(view, rng), rng)
-    border = rng.uniform(0, 14) * (rng.random() < 0.4)
+    if not inside and rng.random() < 0.2:
+        view = _spoil(view, rng)
+    border = rng.uniform(0, 22) * (rng.random() < 0.4)
     view = cv2.multiply(view - border, cv2.merge([field] * 3)) + border
     return _record(view, rng)
 
@@ -159,7 +161,7 @@ def _soil(view: np.ndarray, rng: Generator) -> np.ndarray:
 
 
 def _light(view: np.ndarray, rng: Generator) -> np.ndarray:
-    gain = np.exp(rng.normal(0, 0.25) if rng.random() < 0.85 else rng.uniform(-1.4, 0.8))
+    gain = np.exp(rng.normal(0, 0.25) if rng.random() < 0.85 else rng.uniform(-1, 0.6))
     x, y = rng.normal(0, 0.2, 2).tolist()
     falloff = rng.uniform(0, 1.3) * (rng.random() < 0.55)
     view = cv2.pow(view.clip(0, 255) / 255, float(np.exp(rng.normal(0, 0.17))))
@@ -173,8 +175,15 @@ def _blur(view: np.ndarray, rng: Generator) -> np.ndarray:
         cv2.line(kernel, (5 - reach).tolist(), (5 + reach).tolist(), 1)
         view = cv2.filter2D(view, -1, kernel / kernel.sum())
     if rng.random() < 0.6:
-        view = cv2.GaussianBlur(view, (0, 0), np.exp(rng.uniform(np.log(0.45), np.log(5.5))))
+        view = cv2.GaussianBlur(view, (0, 0), np.exp(rng.uniform(np.log(0.4), np.log(3.2))))
     return view
+
+
+def _spoil(view: np.ndarray, rng: Generator) -> np.ndarray:
+    """A view too dark, bright or blurred to judge is taught only as outside, so it is hidden."""
+    if rng.random() < 0.6:
+        return cv2.GaussianBlur(view, (0, 0), rng.uniform(3, 8))
+    return (view * float(rng.choice([0.12, 2.2]) * rng.uniform(0.6, 1.8))).clip(0, 255)
 
 
 def _write(view: np.ndarray, lines: int, rng: Generator) -> None:
