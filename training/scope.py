@@ -120,5 +120,8 @@ def _validate(
     for read, own in sets.items():
         tiles, inside = [t.rgb for t in own if t.held_out], read in scope_data.INSIDE
         plain = [resize(tile, SCOPE_SIDE, SCOPE_SIDE) for tile in tiles]
-        filmed = [scope_samples.film(tile, inside, tissues[rng.integers(len(tissues))].rgb, rng) for tile in tiles]
+        filmed = [
+            scope_samples.film(tile, inside, tissues[rng.integers(len(tissues))].rgb, rng)
+            for tile in tiles
+        ]
         print(f"| {read.__name__} | {len(tiles)} | {share(plain)} | {share(filmed)} |")

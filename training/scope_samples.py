@@ -165,7 +165,9 @@ def _light(view: np.ndarray, rng: Generator) -> np.ndarray:
     x, y = rng.normal(0, 0.2, 2).tolist()
     falloff = rng.uniform(0, 1.3) * (rng.random() < 0.55)
     view = cv2.pow(view.clip(0, 255) / 255, float(np.exp(rng.normal(0, 0.17))))
-    light = np.exp(-falloff * ((_X - x) ** 2 + (_Y - y) ** 2)) * float(255 * gain * (1 + falloff / 4))
+    light = np.exp(-falloff * ((_X - x) ** 2 + (_Y - y) ** 2)) * float(
+        255 * gain * (1 + falloff / 4)
+    )
     return cv2.multiply(view, cv2.merge([light] * 3)).clip(0, 255)
 
 
