@@ -21,6 +21,7 @@ from contents import (
 from fakes import (
     GLOW,
     INK,
+    SIZE,
     SKIN,
     TISSUE,
     FakeContent,
@@ -249,6 +250,19 @@ def test_endoscope_is_black_outside_and_left_alone_inside_but_for_text(tmp_path,
     render(work, out)
     assert [near(rgb, TISSUE).any() for rgb in read_video(path)[1][43:46]] == [True, True, False]
     assert "blackout was lifted" in html_report.build_page(status_of(work))
+
+
+def test_text_seen_outside_the_body_is_covered_only_if_its_blackout_is_lifted(tmp_path, out, work):
+    inside = np.full((*SIZE[::-1], 3), TISSUE, np.uint8)
+    frames = [inside] * 12 + [with_patch(drawn((100, 40)), NAME, INK)] * 12 + [inside] * 12
+    run([video(tmp_path / "lap.mp4", frames)], out, roles={"lap": "endoscope"})
+    written = read_video(out / "lap.mp4")[1]
+    assert all(near(rgb, TISSUE).all() for rgb in [*written[:12], *written[24:]])
+
+    edit(work, InsideBody(camera="lap", start=0, end=4))
+    render(work, out)
+    assert read_video(out / "lap.mp4")[1][18].max() > 100
+    assert not showing(out / "lap.mp4", NAME, INK).any()
 
 
 def test_verify_finds_an_endoscope_that_was_left_clear_outside(tmp_path, out, work):

@@ -12,7 +12,8 @@ import numpy as np
 
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
-from orveil.core.tables import Scores, Table
+from orveil.core.tables import Scores, Table, Tracks
+from orveil.core.timing import Spans
 from orveil.inference import listening, object_scan
 from orveil.inference.first_pass import Keyframe
 from orveil.pipeline import scheduler
@@ -35,10 +36,15 @@ def _find_objects(
     stage: str, policy: object_scan.ScanPolicy, cameras: list[CameraResults],
     detectors: ContentDetectors, progress: Progress,
 ) -> None:  # fmt: skip
-    def scan(frames: Iterator[Keyframe]) -> Table:
-        return object_scan.ObjectScanner(detectors[stage], policy).scan(frames)
+    def scan(outside: Spans, frames: Iterator[Keyframe]) -> Table:
+        # Nothing that an endoscope saw outside the body is followed into it.
+        shots = groupby(frames, lambda frame: outside.contains(frame.decoded.time))
+        scanner = partial(object_scan.ObjectScanner, detectors[stage], policy)
+        return Tracks.join(scanner().scan(shot) for _, shot in shots)
 
-    scheduler.run_on_every_frame(cameras, stage, f"Finding {stage}", scan, progress)
+    for outside, alike in groupby(cameras, lambda results: results.spans("scope")):
+        work = partial(scan, outside)
+        scheduler.run_on_every_frame(list(alike), stage, f"Finding {stage}", work, progress)
 
 
 def _classify_scope(
@@ -115,6 +121,7 @@ def with_content(
             keys[name] = result_key(
                 stage.revision, model.sha256, model.low, model.high, keys["frames"],
                 constants_of(*stage.thresholds), manifest.analysis.full_precision,
+                keys.get("scope"),
             )  # fmt: skip
         entries.append(entry.model_copy(update={"results": keys}))
     return manifest.model_copy(update={"cameras": entries, "models": models})

@@ -20,8 +20,14 @@ def plan_content_covers(
     results: CameraResults, chunk: int, frames: Frames, keep: Sequence[KeepZone], outside: Spans
 ) -> Covers:
     """Returns the covers of `frames`, which lie in the chunk. All of them are opaque."""
+
+    def shown(stage: str) -> Tracks:
+        """What is blacked out is left out, or its cover would be held over the frames beside it."""
+        rows = results[stage].read(results.window(chunk), "rows", Tracks)
+        return rows[~outside.mask(rows.time)]
+
     covers = Covers.join(
-        plan_object_covers(results[stage].read(results.window(chunk), "rows", Tracks), frames, kind)
+        plan_object_covers(shown(stage), frames, kind)
         for stage, kind in OBJECT_CATEGORIES.items()
         if stage in results and len(frames)
     )
