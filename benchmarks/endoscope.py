@@ -1,4 +1,4 @@
-"""Measures `--role NAME=endoscope` on real laparoscopy, cut with made footage from outside the body.
+"""Measures the role `endoscope` on real laparoscopy, cut with made footage from outside the body.
 
 It shares no code with the training's own way of making such footage.
 """

@@ -42,7 +42,7 @@ def main() -> None:
     folders = datasets.Folders(args.shared / "data/train", args.repositories)
     reserved = args.shared / "tools/reserved.py"
     if args.step == "scope":
-        scope.train(folders, reserved, args.cache, args.steps, args.device)
+        scope.train(folders, reserved, args.cache, args.steps, args.device, args.start_from)
     elif args.step == "pack":
         packing.pack(folders, reserved, args.cache, args.sets, args.pictures)
     elif args.step == "validate":

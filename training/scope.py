@@ -54,10 +54,10 @@ class _Sampler:
         return view, tile
 
 
-def _pretrained() -> ScopeNetwork:
+def _pretrained(start: Path | None) -> ScopeNetwork:
     """The first stages and the depthwise filters are frozen, so that a CPU can train it."""
     network = ScopeNetwork()
-    network.load_state_dict(load_file(hub.locate(_TRUNK) / _TRUNK.files[0]), strict=False)
+    network.load_state_dict(load_file(start or hub.locate(_TRUNK) / _TRUNK.files[0]), strict=False)
     depthwise = [m for m in network.modules() if isinstance(m, nn.Conv2d) and m.groups > 1]
     early = [network.conv_stem, network.bn1, network.blocks[:_FROZEN_STAGES]]
     nn.ModuleList([*early, *depthwise]).requires_grad_(False)
@@ -66,12 +66,14 @@ def _pretrained() -> ScopeNetwork:
     return network
 
 
-def train(folders: Folders, reserved: Path, cache: Path, steps: int, device: str) -> None:
+def train(
+    folders: Folders, reserved: Path, cache: Path, steps: int, device: str, start: Path | None
+) -> None:
     readers = scope_data.INSIDE | scope_data.OUTSIDE
     sets = {read: scope_data.load(folders, reserved, cache, read) for read in readers}
     sampler = _Sampler({r: [t.rgb for t in own if not t.held_out] for r, own in sets.items()})
     torch.manual_seed(0)
-    network = _pretrained().to(device, memory_format=torch.channels_last)
+    network = _pretrained(start).to(device, memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(network.parameters(), weight_decay=_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, steps, pct_start=0.05)
     parts, checkpoint = (network, optimizer, schedule), cache / "scope.checkpoint"
@@ -80,7 +82,8 @@ def train(folders: Folders, reserved: Path, cache: Path, steps: int, device: str
             part.load_state_dict(state)
     recent: deque[float] = deque(maxlen=_CHECKPOINT_STEPS)
     for step in range(schedule.last_epoch + 1, steps + 1):
-        recent.append(_step(network, sampler, np.random.default_rng(step), device))
+        rng = np.random.default_rng([steps, step])  # a further run draws other samples
+        recent.append(_step(network, sampler, rng, device))
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()

@@ -129,8 +129,10 @@ def _colour(view: np.ndarray, inside: bool, tissue: np.ndarray, rng: Generator) 
     elif kind < (0.25 if inside else 0.6):
         green = rng.uniform(0.65 if inside else 0.35, 0.95)
         matrix[:, :3] = np.diag([rng.uniform(1, 1.3), green, green * rng.uniform(0.7, 1.15)])
-        if rng.random() < 0.3:
-            matrix = 0.65 * matrix + 0.35 * np.outer(rng.normal((180, 50, 45), 20), (0, 0, 0, 1))
+        if rng.random() < (0.2 if inside else 0.55):
+            veil = (1, *rng.uniform(0.2, 0.65) + rng.normal(0, 0.06, 2))
+            offset = np.outer(veil, (0, 0, 0, rng.uniform(35, 115)))
+            matrix = rng.uniform(0.45, 0.8) * matrix + offset
     saturation = np.exp(rng.normal(-0.05, 0.25))
     balance = np.diag(np.exp(rng.normal(0, 0.08, 3)))
     matrix = balance @ (saturation * np.eye(3) + (1 - saturation) / 3) @ matrix
