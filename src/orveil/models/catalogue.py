@@ -93,7 +93,7 @@ SPEECH = ModelSpec(
 )  # fmt: skip
 
 SCOPE = ModelSpec(
-    "orveil-scope", "scope", _BUILT_IN_SOURCE, "1", _APACHE, low=0.1, high=0.6,
+    "orveil-scope", "scope", _BUILT_IN_SOURCE, "1", _APACHE, low=0.08, high=0.42,
     files=("orveil-scope.safetensors",), adapter="scope:ScopeClassifier",
 )  # fmt: skip
 
