@@ -6,7 +6,7 @@ that a layer can attend within windows, which is far cheaper on a large image.
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
 
-from orveil.models.preprocess import PATCH, count_windows
+from orveil.models.preprocess import PATCH, window_patches
 from orveil.models.torch_ops import normalize
 
 EMBED_DIM, DEPTH = 384, 12
@@ -43,22 +43,29 @@ class _OnnxAttention(torch.autograd.Function):
         return fused.setType(parts[0].type())
 
 
+class Windows(Protocol):
+    """Decides which tokens attend to which."""
+
+    def split(self, tokens: Tensor) -> Tensor: ...
+
+    def context(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]: ...
+
+    def join(self, windows: Tensor) -> Tensor: ...
+
+
 class _WindowPartition:
     """Splits tokens into equal windows, each with a copy of the class token, and joins them."""
 
     def __init__(self, rows: int, columns: int, shifted: bool, device: torch.device) -> None:
-        down, across = count_windows(rows), count_windows(columns)
-        ys, xs = (
-            (torch.arange(length, device=device) + int(shifted) * length // count // 2) % length
-            for length, count in ((rows, down), (columns, across))
-        )
-        patches = (ys[:, None] * columns + xs).reshape(down, -1, across, columns // across)
-        patches = patches.transpose(1, 2).reshape(down * across, -1)
+        patches = torch.from_numpy(window_patches(rows, columns, shifted)).to(device)
         self._split, self._join = functional.pad(patches + 1, (1, 0)), patches.flatten().argsort()
 
     def split(self, tokens: Tensor) -> Tensor:
         picked = tokens.index_select(1, self._split.flatten())
         return picked.reshape(-1, self._split.shape[1], EMBED_DIM)
+
+    def context(self, keys: Tensor, values: Tensor) -> tuple[Tensor, ...]:
+        return keys, values
 
     def join(self, windows: Tensor) -> Tensor:
         windows = windows.reshape(-1, *self._split.shape, EMBED_DIM)
@@ -88,11 +95,12 @@ class _TransformerLayer(nn.Module):
         for name, number in (("mix_gain", 1), ("narrow_gain", 2)):
             self.register_buffer(name, weights[f"{prefix}layer_scale{number}.lambda1"], False)
 
-    def forward(self, tokens: Tensor, windows: _WindowPartition | None) -> Tensor:
+    def forward(self, tokens: Tensor, windows: Windows | None) -> Tensor:
         normed = self.norm1(tokens)
         normed = windows.split(normed) if windows else normed
         attend = _OnnxAttention.apply if torch.onnx.is_in_onnx_export() else _attention
-        mixed = self.mix(attend(*(part(normed) for part in self.parts)))
+        queries, *context = (part(normed) for part in self.parts)
+        mixed = self.mix(attend(queries, *(windows.context(*context) if windows else context)))
         tokens = tokens + self.mix_gain * (windows.join(mixed) if windows else mixed)
         hidden = functional.gelu(self.widen(self.norm2(tokens)))
         return tokens + self.narrow_gain * self.narrow(hidden)
@@ -127,10 +135,8 @@ class Backbone(nn.Module):
         """Maps (n, height, width, 3) RGB bytes to (n, rows, columns, FEATURE_DIM), by patch."""
         if isinstance(images, np.ndarray):
             images = torch.tensor(np.ascontiguousarray(images), device=self.device)
-        grid = self.patches(normalize(images)).permute(0, 2, 3, 1)
+        grid = self.embed(normalize(images))
         count, rows, columns, _ = grid.shape
-        across = torch.einsum("xc,rcd->rxd", self._resize_matrix(columns), self.places)
-        grid = grid + torch.einsum("yr,rxd->yxd", self._resize_matrix(rows), across)
         tokens = torch.cat([self.first.expand(count, -1, -1), grid.flatten(1, 2)], dim=1)
         # Every other layer's windows are shifted, so that no head stays cut by a window's edge.
         shifts = (False, True) if self._windowed else ()
@@ -141,6 +147,12 @@ class Backbone(nn.Module):
             if number in OUTPUT_LAYERS:
                 outputs.append(functional.layer_norm(tokens[:, 1:], (EMBED_DIM,)))
         return torch.cat(outputs, dim=-1).reshape(count, rows, columns, FEATURE_DIM)
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        """Maps normalized images to (n, rows, columns, EMBED_DIM) tokens, with their positions."""
+        grid = self.patches(pixels).permute(0, 2, 3, 1)
+        across = torch.einsum("xc,rcd->rxd", self._resize_matrix(grid.shape[2]), self.places)
+        return grid + torch.einsum("yr,rxd->yxd", self._resize_matrix(grid.shape[1]), across)
 
     def _resize_matrix(self, length: int) -> Tensor:
         """Returns bicubic resizing of one axis as a matrix, far cheaper than resizing channels."""

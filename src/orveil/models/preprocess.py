@@ -23,6 +23,17 @@ def count_windows(patches: int) -> int:
     return (patches + _MAX_WINDOW_PATCHES - 1) // _MAX_WINDOW_PATCHES
 
 
+def window_patches(rows: int, columns: int, shifted: int) -> np.ndarray:
+    """Returns the numbers of each attention window's patches. Shifted windows wrap around."""
+    down, across = count_windows(rows), count_windows(columns)
+    ys, xs = (
+        (np.arange(length) + shifted * length // count // 2) % length
+        for length, count in ((rows, down), (columns, across))
+    )
+    patches = (ys[:, None] * columns + xs).reshape(down, -1, across, columns // across)
+    return patches.swapaxes(1, 2).reshape(down * across, -1)
+
+
 def round_to_grid(pixels: float) -> int:
     """Returns the nearest length that splits into equal windows of whole patches."""
     patches = max(2, round(pixels / PATCH))

@@ -14,7 +14,7 @@ from orveil.models.backbone import DEPTH, FEATURE_DIM, Backbone
 from orveil.models.builtin import channels
 from orveil.models.torch_ops import normalize
 
-_WINDOWED_LAYERS = set(range(1, DEPTH + 1)) - {9, 12}
+WINDOWED_LAYERS = set(range(1, DEPTH + 1)) - {9, 12}
 _COARSE_WIDTH, _FINE_WIDTH, _PIXEL_WIDTH = 160, 80, 32
 
 
@@ -74,7 +74,7 @@ class BuiltInNetwork(nn.Module):
 
     def __init__(self, base: Path, tuned: int) -> None:
         super().__init__()
-        self.backbone, self.decoder = Backbone(base, "cpu", _WINDOWED_LAYERS), DenseDecoder()
+        self.backbone, self.decoder = Backbone(base, "cpu", WINDOWED_LAYERS), DenseDecoder()
         layers = (f"backbone.layers.{n}." for n in range(DEPTH - tuned, DEPTH))
         self._trained = ("decoder.", *layers)
         for name, parameter in self.named_parameters():

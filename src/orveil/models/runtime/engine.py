@@ -15,13 +15,14 @@ from orveil.core import files
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.parallel import CORES
 from orveil.models.arrays import ConversionError, Network, Weights
+from orveil.models.builtin.incremental import IncrementalNetwork
 from orveil.models.sessions import open_session, wrap_session
 
 log = logging.getLogger("orveil")
 
 CACHE_VARIABLE = "ORVEIL_CACHE"
 _GPU_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA, AMD, WSL
-_CACHE_REVISION = 1  # raise it when a conversion would give another file
+_CACHE_REVISION = 2  # raise it when a conversion would give another file
 _LOAD_LOCK = Lock()  # PyTorch's exporter has global state
 
 
@@ -89,9 +90,10 @@ class Engine:
         precision = "int8" if int8 else "float"
         name = f"{weights.kind}-{weights.sha256[:20]}-{precision}-{_CACHE_REVISION}"
         path = cache_folder() / f"{name}.onnx"
+        wrap = IncrementalNetwork if weights.kind == "network" else wrap_session
         # The runtime's errors share no base class. A missing or damaged file is converted again.
         with suppress(Exception):
-            return self.open_onnx(path)
+            return wrap(open_session(str(path), self._threads))
         from orveil.models.runtime import calibration, onnx_export
 
         try:
@@ -107,4 +109,4 @@ class Engine:
                 f"{path.parent}: cannot hold the converted models ({error.strerror}). "
                 f"Set {CACHE_VARIABLE} to a folder that can."
             ) from error
-        return self.open_onnx(path)
+        return wrap(open_session(str(path), self._threads))

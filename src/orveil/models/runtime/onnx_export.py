@@ -15,6 +15,9 @@ import torch
 
 from orveil.models import sessions
 from orveil.models.arrays import ConversionError, Weights
+from orveil.models.builtin.incremental import IncrementalNetwork
+from orveil.models.builtin.incremental_module import IncrementalModule
+from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.runtime import torch_backend
 from orveil.models.runtime.torch_backend import ExportSpec
 
@@ -53,13 +56,19 @@ def _silence_warnings() -> Iterator[None]:
 
 
 def _export(spec: ExportSpec, path: Path) -> None:
-    example = tuple(map(torch.from_numpy, spec.examples[0]))
+    module, example, outputs = spec.module, spec.examples[0], None
+    inputs = tuple(f"input{n}" for n in range(len(example)))
     dynamic_axes = {"input0": {1: "rows", 2: "columns"}} if len(spec.examples) > 1 else None
+    if isinstance(module, BuiltInNetwork):
+        module = IncrementalModule(module)
+        inputs, outputs = module.input_names, module.output_names
+        example, dynamic_axes = module.example(*example), module.dynamic_axes()
     torch.onnx.export(
-        spec.module.eval(),
-        example,
+        module.eval(),
+        tuple(map(torch.from_numpy, example)),
         path,
-        input_names=[f"input{n}" for n in range(len(example))],
+        input_names=inputs,
+        output_names=outputs,
         dynamic_axes=dynamic_axes,
         opset_version=20,
         dynamo=False,  # its export takes minutes
@@ -70,7 +79,8 @@ def _export(spec: ExportSpec, path: Path) -> None:
 def _check_outputs(spec: ExportSpec, path: Path) -> None:
     """Compares ONNX with PyTorch: an export can silently freeze a size, and then detect nobody."""
     inputs = spec.examples[-1]
-    outputs = sessions.wrap_session(sessions.open_session(str(path)))(*inputs)
+    wrap = IncrementalNetwork if isinstance(spec.module, BuiltInNetwork) else sessions.wrap_session
+    outputs = wrap(sessions.open_session(str(path)))(*inputs)
     for reference, output in zip(spec.module(*map(torch.from_numpy, inputs)), outputs, strict=True):
         # Sorted, since some detectors order their queries by scores that nearly tie.
         expected = np.sort(reference.numpy(), axis=1)
