@@ -25,7 +25,7 @@ from orveil.core.corrections import (
 from orveil.core.images import shrink
 from orveil.core.labels import BoxLabels, TrainingLabels
 from orveil.core.progress import Progress
-from orveil.core.records import Camera
+from orveil.core.records import Camera, Role
 from orveil.core.tables import Frames, Poses, Tracks, rows_by
 from orveil.io.media import pictures
 from orveil.io.media.footage import FrameSeeker, fingerprint, open_footage
@@ -108,18 +108,38 @@ class ReviewedCamera:
 
 
 def load_reviewed_cameras(paths: Sequence[Path]) -> list[ReviewedCamera]:
-    """Returns the cameras that have head corrections. Their sources must be unchanged."""
+    """Returns the room's cameras that have head corrections. Their sources must be unchanged."""
     found = []
     for path in work_folder.find_all(paths):
         if (work := work_folder.WorkFolder(path)).manifest.cleared:
             log.warning("%s: was cleared, so it teaches nothing until it is analysed again.", path)
-        elif useful := [
-            one for one in map(ReviewedCamera, CoverPlan.load_all(work)) if one.head_corrections
-        ]:
-            found += useful
-        else:
+            continue
+        corrected = [c for c in map(ReviewedCamera, CoverPlan.load_all(work)) if c.head_corrections]
+        if not corrected:
             log.warning("%s: no head was drawn and no cover deleted, so it teaches nothing.", path)
+        for one in corrected:
+            if (camera := one.results.camera).role is Role.ROOM:
+                found.append(one)
+            else:
+                notice = "%s: the role of %s is %s, so its corrections are left out of training."
+                log.warning(notice, path, camera.name, camera.role)
     rendering.check_sources([one.results for one in found], Progress())
+    return found
+
+
+def with_stored_roles(cameras: Sequence[Camera], paths: Sequence[Path]) -> list[Camera]:
+    """Gives each camera the role of a monitor or endoscope that it has in these work folders."""
+    stored = [
+        (SourceIdentity.from_results(results), results.camera.role)
+        for path in work_folder.find_all(paths)
+        for results in work_folder.WorkFolder(path).cameras()
+        if results.camera.role is not Role.ROOM
+    ]
+    found = []
+    for camera in cameras:
+        own = SourceIdentity.from_camera(camera, fingerprint(camera)) if stored else None
+        roles = (role for source, role in stored if own and source.same_footage(own))
+        found.append(camera.model_copy(update={"role": next(roles, camera.role)}))
     return found
 
 

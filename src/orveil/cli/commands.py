@@ -93,7 +93,7 @@ def demo(output: options.Output = Path("orveil-demo"), *, run: RunSettings) -> N
     terminal.echo(f"Before and after: {picture}")
 
 
-@with_options(options.MODELS, options.TIMING, options.GRID)
+@with_options(options.MODELS, options.TIMING, options.GRID, options.ROLES)
 def adapt(
     cameras: _Cameras,
     output: Annotated[Path, Option("--output", "-o", metavar="SITE", help="The folder to write.")],
@@ -148,7 +148,14 @@ def adapt(
     terminal.echo(f"Wrote {output}: see {report}. Keep it as private as the footage.")
 
 
-@with_options(options.SITE, options.RENDERING, options.MODELS, options.ENCODING, options.PRECISION)
+@with_options(
+    options.SITE,
+    options.RENDERING,
+    options.ROLES,
+    options.MODELS,
+    options.ENCODING,
+    options.PRECISION,
+)
 def live(
     sources: Annotated[
         list[str],
@@ -159,8 +166,13 @@ def live(
         Option("--output", "-o", metavar="OUT", help="A folder, or an address for each source."),
     ],
     look_ahead: Annotated[
-        float, Option(metavar="SECONDS", help="How long each frame is held back.")
-    ] = _LIVE.look_ahead,
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="How long each frame is held back.",
+            show_default="1, or 3 to hide more than heads",
+        ),
+    ] = None,
     segment: Annotated[
         float, Option(metavar="SECONDS", help="The length of each file.")
     ] = _LIVE.segment,

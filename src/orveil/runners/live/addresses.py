@@ -7,7 +7,7 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from orveil.core.errors import InputError, OrveilError
+from orveil.core.records import Camera, Role
 from orveil.io.formats import plain_text
 from orveil.io.media import decoding, inputs, pictures
 
@@ -145,6 +146,14 @@ class LiveSource:
     name: str
     kind: str
     address: StreamAddress | Path
+    role: Role = Role.ROOM
+
+    def as_camera(self, width: int = 0, height: int = 0) -> Camera:
+        """Describes it for the rules that recordings use. Its size comes with its first frame."""
+        return Camera(
+            name=self.name, kind="video", path=Path(), output="", width=width, height=height,
+            role=self.role,
+        )  # fmt: skip
 
 
 def parse_sources(
@@ -154,6 +163,15 @@ def parse_sources(
     sources = [_parse_source(text, number, security, fps) for number, text in enumerate(texts, 1)]
     names = inputs.unique_names([(source.name, "") for source in sources], set())
     return [LiveSource(name, s.kind, s.address) for name, s in zip(names, sources, strict=True)]
+
+
+def with_roles(sources: list[LiveSource], roles: Mapping[str, Role]) -> list[LiveSource]:
+    names = [source.name for source in sources]
+    if unknown := sorted(roles.keys() - set(names)):
+        # Someone may well name a stream by its address.
+        name = "an address" if _MAY_BE_SECRET.search(unknown[0]) else repr(unknown[0])
+        raise InputError(f"The role names no camera: {name}. Use one of {names}.")
+    return [replace(source, role=roles.get(source.name, source.role)) for source in sources]
 
 
 def _parse_source(text: str, n: int, security: StreamSecurity, fps: float | None) -> LiveSource:

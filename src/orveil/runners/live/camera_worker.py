@@ -7,25 +7,33 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
 from itertools import chain
-from pathlib import Path
 
 from orveil.core.images import Plane
 from orveil.core.protocols import Models, Site
-from orveil.core.records import Camera
-from orveil.core.settings import LiveSettings, RenderSettings, Style
+from orveil.core.records import Role
+from orveil.core.settings import LiveSettings, RenderSettings
+from orveil.core.tables import Covers
 from orveil.io.media import keyframes
 from orveil.redaction.painting import paint
-from orveil.runners.live import online_analysis
 from orveil.runners.live.addresses import LiveSource
 from orveil.runners.live.capture import BufferedFrame, LookAheadBuffer, Receiver
 from orveil.runners.live.counters import FrameCounters
-from orveil.runners.live.online_analysis import CoverBasis, LiveCoverPlanner, OnlineAnalyser
+from orveil.runners.live.cover_planning import (
+    AnalysedWindow,
+    CoverBasis,
+    LiveCoverPlanner,
+    cover_whole_frame,
+)
+from orveil.runners.live.online_analysis import OnlineAnalyser
+from orveil.runners.live.online_content import ContentScan
 from orveil.runners.live.sinks import FrameSink
 
 _MAX_LATE_SECONDS = 0.5  # a frame that is this overdue is dropped
 _ANALYSIS_SHARE = 0.5  # of the look-ahead: the most that one round of analysis should take
 _ROUND_SHARE = 0.35  # of it: how long a round gathers keyframes, as tracking costs the same for all
+_SCAN_SHARE = 0.35  # of it: the longest that a scan for other content gathers frames
 
 
 class CameraWorker:
@@ -33,19 +41,24 @@ class CameraWorker:
 
     def __init__(
         self, source: LiveSource, sink: FrameSink, counters: FrameCounters, general: Models,
-        site: Site | None, settings: RenderSettings, streaming: LiveSettings,
+        site: Site | None, scans: dict[str, ContentScan], settings: RenderSettings,
+        streaming: LiveSettings,
     ) -> None:  # fmt: skip
-        self.source, self.counters = source, counters
+        self.source, self.counters, self.scans = source, counters, scans
         self.errors: list[BaseException] = []
         self._sink, self._general, self._site = sink, general, site
         self._settings, self._streaming = settings, streaming
         self._stop = threading.Event()
         self._buffer = LookAheadBuffer(streaming.look_ahead + 2 * _MAX_LATE_SECONDS)
-        self._planner: LiveCoverPlanner | None = None
+        self._window: AnalysedWindow | None = None
         self._released = -1.0
+        jobs = [self._receive, self._write, *(partial(self._scan, s) for s in scans.values())]
+        self._planner = None
+        if source.role is not Role.ENDOSCOPE:  # organs look like heads, and the room is blacked out
+            self._planner = LiveCoverPlanner(settings)
+            jobs.append(self._analyse)
         self._threads = [
-            threading.Thread(target=self._run_thread, args=[job], daemon=True)
-            for job in (self._receive, self._analyse, self._write)
+            threading.Thread(target=self._run_thread, args=[job], daemon=True) for job in jobs
         ]
 
     def start(self) -> None:
@@ -69,7 +82,7 @@ class CameraWorker:
         self._buffer.close()
 
     def _receive(self) -> None:
-        settings, number, stretch = self._streaming, 0, 0
+        settings, number, stretch, shot = self._streaming, 0, 0, 0
         max_lag = settings.look_ahead + _MAX_LATE_SECONDS
         receiver = Receiver(self.source, self.counters, self._stop, settings.patience, max_lag)
         for frames in receiver.connections():
@@ -77,8 +90,8 @@ class CameraWorker:
                 size = first.upright_size
                 flagged = keyframes.flag_keyframes_online(chain([first], frames), *size)
                 for frame, is_key, jump in flagged:
-                    number, stretch = number + 1, stretch + is_key + jump
-                    self._buffer.add(BufferedFrame(number, frame, is_key, stretch))
+                    number, stretch, shot = number + 1, stretch + is_key + jump, shot + jump
+                    self._buffer.add(BufferedFrame(number, frame, is_key, stretch, shot))
 
     def _analyse(self) -> None:
         _lower_priority(5)
@@ -91,12 +104,28 @@ class CameraWorker:
                 keys = keys[::-1][:: int(len(keys) * cost / (_ANALYSIS_SHARE * ahead)) + 1][::-1]
                 first = analyser is None
                 if analyser is None:
-                    camera, counters = _describe_camera(self.source.name, keys[0]), self.counters
+                    camera, counters = (
+                        self.source.as_camera(*keys[0].decoded.upright_size),
+                        self.counters,
+                    )
                     analyser = OnlineAnalyser(camera, self._general, self._site, scanner, counters)
-                self._planner = analyser.analyse(keys, self._released)
+                self._window = analyser.analyse(keys, self._released)
                 took = time.monotonic() - began
                 cost = 0.0 if first else (cost + took / len(keys)) / 2
                 self._stop.wait(_ROUND_SHARE * min(ahead, 1) - took)
+
+    def _scan(self, scan: ContentScan) -> None:
+        _lower_priority(2)  # ahead of the heads, since a frame that is late here is lost whole
+        gather = min(scan.gap, _SCAN_SHARE * self._streaming.look_ahead)
+        number, until = 0, -1.0
+        while frames := self._buffer.waiting(after=number):
+            self._stop.wait(frames[0].decoded.arrived + gather - time.monotonic())
+            frames = self._buffer.waiting(after=number) or frames
+            if frames[0].number > number + 1:  # it fell behind, and the oldest would be late too
+                frames = frames[-1:]
+            frames = [frame for frame in frames if frame.decoded.time <= until] or frames[:1]
+            scan.scan(frames, self._released)
+            number, until = frames[-1].number, frames[-1].decoded.time + scan.gap
 
     def _write(self) -> None:
         with closing(self._sink):
@@ -111,29 +140,32 @@ class CameraWorker:
 
     def _send(self, waiting: list[BufferedFrame]) -> bool:
         buffered, counters, shares = waiting[0], self.counters, []
-        covers, basis = online_analysis.cover_whole_frame(buffered), CoverBasis.NONE
+        covers, basis = Covers.empty(), CoverBasis.ANALYSED
         if self._planner:
-            covers, basis = self._planner.plan_covers(waiting, self._settings)
-        style = Style.FILL if basis is CoverBasis.NONE else self._settings.style
+            covers, basis = self._planner.plan_covers(waiting, self._window)
+        planned = {kind: scan.plan_covers(waiting) for kind, scan in self.scans.items()}
+        content = {kind: own for kind, own in planned.items() if own is not None}
+        # Opaque covers come last, so that no blur smears them.
+        covers = Covers.join([covers, *content.values()])
+        if unscanned := planned.keys() - content.keys():
+            covers, basis = cover_whole_frame(buffered), CoverBasis.NONE
 
         def painter(planes: list[Plane]) -> None:
-            shares.append(paint(planes, covers, style))
+            shares.append(paint(planes, covers, self._settings.style))
 
         if not self._sink.add(buffered.decoded, painter):
             return False
         delay = time.monotonic() - buffered.decoded.arrived
-        counters.covered_more += basis is not CoverBasis.ANALYSED
+        counters.unscanned.update(unscanned)
+        counters.with_content.update(kind for kind, own in content.items() if len(own))
+        counters.carried += basis is CoverBasis.CARRIED
+        counters.covered_more += basis in (CoverBasis.COMPARED, CoverBasis.NONE)
         counters.blanked += basis is CoverBasis.NONE
         counters.summed_share += shares[0]
         counters.summed_delay += delay
         counters.worst_delay = max(counters.worst_delay, delay)
         counters.written += 1
         return True
-
-
-def _describe_camera(name: str, buffered: BufferedFrame) -> Camera:
-    width, height = buffered.decoded.upright_size
-    return Camera(name=name, kind="video", path=Path(), output="", width=width, height=height)
 
 
 def _lower_priority(niceness: int) -> None:

@@ -11,9 +11,11 @@ from pathlib import Path
 from threading import Condition, Event
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from orveil.core.errors import OrveilError
+from orveil.core.tables import Frames
 from orveil.inference.first_pass import Keyframe
 from orveil.io.media import decoding, nvidia
 from orveil.io.media.frame_types import StreamInfo, VideoFrame
@@ -186,11 +188,19 @@ def _normalize_timing(track: StreamInfo) -> StreamInfo:
 
 @dataclass(frozen=True)
 class BufferedFrame(Keyframe):
-    """A frame in the buffer. `stretch` rises by 1 at each keyframe, and by 2 at a cut or gap."""
+    """A frame in the buffer. `stretch` rises by 1 at each keyframe, and by 2 at a cut or gap.
+
+    `shot` rises at each cut or gap, across which no motion can be followed.
+    """
 
     decoded: ReceivedFrame
     is_key: bool
     stretch: int
+    shot: int
+
+
+def frame_table(frames: list[BufferedFrame]) -> Frames:
+    return Frames(*np.reshape([(f.number, f.decoded.time, f.is_key) for f in frames], (-1, 3)).T)
 
 
 class LookAheadBuffer:
@@ -224,11 +234,18 @@ class LookAheadBuffer:
             keys, self._unanalysed = list(self._unanalysed), deque()
             return keys
 
-    def waiting(self) -> list[BufferedFrame]:
-        """Waits for frames and returns all, leaving them buffered. Returns none only at the end."""
+    def waiting(self, after: int = 0) -> list[BufferedFrame]:
+        """Waits for frames numbered above `after`, and returns them, leaving them buffered.
+
+        Returns none only at the end.
+        """
+
+        def frames() -> list[BufferedFrame]:
+            return [frame for frame in self._frames if frame.number > after]
+
         with self._changed:
-            self._changed.wait_for(lambda: self._frames or self._closed)
-            return list(self._frames)
+            self._changed.wait_for(lambda: frames() or self._closed)
+            return frames()
 
     def release_first(self) -> None:
         with self._changed:

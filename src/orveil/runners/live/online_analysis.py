@@ -1,97 +1,28 @@
-"""Analyses one camera's keyframes in a sliding window, and plans covers for frames now due.
-
-A frame between two analysed keyframes is covered as in a recording. Any other frame gets the
-covers of the nearest analysed keyframe too, and is covered wherever it differs from that keyframe.
-"""
+"""Searches one camera's keyframes for heads, and tracks them in a sliding window."""
 
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 
-import cv2
 import numpy as np
 
-from orveil.core import boxes, tables
+from orveil.core import boxes
 from orveil.core.protocols import Frame, Models, Site
 from orveil.core.records import Camera
-from orveil.core.settings import AnalysisSettings, RenderSettings
-from orveil.core.tables import Covers, Detections, Faces, Frames, Poses, Route, Tracks
-from orveil.inference import first_pass, motion, router
+from orveil.core.settings import AnalysisSettings
+from orveil.core.tables import Detections, Faces, Frames, Poses, Route, Tracks
+from orveil.inference import first_pass, router
 from orveil.inference.first_pass import Keyframe, TeacherFallback
 from orveil.inference.head_search import KnownBoxes, SearchFrame, StreamSearch
 from orveil.inference.router import ModelRouter
 from orveil.redaction.cover_rules import Scene
 from orveil.runners.live.capture import BufferedFrame
 from orveil.runners.live.counters import FrameCounters
+from orveil.runners.live.cover_planning import AnalysedWindow
+from orveil.runners.live.optical_flow import FrameThumbnail
 from orveil.tracking import tracker
 
-_STALE_SECONDS = 10.0  # a frame this far from any analysed keyframe is covered whole
 _HISTORY_SECONDS = 2.3  # kept behind the look-ahead: as long as a track lives undetected
 _SAME_BODY_IOU = 0.9
-
-
-class CoverBasis(Enum):
-    ANALYSED = auto()
-    COMPARED = auto()
-    NONE = auto()
-
-
-@dataclass(frozen=True)
-class KeyframeThumbnail:
-    """An analysed keyframe, with a small copy of its picture."""
-
-    number: int
-    time: float
-    stretch: int
-    small: np.ndarray
-
-    @staticmethod
-    def from_frame(buffered: BufferedFrame) -> "KeyframeThumbnail":
-        size = motion.thumbnail_size(*buffered.decoded.upright_size)
-        small = cv2.blur(buffered.decoded.small_yuv(*size), (3, 3))
-        return KeyframeThumbnail(buffered.number, buffered.decoded.time, buffered.stretch, small)
-
-
-class LiveCoverPlanner:
-    def __init__(self, scene: Scene, thumbnails: list[KeyframeThumbnail]) -> None:
-        self._scene, self._thumbnails = scene, thumbnails
-        self._stretches = {key.stretch for key in thumbnails}
-        self._planned, self._last_planned = Covers.empty(), -1
-
-    def plan_covers(
-        self, waiting: list[BufferedFrame], settings: RenderSettings
-    ) -> tuple[Covers, CoverBasis]:
-        """Returns the covers of the first waiting frame, and what they are based on."""
-        buffered = waiting[0]
-        time = buffered.decoded.time
-        nearest = min(self._thumbnails, key=lambda key: abs(key.time - time))
-        if abs(nearest.time - time) > _STALE_SECONDS:
-            return cover_whole_frame(buffered), CoverBasis.NONE
-        if buffered.number > self._last_planned:
-            times = {one.number: one.decoded.time for one in waiting}
-            times |= {key.number: key.time for key in self._thumbnails}
-            frames = Frames(np.array([*times]), np.array([*times.values()]), np.zeros(len(times)))
-            self._planned = self._scene.covers(settings.region, frames, settings.margin)
-            self._last_planned = waiting[-1].number
-        covers = self._planned.of_frames([buffered.number])
-        if {buffered.stretch, buffered.stretch + (not buffered.is_key)} <= self._stretches:
-            return covers, CoverBasis.ANALYSED
-        small = KeyframeThumbnail.from_frame(buffered).small
-        changed = motion.changed_boxes(small, nearest.small, self._scene.width)
-        nearest_covers = self._planned.of_frames([nearest.number])
-        parts = [covers, nearest_covers, _rectangle_covers(buffered, changed)]
-        return Covers.join(parts), CoverBasis.COMPARED if len(changed) else CoverBasis.ANALYSED
-
-
-def cover_whole_frame(buffered: BufferedFrame) -> Covers:
-    size = np.array([buffered.decoded.upright_size])
-    return _rectangle_covers(buffered, boxes.from_centres(size / 2, size))
-
-
-def _rectangle_covers(buffered: BufferedFrame, box: np.ndarray) -> Covers:
-    row = np.array([[buffered.number], [buffered.decoded.time], [tables.Shape.RECTANGLE], [True]])
-    frame, time, shape, doubtful = np.tile(row, len(box))
-    return Covers(frame, time, box, shape, doubtful)
 
 
 @dataclass
@@ -99,7 +30,7 @@ class _KeyframeState:
     """One keyframe's results. `buffered` is freed once written; `in_crops` are crop-pass heads."""
 
     buffered: BufferedFrame | None
-    thumbnail: KeyframeThumbnail
+    thumbnail: FrameThumbnail
     router: ModelRouter
     bodies: Detections
     heads: Detections
@@ -124,7 +55,7 @@ class OnlineAnalyser:
         self._scanned_at: float | None = None
         self._trusts_student = True
 
-    def analyse(self, keys: list[BufferedFrame], released: float) -> LiveCoverPlanner:
+    def analyse(self, keys: list[BufferedFrame], released: float) -> AnalysedWindow:
         """Adds `keys` to the window and tracks it anew. Frames up to time `released` have left."""
         self._window = [s for s in self._window if s.thumbnail.time >= released - _HISTORY_SECONDS]
         for state in self._window:
@@ -144,7 +75,7 @@ class OnlineAnalyser:
             _update_poses(state, tracks[tracks.frame == number], fresh.get(number))
         for key, (state, claim) in zip(keys, new, strict=True):
             self._search(key, state, claim)
-        return LiveCoverPlanner(self._build_scene(keyframes), thumbnails)
+        return AnalysedWindow(self._build_scene(keyframes), thumbnails)
 
     def _detect(self, key: BufferedFrame, frame: Frame) -> tuple[_KeyframeState, KnownBoxes | None]:
         keys, known = [Keyframe(key.number, key.decoded)], None
@@ -159,7 +90,7 @@ class OnlineAnalyser:
         models = ModelRouter(self._general, self._site, result)
         self._counters.keyframes += 1
         self._counters.teacher_keyframes += not (known and self._trusts_student)
-        bodies, thumbnail = models.detect_bodies(frame), KeyframeThumbnail.from_frame(key)
+        bodies, thumbnail = models.detect_bodies(frame), FrameThumbnail.from_frame(key)
         found = bodies, result.found.heads, result.in_crops, result.found.faces
         return _KeyframeState(key, thumbnail, models, *found), known
 
