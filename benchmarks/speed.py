@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import footage, scoring, tools
 
-PARTS = ("peers", "default", "site", "live", "length")
+PARTS = ("peers", "default", "site", "length")
 CAMERAS = ("cam0.mp4", "cam1.mp4")
 
 
@@ -37,10 +37,7 @@ class Bench:
                 footage.as_1080p(self.terrace / "early" / name, self.runs / "early" / name)
             early = (self.runs / "early" / name for name in CAMERAS)
             tools.said("adapt", *early, "-o", site, "--minutes", 20)
-        # `live` loads, and so converts, every one of a site's models.
-        tools.said(
-            "live", self.sources[0], "-o", self.fresh("warm"), "--site", site, "--duration", 1
-        )
+        tools.orveil(self.sources, self.fresh("warm"), "--site", site, "--end", 1)
         return site
 
     def fresh(self, name: str) -> Path:
@@ -53,19 +50,6 @@ class Bench:
         size = sum(path.stat().st_size for path in output.glob("*.mp4")) / 1e6
         print(f"| {name} | {cost} | {hidden} | {size:.0f} MB |", flush=True)
         return cost
-
-    def live(self) -> None:
-        for source in self.sources:
-            output = self.fresh("live")
-            tools.said(
-                "live", source, "-o", output, "--site", self.site, "--color", scoring.MAGENTA
-            )
-            [camera] = json.loads((output / "report.json").read_text())["cameras"]
-            (output / camera.pop("segments")[0]["file"]).rename(output / source.name)
-            labels = {source.stem: self.labels[source.stem]}
-            # With frames missing, the labels would be those of others.
-            hidden = "not scored" if camera["frames_dropped"] else scoring.score(labels, output)
-            print(f"live: {hidden} {camera}", flush=True)
 
     def length(self, options: list[object], seconds: float) -> None:
         costs = []
@@ -91,7 +75,7 @@ def main() -> None:
     args = parser.parse_args()
     bench = Bench(args.data, args.runs, args.seconds)
     sources = bench.sources
-    site = ["--site", bench.site] if {"site", "live", "length"} & set(args.parts) else []
+    site = ["--site", bench.site] if {"site", "length"} & set(args.parts) else []
 
     print("| Tool | Time | Peak memory | Hidden | Masked | Output |\n|---|---|---|---|---|---|")
     rows = {}
@@ -110,8 +94,6 @@ def main() -> None:
         for peer in ("ffmpeg", "deface", "deface 640x360"):
             if {ours, peer} <= rows.keys():
                 print(f"{ours} / {peer}: {rows[ours].seconds / rows[peer].seconds:.3f}", flush=True)
-    if "live" in args.parts:
-        bench.live()
     if "length" in args.parts:
         bench.length(site, 15)
         bench.length([], 6)

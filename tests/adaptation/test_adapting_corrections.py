@@ -209,3 +209,20 @@ def test_changed_source_is_refused_and_a_folder_with_no_corrections_gets_a_notic
         [],
         True,
     )
+
+
+@pytest.mark.parametrize("role", ["screen", "endoscope"])
+@pytest.mark.parametrize("stored", [False, True])
+def test_monitors_and_endoscopes_are_left_out_of_training(made, tmp_path, caplog, role, stored):
+    other, work = write_video(tmp_path / "lap.mp4", [drawn(SEEN)], FPS), tmp_path / "out.work"
+    if stored:  # under another name, so that only the footage says which camera it was
+        run([shutil.copy(other, tmp_path / "old.mp4")], tmp_path / "out", roles={"old": role})
+        correct(work, HEAD.model_copy(update={"camera": "old", "start": 0}))
+    settings = RunSettings.from_flags(roles={} if stored else {"lap": role})
+    cameras = inputs.load_cameras([other, made / "cam.mp4"], settings.timing, settings.layout)
+    request = AdaptRequest.create(
+        cameras, tmp_path / "site", settings, AdaptSettings(), corrections=[work] * stored
+    )
+    assert ([camera.name for camera in request.cameras], request.corrections) == (["cam"], [])
+    assert f"lap: its role is {role}, so it is left out" in caplog.text
+    assert ("its corrections are left out" in caplog.text) == stored

@@ -1,4 +1,4 @@
-"""`live`, around stand-ins for the networks. Its speed is measured in benchmarks/speed.py."""
+"""`live`, around stand-ins for the networks. Its speed is measured in benchmarks/live.py."""
 
 import json
 import shutil
@@ -14,7 +14,17 @@ import av
 import numpy as np
 import pytest
 import streams
-from fakes import ROOM, FakeModels, clear_frames, drawn, near, read_video, walk, write_video
+from fakes import (
+    ROOM,
+    FakeContent,
+    FakeModels,
+    clear_frames,
+    drawn,
+    near,
+    read_video,
+    walk,
+    write_video,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from inference.test_search import with_lone_head
@@ -31,7 +41,7 @@ SECRET = "hunter2"
 CAMERA = {"bf": "0", "g": "10"}
 
 
-def live(sources, outputs, models=None, site=None, stop=None, **choices):
+def live(sources, outputs, models=None, site=None, stop=None, content=None, **choices):
     security = StreamSecurity(
         **{n: choices.pop(n) for n in ("trust", "insecure", "proxy") if n in choices}
     )
@@ -42,7 +52,7 @@ def live(sources, outputs, models=None, site=None, stop=None, **choices):
     job = live_run.LiveJob.create(
         *ends, RunSettings.from_flags(**choices), streaming, security, report
     )
-    job = replace(job, models=lambda: models or FakeModels())
+    job = replace(job, models=lambda: models or FakeModels(), detectors=content or FakeContent())
     job = replace(job, site=(lambda _: site) if site else None)
     return live_run.run_live(job, stop or threading.Event(), lambda _: None)
 
@@ -118,10 +128,10 @@ def test_slow_models_cover_more_and_the_speed_stays_true(tmp_path, out):
     frames = with_lone_head(walk(4, fps=10), lambda time: (20, 160) if 1.5 < time < 2 else None)
     report = live([write_video(tmp_path / "cam.mp4", frames, fps=10)], [out], Slow())
     times, frames = played(out, report.cameras[0])
-    assert report.cameras[0].frames_covered_more > 15
-    assert any("too late" in notice for notice in report.notices)
+    assert report.cameras[0].frames_carried + report.cameras[0].frames_covered_more > 15
+    assert any("carried over" in notice for notice in report.notices)
     assert times[-1] - times[0] > 3
-    assert 0.5 < shown(frames) < 0.93
+    assert 0.7 < shown(frames) < 0.93
 
 
 def test_frames_are_covered_whole_until_the_first_is_analysed(walker, out):
@@ -130,8 +140,9 @@ def test_frames_are_covered_whole_until_the_first_is_analysed(walker, out):
             time.sleep(2 if frame.number and not self.scans[1:] else 0)
             return super().search_heads(frame, *search)
 
-    [camera] = live([walker], [out], Late(), style="blur").cameras
-    assert camera.frames_blanked >= 5
+    report = live([walker], [out], Late(), style="blur")
+    assert report.cameras[0].frames_blanked >= 5
+    assert any("too late" in notice for notice in report.notices)
     assert read_video(out / "door-000001.mp4")[1][0].max() < 5
 
 

@@ -82,7 +82,7 @@ class CameraWorker:
         self._buffer.close()
 
     def _receive(self) -> None:
-        settings, number, stretch, shot = self._streaming, 0, 0, 0
+        settings, number, stretch = self._streaming, 0, 0
         max_lag = settings.look_ahead + _MAX_LATE_SECONDS
         receiver = Receiver(self.source, self.counters, self._stop, settings.patience, max_lag)
         for frames in receiver.connections():
@@ -90,8 +90,8 @@ class CameraWorker:
                 size = first.upright_size
                 flagged = keyframes.flag_keyframes_online(chain([first], frames), *size)
                 for frame, is_key, jump in flagged:
-                    number, stretch, shot = number + 1, stretch + is_key + jump, shot + jump
-                    self._buffer.add(BufferedFrame(number, frame, is_key, stretch, shot))
+                    number, stretch = number + 1, stretch + is_key + jump
+                    self._buffer.add(BufferedFrame(number, frame, is_key, stretch))
 
     def _analyse(self) -> None:
         _lower_priority(5)
@@ -102,7 +102,6 @@ class CameraWorker:
                 began = time.monotonic()
                 # If all would take too long, take fewer, evenly spread and ending with the newest.
                 keys = keys[::-1][:: int(len(keys) * cost / (_ANALYSIS_SHARE * ahead)) + 1][::-1]
-                first = analyser is None
                 if analyser is None:
                     camera, counters = (
                         self.source.as_camera(*keys[0].decoded.upright_size),
@@ -111,7 +110,7 @@ class CameraWorker:
                     analyser = OnlineAnalyser(camera, self._general, self._site, scanner, counters)
                 self._window = analyser.analyse(keys, self._released)
                 took = time.monotonic() - began
-                cost = 0.0 if first else (cost + took / len(keys)) / 2
+                cost = (cost + took / len(keys)) / 2
                 self._stop.wait(_ROUND_SHARE * min(ahead, 1) - took)
 
     def _scan(self, scan: ContentScan) -> None:

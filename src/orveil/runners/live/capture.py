@@ -188,15 +188,11 @@ def _normalize_timing(track: StreamInfo) -> StreamInfo:
 
 @dataclass(frozen=True)
 class BufferedFrame(Keyframe):
-    """A frame in the buffer. `stretch` rises by 1 at each keyframe, and by 2 at a cut or gap.
-
-    `shot` rises at each cut or gap, across which no motion can be followed.
-    """
+    """A frame in the buffer. `stretch` rises by 1 at each keyframe, and by 2 at a cut or gap."""
 
     decoded: ReceivedFrame
     is_key: bool
     stretch: int
-    shot: int
 
 
 def frame_table(frames: list[BufferedFrame]) -> Frames:

@@ -13,7 +13,7 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.images import crop_box
 from orveil.core.settings import Region, RenderSettings
-from orveil.core.tables import Category, Covers, Frames, Shape
+from orveil.core.tables import Category, Covers, Frames, Poses, Shape
 from orveil.inference import motion
 from orveil.redaction.apply_edits import make_covers
 from orveil.redaction.cover_rules import Scene
@@ -21,8 +21,8 @@ from orveil.runners.live.capture import BufferedFrame, frame_table
 from orveil.runners.live.optical_flow import FlowHistory, FrameThumbnail
 
 _STALE_SECONDS = 10.0  # a frame this far from any analysed keyframe is covered whole
-_MAX_CARRY_SECONDS = 1.0
-_GROWTH = 0.5  # of a carried cover's size, for each second from its keyframe
+_MAX_CARRY_SECONDS = 1.5
+_CARRIED_SCALE, _GROWTH = 1.1, 0.8  # a carried cover's size, and its growth for each second
 _BODY_SCALE = 1.3  # a body's box is grown by this before it explains change
 
 
@@ -76,8 +76,9 @@ class LiveCoverPlanner:
         changed = motion.changed_boxes(now.small, nearest.small, scene.width)
         held = self._covers(scene, self._region, nearest.number)
         basis = CoverBasis.COMPARED if len(changed) else CoverBasis.ANALYSED
+        reachable = self._history.near(time, _MAX_CARRY_SECONDS)
         before, after = [k for k in keys if k.time < time], [k for k in keys if k.time > time]
-        sides = [key for key in before[-1:] + after[:1] if self._can_carry(key, now)]
+        sides = [key for key in before[-1:] + after[:1] if key.number in reachable]
         if len(changed) and sides:
             (held, changed), basis = self._carry(scene, sides, now), CoverBasis.CARRIED
         at = frame_table([buffered] * len(changed))
@@ -88,28 +89,32 @@ class LiveCoverPlanner:
             self._planned[region] = scene.covers(region, self._frames, self._margin)
         return self._planned[region].of_frames([number])
 
-    def _can_carry(self, key: FrameThumbnail, now: FrameThumbnail) -> bool:
-        near = abs(key.time - now.time) <= _MAX_CARRY_SECONDS
-        return near and key.shot == now.shot and key.number in self._history.thumbnails
-
     def _carry(
         self, scene: Scene, keys: list[FrameThumbnail], now: FrameThumbnail
     ) -> tuple[Covers, np.ndarray]:
         """Returns the covers of `keys` moved to `now`, and the changes that nobody explains."""
-        parts, known = [], []
+        parts, known, size = [], [], (scene.width, scene.height)
         for key in keys:
             covers = self._covers(scene, self._carried_region, key.number)
-            poses = scene.poses.of_frames([key.number])
-            then = np.vstack([covers.box, boxes.scale(poses.box[poses.accepted], _BODY_SCALE)])
-            moved = self._history.carry(then, key.number, now.number, (scene.width, scene.height))
-            growth = 1 + _GROWTH * abs(key.time - now.time)
-            parts.append(replace(covers, box=boxes.scale(moved[: len(covers)], growth)))
-            known += [then, moved]
+            then = np.vstack([covers.box, _below_heads(scene.poses.of_frames([key.number]))])
+            moved = self._history.carry(then, key.number, now.number, size)
+            scale = _CARRIED_SCALE + _GROWTH * abs(key.time - now.time)
+            carried = replace(covers, box=boxes.scale(moved[: len(covers)], scale))
+            parts += [covers, carried]  # its old place too, where someone behind may now show
+            known += [then, moved, carried.box]
         nearest = min(keys, key=lambda key: abs(key.time - now.time))
         masked = now.small.copy()
         for box in np.vstack(known) * now.small.shape[1] / scene.width:
             crop_box(masked, box)[:] = crop_box(nearest.small, box)
         return Covers.join(parts), motion.changed_boxes(masked, nearest.small, scene.width)
+
+
+def _below_heads(poses: Poses) -> np.ndarray:
+    """Returns the bodies' boxes from the chin down. Beside a head, a change may be another head."""
+    poses = poses[poses.accepted]
+    box = boxes.scale(poses.box, _BODY_SCALE)
+    box[:, 1] = poses.head[:, 3].clip(box[:, 1], box[:, 3])
+    return box
 
 
 def cover_whole_frame(buffered: BufferedFrame, category: int = Category.UNKNOWN) -> Covers:

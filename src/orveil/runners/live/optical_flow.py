@@ -23,14 +23,13 @@ class FrameThumbnail:
     number: int
     time: float
     stretch: int
-    shot: int
     small: np.ndarray
 
     @staticmethod
     def from_frame(buffered: BufferedFrame) -> "FrameThumbnail":
         frame, size = buffered.decoded, motion.thumbnail_size(*buffered.decoded.upright_size)
         small = cv2.blur(frame.small_yuv(*size), (3, 3))
-        return FrameThumbnail(buffered.number, frame.time, buffered.stretch, buffered.shot, small)
+        return FrameThumbnail(buffered.number, frame.time, buffered.stretch, small)
 
 
 class FlowHistory:
@@ -48,6 +47,9 @@ class FlowHistory:
         for frame in frames:
             if frame.number not in self.thumbnails:
                 self.thumbnails[frame.number] = FrameThumbnail.from_frame(frame)
+
+    def near(self, time: float, seconds: float) -> set[int]:
+        return {n for n, one in self.thumbnails.items() if abs(one.time - time) <= seconds}
 
     def carry(self, box: np.ndarray, start: int, end: int, size: tuple[int, int]) -> np.ndarray:
         """Moves boxes from frame `start` to frame `end`, either way. Frames have this `size`."""
