@@ -11,9 +11,11 @@ from pathlib import Path
 from threading import Condition, Event
 
 import av
+import numpy as np
 from av.container import InputContainer
 
 from orveil.core.errors import OrveilError
+from orveil.core.tables import Frames
 from orveil.inference.first_pass import Keyframe
 from orveil.io.media import decoding, nvidia
 from orveil.io.media.frame_types import StreamInfo, VideoFrame
@@ -193,6 +195,10 @@ class BufferedFrame(Keyframe):
     stretch: int
 
 
+def frame_table(frames: list[BufferedFrame]) -> Frames:
+    return Frames(*np.reshape([(f.number, f.decoded.time, f.is_key) for f in frames], (-1, 3)).T)
+
+
 class LookAheadBuffer:
     def __init__(self, max_seconds: float) -> None:
         self._max_seconds, self._changed = max_seconds, Condition()
@@ -224,11 +230,18 @@ class LookAheadBuffer:
             keys, self._unanalysed = list(self._unanalysed), deque()
             return keys
 
-    def waiting(self) -> list[BufferedFrame]:
-        """Waits for frames and returns all, leaving them buffered. Returns none only at the end."""
+    def waiting(self, after: int = 0) -> list[BufferedFrame]:
+        """Waits for frames numbered above `after`, and returns them, leaving them buffered.
+
+        Returns none only at the end.
+        """
+
+        def frames() -> list[BufferedFrame]:
+            return [frame for frame in self._frames if frame.number > after]
+
         with self._changed:
-            self._changed.wait_for(lambda: self._frames or self._closed)
-            return list(self._frames)
+            self._changed.wait_for(lambda: frames() or self._closed)
+            return frames()
 
     def release_first(self) -> None:
         with self._changed:
