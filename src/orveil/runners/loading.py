@@ -37,8 +37,10 @@ def verifier_loader(device: str | None) -> ModelLoader:
     return cache(lambda: load_models(False, device=device, callers=WORKERS, network=network))
 
 
-def content_models(device: str | None, full_precision: bool = False) -> ContentDetectors:
-    return ContentModels(device, full_precision, WORKERS)
+def content_models(
+    device: str | None, full_precision: bool = False, callers: int = WORKERS
+) -> ContentDetectors:
+    return ContentModels(device, full_precision, callers)
 
 
 def site_loader(settings: RunSettings) -> SiteLoader | None:

@@ -1,4 +1,4 @@
-"""The Python API: `anonymize` and its `Result`."""
+"""`anonymize` and its `Result`: one recording, from files to an output folder."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -83,15 +83,12 @@ def anonymize(
     from orveil.runners import offline
 
     def path(value: _Path | None, name: str) -> Path | None:
-        return None if value is None or value == "" else _path(value, name)
-
-    def model(value: _Path | None, name: str) -> str | None:
-        return fspath(value) if value is not None and path(value, name) else None
+        return None if value is None or value == "" else as_path(value, name)
 
     # fmt: off
     settings = RunSettings(
-        ModelSettings(model(detector, "detector"), model(pose, "pose"),
-                      model(appearance, "appearance"), device=device),
+        ModelSettings(model_name(detector, "detector"), model_name(pose, "pose"),
+                      model_name(appearance, "appearance"), device=device),
         validate(AnalysisSettings, every_frame=every_frame, smallest_head=smallest_head,
                  tracking=tracking, cross_view=cross_view, association=association,
                  full_precision=full_precision),
@@ -103,9 +100,9 @@ def anonymize(
         path(zones, "zones"), keep_audio, paper,
     )
     # fmt: on
-    job = offline.OfflineJob.create(_path(output, "output"), settings)
+    job = offline.OfflineJob.create(as_path(output, "output"), settings)
     paths = [
-        [_path(part, "cameras") for part in one] if _is_several(one) else _path(one, "cameras")
+        [as_path(part, "cameras") for part in one] if _is_several(one) else as_path(one, "cameras")
         for one in (cameras if _is_several(cameras) else [cameras])
     ]
     loaded = inputs.load_cameras(paths, settings.timing, settings.layout)
@@ -122,7 +119,11 @@ def _is_several(value: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | PathLike)
 
 
-def _path(value: Any, name: str) -> Path:
+def model_name(value: _Path | None, name: str) -> str | None:
+    return None if value is None or value == "" or not as_path(value, name) else fspath(value)
+
+
+def as_path(value: Any, name: str) -> Path:
     try:
         return Path(value)
     except TypeError:
