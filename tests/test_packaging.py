@@ -22,3 +22,4 @@ def test_built_wheel_runs_outside_the_checkout_with_its_own_weights(tmp_path):
     )
     assert printed.startswith(str(site))
     assert (tmp_path / "out/room.png").is_file()
+    assert (site / "orveil/py.typed").is_file()
