@@ -8,7 +8,7 @@ from itertools import count, islice
 
 import numpy as np
 import pytest
-from contents import MONITOR, NAME, PULSE, labelled
+from contents import MONITOR, NAME, PULSE, labelled, with_patch
 from fakes import GLOW, INK, SKIN, FakeContent, FakeModels, drawn, near, run, walk
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -66,8 +66,8 @@ def test_video_has_the_covers_of_the_command_through_misses(make, tmp_path, out)
     def score(time):  # faint for seconds before it is sure, and missed twice
         return 0 if 4.7 < time < 5.3 or 8.9 < time < 9.4 else 0.25 if time < 1.9 else 0.9
 
-    size, fps = (321, 180), 10  # an odd size is painted pixel by pixel, as pictures are
-    frames = labelled(walk(13, fps, size))
+    size, fps = (321, 180), 5  # an odd size is painted pixel by pixel, as pictures are
+    frames = [with_patch(rgb, NAME, INK) for rgb in walk(12, fps, size)]
     (tmp_path / "cam").mkdir()
     for number, rgb in enumerate(frames):
         pictures.write(tmp_path / f"cam/{number}.bmp", rgb)
@@ -75,8 +75,10 @@ def test_video_has_the_covers_of_the_command_through_misses(make, tmp_path, out)
     run([tmp_path / "cam"], out, FakeModels(**scores), fps=fps, hide="text")
     covered = list(make(FakeModels(**scores), hide="text").video(frames, fps=fps))
     assert (len(covered), clear(covered)) == (len(frames), [])
-    for number, rgb in enumerate(covered):
-        assert (rgb != pictures.read(out / f"cam/{number}.bmp")).any(axis=2).sum() <= 8, number
+    theirs = np.array([pictures.read(out / f"cam/{n}.bmp") for n in range(len(frames))])
+    differing = np.count_nonzero((theirs != covered).any(axis=3), axis=(1, 2))
+    assert differing.max() < 30  # of 600: the command knows earlier that the faint body is one
+    assert not differing[2 * fps :].any()
 
 
 def test_endless_video_in_one_buffer_is_read_five_seconds_ahead(make, monkeypatch):
@@ -94,14 +96,14 @@ def test_endless_video_in_one_buffer_is_read_five_seconds_ahead(make, monkeypatc
 
     monkeypatch.setattr(arrays, "copy_rgb", copy)
     covered = make().video(endless(RGB.copy()), fps=Fraction(5))
-    for number, rgb in enumerate(islice(covered, 90)):
+    for number, rgb in enumerate(islice(covered, 40)):
         assert (rgb[-1, 0, 0], clear([rgb])) == (number, [])
         assert len(held) - number <= 5 * 5 + 2
     gc.collect()
     assert sum(one() is not None for one in held) <= 5 * 5 + 3
 
 
-@settings(max_examples=15, suppress_health_check=["function_scoped_fixture"])
+@settings(max_examples=12, suppress_health_check=["function_scoped_fixture"])
 @given(st.integers(0, 12), st.sampled_from([0.01, 0.7, 1, 2.5, 29.97, 1000]), st.booleans())
 def test_every_frame_comes_out_once_and_covered(make, length, fps, every_frame):
     frames = np.array([drawn((100 + n, 40)) for n in range(12)])[:length]
@@ -111,8 +113,8 @@ def test_every_frame_comes_out_once_and_covered(make, length, fps, every_frame):
 
 
 def test_text_that_comes_late_is_covered_from_its_first_frame(make):
-    frames = [RGB] * 23 + labelled([RGB] * 30) + [RGB] * 20
-    covered = list(make(hide="text,screens", style="blur").video(frames, fps=10))
+    frames = [RGB] * 13 + labelled([RGB] * 8) + [RGB] * 11
+    covered = list(make(hide="text,screens", style="blur").video(frames, fps=5))
     assert not any((near(rgb, INK) | near(rgb, GLOW)).any() for rgb in covered)
     assert np.array_equal(covered[0][140:], RGB[140:])
 

@@ -81,7 +81,7 @@ def test_masks_are_what_a_render_paints_with_every_kind_of_cover(tmp_path, out, 
     def kinds(camera, frame):
         return {cover.kind for cover in opened.covers(camera, frame)}
 
-    assert kinds("room", 25) == {"head", "text", "screen", "zone", "drawn"}
+    assert kinds("room", 30) == {"head", "text", "screen", "zone", "drawn"}
     assert ("blackout" in kinds("room", 41), "cut" in kinds("room", 55)) == (True, True)
     assert kinds("lap", 0) == {"blackout"}
     zone = orveil.Cover(box=(3, 5, 41, 28), shape="rectangle", kind="zone")
@@ -112,13 +112,12 @@ def test_old_folder_gives_its_render_and_is_not_written_to(sample, tmp_path, mon
     root = shutil.copytree(STORED / name, tmp_path / name)
     before, opened = listing(root), orveil.load(root.joinpath(*inner))
     covers = [opened.covers(n, f) for n, c in opened.cameras.items() for f in range(c.frames)]
-    uncut = [all(cover.kind != "cut" for cover in own) for own in covers]
-    masks = np.array(all_masks(opened)) if name != "version-2-real" else None
-    assert (listing(root), any(covers)) == (before, True)
-    if masks is not None:  # the other has no sources
-        assert np.array_equal(
-            masks[uncut], render(root.joinpath(*inner), tmp_path / "again", monkeypatch)
-        )
+    assert any(opened.mask(n, c.frames // 2).any() for n, c in opened.cameras.items())
+    assert listing(root) == before
+    if name in ("version-2", "version-3"):  # these have corrections
+        uncut = [all(cover.kind != "cut" for cover in own) for own in covers]
+        painted = render(root / "work", tmp_path / "again", monkeypatch)
+        assert np.array_equal(np.array(all_masks(opened))[uncut], painted)
 
 
 def test_it_needs_no_source_and_no_lock_and_pickles_as_it_was_loaded(work, clip, monkeypatch):

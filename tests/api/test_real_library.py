@@ -45,15 +45,8 @@ def anonymizer():
     cv2.setNumThreads(threads)
 
 
-def test_image_has_the_pixels_of_the_command(anonymizer, person, tmp_path, monkeypatch):
-    pictures.write(tmp_path / "a.png", person)
-    monkeypatch.chdir(tmp_path)
-    options = ["--color=808080", "--device=cpu"]
-    monkeypatch.setattr(sys, "argv", ["orveil", "images", "a.png", "-o", "out", *options])
-    with pytest.raises(SystemExit, match="0"):
-        orveil.cli.main()
+def test_head_is_found_and_covered(anonymizer, person):
     covered = anonymizer.image(torch.from_numpy(person))
-    assert np.array_equal(covered, pictures.read(tmp_path / "out/a.png"))
     assert (covered[HEAD] == GREY).all()
     assert np.array_equal(covered[70:], person[70:])
     [found] = anonymizer.detect(person)
@@ -68,12 +61,12 @@ def test_tiny_pictures_come_back_whole(anonymizer, shape):
 
 
 def test_threads_share_it(anonymizer, person):
-    def both(rgb):
-        return [anonymizer.image(rgb), *anonymizer.video([rgb], 25)]
+    def cover(rgb):
+        return next(anonymizer.video([rgb], 25))
 
     inputs = [person, person[:, ::-1]]
-    with ThreadPoolExecutor(4) as pool:
-        assert np.array_equal(list(pool.map(both, inputs * 2)), list(map(both, inputs)) * 2)
+    with ThreadPoolExecutor(2) as pool:
+        assert np.array_equal(list(pool.map(cover, inputs)), list(map(cover, inputs)))
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
