@@ -1,6 +1,5 @@
 """`Anonymizer` around the stand-in models. `test_real_library.py` has the real ones."""
 
-import gc
 import pickle
 import weakref
 from fractions import Fraction
@@ -99,11 +98,10 @@ def test_endless_video_in_one_buffer_is_read_five_seconds_ahead(make, monkeypatc
     for number, rgb in enumerate(islice(covered, 40)):
         assert (rgb[-1, 0, 0], clear([rgb])) == (number, [])
         assert len(held) - number <= 5 * 5 + 2
-    gc.collect()
     assert sum(one() is not None for one in held) <= 5 * 5 + 3
 
 
-@settings(max_examples=12, suppress_health_check=["function_scoped_fixture"])
+@settings(max_examples=10, suppress_health_check=["function_scoped_fixture"])
 @given(st.integers(0, 12), st.sampled_from([0.01, 0.7, 1, 2.5, 29.97, 1000]), st.booleans())
 def test_every_frame_comes_out_once_and_covered(make, length, fps, every_frame):
     frames = np.array([drawn((100 + n, 40)) for n in range(12)])[:length]

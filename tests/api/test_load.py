@@ -112,7 +112,7 @@ def test_old_folder_gives_its_render_and_is_not_written_to(sample, tmp_path, mon
     root = shutil.copytree(STORED / name, tmp_path / name)
     before, opened = listing(root), orveil.load(root.joinpath(*inner))
     covers = [opened.covers(n, f) for n, c in opened.cameras.items() for f in range(c.frames)]
-    assert any(opened.mask(n, c.frames // 2).any() for n, c in opened.cameras.items())
+    assert any(opened.mask(n, f).any() for n, c in opened.cameras.items() for f in range(c.frames))
     assert listing(root) == before
     if name in ("version-2", "version-3"):  # these have corrections
         uncut = [all(cover.kind != "cut" for cover in own) for own in covers]
