@@ -256,7 +256,7 @@ def test_sample_shows_the_released_style_and_a_face_in_it_blocks(reviewer, tmp_p
     reviewer.accept()
     expect(reviewer["#message"]).to_have_attribute("data-tone", "error")
     reviewer.allow_errors("status of 4")
-    expect(reviewer["#step-release"]).to_contain_text("Blocked by 1 face")
+    expect(reviewer["#step-release"]).to_contain_text("Blocked by 1 finding")
     reviewer.drag(30, 10, 90, 70)
     reviewer.told("Covered a box")
     reviewer.accept()

@@ -12,6 +12,8 @@ import numpy as np
 from orveil.core import boxes, corrections
 from orveil.core.corrections import Correction, DrawnCover, TimedBoxes, simplify_path
 from orveil.core.errors import InputError
+from orveil.core.records import Role
+from orveil.core.tables import Category
 from orveil.core.timing import format_time
 from orveil.redaction.apply_edits import time_span
 from orveil.review import body_following, cover_following, leaving_clear, propagation, schemas
@@ -129,6 +131,7 @@ def _ends_bare(recording: Recording, camera: int, time: float, box: np.ndarray) 
     """Returns whether a track stops mid-recording, where no other cover takes over."""
     results = recording.results(camera)
     covers = recording.covers(camera, int(results.chunk_at(time)))[1]
+    covers = covers[~np.isin(covers.category, (Category.TEXT, Category.SCREEN))]
     taken_over = boxes.contains(covers.box[covers.time == time], boxes.centres(box)).any()
     return bool(0 < time < results.timeline.seconds and not taken_over)
 
@@ -209,12 +212,7 @@ def _delete_cover(request: schemas.DeleteCover, recording: Recording) -> Draft:
     return Draft(f"Deleted a cover {where}{kept}", removals, warning, amends=amends)
 
 
-def _refuse_repeat(
-    recording: Recording,
-    camera: int,
-    new: corrections.CoverZone | corrections.Blackout | corrections.Cut,
-    name: str,
-) -> None:
+def refuse_repeat(recording: Recording, camera: int, new: Correction, name: str) -> None:
     """Refuses what an active edit does already, as after a double click."""
 
     def numbers(correction: Any) -> list[float]:
@@ -236,18 +234,21 @@ def _add_zone(request: schemas.AddZone, recording: Recording) -> Draft:
     results = recording.results(request.camera)
     box = _clip_to_frame(request.box, results).tolist()
     start, end = snap_span(results, [results], *_open_span(request))
-    zone = corrections.CoverZone(
+    keeps = request.do == "keep"
+    if keeps and "text" not in results and "screens" not in results:
+        raise InputError(f"Neither text nor screens are hidden in {results.camera.name}.")
+    zone = (corrections.KeepZone if keeps else corrections.CoverZone)(
         camera=results.camera.name,
         box=box,
         start=None if request.start is None else start,
         end=None if request.end is None else end,
         label=request.label,
     )
-    _refuse_repeat(recording, request.camera, zone, "zone")
+    refuse_repeat(recording, request.camera, zone, "zone")
     label = f" over {request.label.strip()}" * bool(request.label.strip())
     always = request.start is None and request.end is None
     where = f"in {results.camera.name}" if always else describe_span(results, start, end)
-    return Draft(f"Zone{label} {where}", [zone])
+    return Draft(f"{'Keep zone' if keeps else 'Zone'}{label} {where}", [zone])
 
 
 def _open_span(request: schemas.CameraRequest) -> tuple[float, float]:
@@ -271,9 +272,9 @@ def _blackout_or_cut(request: BlackoutOrCut, recording: Recording) -> Draft:
     during = f"{format_time(start)} to {format_time(end)} of {results.camera.name}"
     if request.do == "blackout":
         blackout = corrections.Blackout(**span, everywhere=everywhere)
-        _refuse_repeat(recording, request.camera, blackout, "blackout")
+        refuse_repeat(recording, request.camera, blackout, "blackout")
         return Draft(f"Blacked out {'all cameras, ' * everywhere}{during}", [blackout])
-    _refuse_repeat(recording, request.camera, corrections.Cut(**span), "cut")
+    refuse_repeat(recording, request.camera, corrections.Cut(**span), "cut")
     for plan in recording.status.plans:
         since, until = convert_span(results, plan.results, start, end)
         cut = corrections.Cut(camera="", start=since, end=until)
@@ -299,7 +300,7 @@ def _cover_body(request: schemas.CoverBody, recording: Recording) -> Draft:
             changes += covers
             covered.append(_describe_pieces(other, covers))
             doubts += sum(sum(cover.lost) for cover in covers)
-        else:
+        elif other.camera.role is Role.ROOM:
             missing.append(other.camera.name)
     if not changes:
         raise InputError("That person was not seen in the chosen span. Draw a box or a zone.")

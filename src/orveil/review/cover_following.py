@@ -61,7 +61,8 @@ def follow_cover(
     covers = covers[(covers.time == time) & (covers.shape != Shape.BLOCK)]
     if not len(covers := covers[_is_same_box(covers.box, box)]):
         raise InputError(
-            "That cover is not there any more. A zone or a blackout goes by removing its edit."
+            "That cover is not there any more. A zone or a blackout goes by removing its edit, "
+            "and the cover of text or a screen by a keep zone."
         )
     if edit := int(covers.edit[-1]):
         return _follow_drawn(recording, camera, edit, box, time, span)
@@ -139,7 +140,7 @@ def _follow_untracked(
 
     def read_chunk(chunk: int) -> list[tuple[float, np.ndarray]]:
         frames, covers = recording.covers(camera, chunk)
-        covers = covers[covers.edit == 0]
+        covers = covers[(covers.edit == 0) & (covers.shape != Shape.BLOCK)]
         return [(at, covers.box[covers.time == at]) for at in frames.time.tolist()]
 
     frames = propagation.iter_steps(recording.results(camera), read_chunk, span, back)
@@ -194,6 +195,7 @@ def _track_covers(
     for chunk, group in groupby(sightings, lambda sighting: sighting.chunk):
         frames, covers = recording.covers(camera, chunk)
         frames = frames[(frames.time >= span[0]) & (frames.time <= span[1])]
+        covers = covers[(covers.edit == 0) & (covers.shape != Shape.BLOCK)]
         scene, seen = recording.scene(camera, chunk), list(group)
         tracks, seen_at = [sighting.track for sighting in seen], np.array([s.time for s in seen])
         by_track = {
@@ -201,7 +203,7 @@ def _track_covers(
         }
         for time in frames.time[::direction].tolist():
             own = by_track[tracks[np.abs(seen_at - time).argmin()]]
-            found = covers.box[(covers.time == time) & (covers.edit == 0)]
+            found = covers.box[covers.time == time]
             found = found[(boxes.iou(found, own.box[own.time == time]) >= _SAME_COVER_IOU).any(1)]
             if len(found):
                 box = found[boxes.iou(found, box[None]).argmax()]

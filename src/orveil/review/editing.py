@@ -11,14 +11,16 @@ from orveil.core import boxes, corrections
 from orveil.core.corrections import AcceptedDoubt, Correction, DismissedDoubt
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.records import DOUBT_REASONS, Box, Doubt, DoubtKind
-from orveil.core.tables import Frames
+from orveil.core.tables import Frames, Shape
 from orveil.release.doubt_queue import DoubtGroup
-from orveil.review import false_heads, schemas
+from orveil.review import false_heads, pictures, schemas
+from orveil.review.content_edits import TOPICS
 from orveil.review.cover_edits import Draft, describe_span, draft_edit
+from orveil.review.cover_following import SAME_BOX_PX
 from orveil.review.open_study import DoubtKey
 from orveil.review.recording import Recording
 from orveil.store import edit_log
-from orveil.store.frame_lookup import frame_by_number
+from orveil.store.frame_lookup import frame_at, frame_by_number
 
 _MAX_CAMERAS_AT_ONCE = 9  # on the page's first screen
 _OF_THINGS = {DoubtKind.FAINT_HEAD, DoubtKind.HEAD_ALONE, DoubtKind.BODY_ALONE}
@@ -88,7 +90,9 @@ def _close_doubt(request: schemas.CloseDoubt, recording: Recording) -> Draft:
     results = recording.results(camera)
     if (camera, lead) in recording.status.answers.unmended:
         raise InputError("A reviewer saw a face in this frame. Cover it first, then accept.")
-    if request.do == "dismiss" and not group.is_blocking:  # or a later face there would go unseen
+    # Or a later face there would go unseen, or every faint voice unheard.
+    is_one_of_a_kind = group.is_blocking or (lead.kind in TOPICS and not lead.box)
+    if request.do == "dismiss" and not is_one_of_a_kind:
         summary = f"Dismissed every {reason} at one place in {results.camera.name}"
         dismissed = DismissedDoubt(camera=results.camera.name, **vars(lead))
         return Draft(summary, [dismissed, *list(_closings(recording, group))[1:]])
@@ -107,9 +111,13 @@ def _not_a_head(
         group = recording.find(request.doubt)[0]
         (camera, lead), closings = group.parts[0], list(_closings(recording, group))
         time, box = lead.time, lead.box
+        if lead.kind in TOPICS:
+            raise InputError("That doubt is not about a head. Accept it, or hide what it shows.")
     if camera is None or time is None or box is None:
         raise InputError("That has no place in the picture. Choose a cover, or a doubt with a box.")
     name, place = recording.results(camera).camera.name, np.array(box)
+    if not lead and _is_block(recording, camera, time, place):  # or a head beside it would go
+        raise InputError("That is not the cover of a head. Choose a head's own cover.")
     removals = false_heads.not_a_head(recording, camera, time, place)
     if not removals and not lead:
         raise InputError("The models cover nothing there. An added cover goes with Delete.")
@@ -135,6 +143,13 @@ def _not_a_head(
     summary += f". Other recordings of this view: {len(edits) - 1}" * request.room
     summary += f". Left alone, as they are signed off: {len(signed)}" * bool(signed)
     return Stored(edits, summary, bool(signed))
+
+
+def _is_block(recording: Recording, camera: int, time: float, box: np.ndarray) -> bool:
+    """Returns whether `box` is that of a zone, a blackout, or the cover of text or a screen."""
+    covers = pictures.covers_of(recording, camera, frame_at(recording.results(camera), time))
+    same = covers.shape[np.abs(covers.box - box).max(axis=1) <= SAME_BOX_PX]
+    return bool(len(same) and (same == Shape.BLOCK).all())
 
 
 def _spans_of_thing(recording: Recording, camera: int, box: Box) -> Iterator[Doubt]:

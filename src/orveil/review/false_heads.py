@@ -163,7 +163,8 @@ def in_other_recording(
     place = box if track is None else np.median(track.box, axis=0)
     [rgb] = _read_frames(results, [time])
     for index, candidate in enumerate(other.status.cameras):
-        if (candidate.camera.height, candidate.camera.width) != rgb.shape[:2]:
+        size = candidate.camera.height, candidate.camera.width
+        if size != rgb.shape[:2] or candidate.camera.role is not results.camera.role:
             continue
         times, covered = _times_to_compare(candidate, place)
         for at, frame in zip(times, _read_frames(candidate, times), strict=True):

@@ -12,6 +12,7 @@ from orveil.io.media.pictures import escape_surrogates
 from orveil.release import html_report, status_sync, verification
 from orveil.release.rendering import render_again
 from orveil.review.recording import Recording
+from orveil.review.sound import keeps_sound
 
 _MAX_FAULTS_LISTED = 3
 
@@ -69,10 +70,10 @@ class JobRunner(Progress):
             self._busy.release()
 
 
-def render(recording: Recording, progress: Progress) -> None:
+def render(detectors: ContentDetectors, recording: Recording, progress: Progress) -> None:
     status = recording.status
-    output, rendered = status.output or _default_output(recording.path), status.history.rendered
-    render_again(recording.path, output, {}, bool(rendered and rendered.keep_audio), progress)
+    output = status.output or _default_output(recording.path)
+    render_again(recording.path, output, {}, keeps_sound(status), progress, detectors=detectors)
 
 
 def _default_output(work: Path) -> Path:

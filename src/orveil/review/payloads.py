@@ -8,6 +8,7 @@ import numpy as np
 from orveil.core.corrections import PixelCorrection
 from orveil.core.records import DOUBT_REASONS, Doubt, DoubtKind
 from orveil.core.tables import Origin, People
+from orveil.core.timing import Spans
 from orveil.io.media.pictures import escape_surrogates
 from orveil.redaction.apply_edits import time_span
 from orveil.release import random_sample
@@ -15,13 +16,14 @@ from orveil.release.doubt_queue import DoubtGroup
 from orveil.release.history import SampleResult
 from orveil.release.overview import MAX_DOUBTS
 from orveil.release.review_status import ReviewStatus
-from orveil.review import open_study
+from orveil.review import open_study, sound, text_offers
+from orveil.review.content_edits import TOPICS
 from orveil.review.open_study import Entry, OpenStudy
 from orveil.review.pictures import Json
 from orveil.review.recording import Recording
 from orveil.review.reviewers import Reviewers, Tab
 from orveil.store import edit_log
-from orveil.store.camera_results import CameraResults
+from orveil.store.camera_results import CONTENT_STAGES, CameraResults
 from orveil.store.frame_lookup import chunks_in_span
 
 _NEAR_SECONDS = 2.0
@@ -71,6 +73,7 @@ def _describe_entry(entry: Entry) -> Json:
             key: getattr(facts, key) for key in ("seconds", "cameras", "stills", "render", "verify")
         },
         "zones_checked": facts.zones_checked == facts.cameras,
+        "text_found": facts.text_warnings,
         "signed": bool(facts.sign_off),
         "signed_by": facts.sign_off and facts.sign_off.by,
         "lapsed": facts.lapsed,
@@ -102,13 +105,10 @@ def describe_recording(index: int, recording: Recording, by: str, known: str = "
         "zones_checked": len(status.zones_unchecked) < len(status.cameras),
         "zones_unchecked": status.zones_unchecked,
         "notices": [*status.work.manifest.notices, *status.notices],
-        "cameras": [
-            {
-                **results.camera.model_dump(include={"name", "width", "height"}),
-                **results.timeline.model_dump(include={"seconds", "frames"}),
-                **vars(edit_log.camera_clock(results)),
-            }
-            for results in status.cameras
+        "cameras": [_describe_camera(status, camera) for camera in range(len(status.cameras))],
+        "offers": [
+            {"id": name, "camera": camera, "time": offer.time, "box": offer.box}
+            for name, (camera, offer) in text_offers.open_offers(status).items()
         ],
         "doubts": listed,
         "doubts_key": doubts.key,
@@ -118,6 +118,25 @@ def describe_recording(index: int, recording: Recording, by: str, known: str = "
         "undo_id": undo.id if undo and not undo.reports_face else None,
         "status": _describe_status(status),
         "sample": describe_sample(status.answers.sample.result),
+    }
+
+
+def _describe_camera(status: ReviewStatus, camera: int) -> Json:
+    results, plan = status.cameras[camera], status.plans[camera]
+    is_audible, seconds = sound.is_audible(status, camera), results.timeline.seconds
+
+    def listed(spans: Spans) -> list[list[float]]:
+        within = np.clip(np.reshape(spans.overlapping(0, seconds), (-1, 2)), 0, seconds)
+        return list(within.round(5).tolist())
+
+    return {
+        **results.camera.model_dump(include={"name", "width", "height", "role"}),
+        **results.timeline.model_dump(include={"seconds", "frames"}),
+        **vars(edit_log.camera_clock(results)),
+        "hides": [stage for stage in CONTENT_STAGES if stage in results],
+        "sound": is_audible,
+        "silences": listed(plan.silences) if is_audible else [],
+        "outside": listed(plan.outside_body),
     }
 
 
@@ -157,7 +176,8 @@ def describe_doubt(recording: int, group: DoubtGroup, is_open: bool = True) -> J
 
 
 def _span_fields(span: Doubt) -> Json:
-    return {key: getattr(span, key) for key in ("kind", "start", "end", "time", "box")}
+    fields = {key: getattr(span, key) for key in ("kind", "start", "end", "time", "box")}
+    return fields | {"topic": TOPICS.get(span.kind, "head")}
 
 
 def describe_with_others(index: int, recording: Recording, name: str) -> Json:

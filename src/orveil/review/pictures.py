@@ -9,10 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
+from orveil.core.corrections import KeepZone
 from orveil.core.images import resize
 from orveil.core.records import Camera
-from orveil.core.tables import Covers, Frames, Shape
+from orveil.core.tables import Category, Covers, Frames, Shape
 from orveil.io.media.footage import FrameSeeker
+from orveil.redaction.apply_edits import time_span
 from orveil.redaction.painting import coarsest_step, painted_rgb
 from orveil.review.recording import Recording
 from orveil.store.camera_results import CameraResults
@@ -20,6 +22,7 @@ from orveil.store.frame_lookup import frame_at, frames_in_span
 
 _JPEG_PARAMS = [cv2.IMWRITE_JPEG_QUALITY, 88]
 _MAX_OPEN_SOURCES = 16
+_CONTENT = {Category.TEXT: "text", Category.SCREEN: "screen", Category.OUTSIDE_BODY: "outside"}
 
 Json = dict[str, Any]
 
@@ -105,26 +108,32 @@ def describe_covers(recording: Recording, camera: int, second: int) -> list[Json
     results, plan = recording.results(camera), recording.status.plans[camera]
     full_frame = {edit for edit, c in plan.corrections if c.mark in ("blackout", "cut")}
     cuts = {edit for edit, c in plan.corrections if c.mark == "cut"}
+    keep = [(edit, c, time_span(c)) for edit, c in plan.corrections if isinstance(c, KeepZone)]
 
-    def source(shape: int, doubtful: bool, edit: int) -> str:
+    def source(shape: int, doubtful: bool, edit: int, category: int) -> str:
         if shape == Shape.BLOCK:
-            return "blackout" if edit in full_frame else "zone"
+            return _CONTENT.get(category, "blackout" if edit in full_frame else "zone")
         return "drawn" if edit else "doubtful" if doubtful else "model"
 
     frames, payload = _frames_in_second(results, second), []
     for number, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):
         covers = recording.covers(camera, int(results.chunk_at(time)))[1].of_frames([number])
-        columns = covers.box, covers.shape, covers.doubtful, covers.edit
+        columns = covers.box, covers.shape, covers.doubtful, covers.edit, covers.category
         listed = [
             {
                 "box": [round(side, 2) for side in box],
                 "shape": "oval" if shape == Shape.OVAL else "rectangle",
-                "source": source(shape, doubtful, edit),
+                "source": source(shape, doubtful, edit, kind),
                 "edit": edit or None,
             }
-            for box, shape, doubtful, edit in zip(*(c.tolist() for c in columns), strict=True)
+            for box, shape, doubtful, edit, kind in zip(*(c.tolist() for c in columns), strict=True)
             if edit not in cuts
         ]
+        kept = [
+            {"box": zone.box, "shape": "rectangle", "source": "keep", "edit": edit}
+            for edit, zone, span in keep
+            if span.overlaps(time, time)
+        ]
         cut = plan.cuts.contains(time)
-        payload.append({"frame": number, "time": time, "cut": cut, "covers": listed})
+        payload.append({"frame": number, "time": time, "cut": cut, "covers": listed, "kept": kept})
     return payload

@@ -21,7 +21,7 @@ from orveil.core.protocols import ContentDetectors, Models
 from orveil.io.media.pictures import escape_surrogates
 from orveil.release import finalizing, html_report, random_sample, study_report
 from orveil.release.doubt_queue import is_track
-from orveil.review import editing, jobs, open_study, payloads, pictures, schemas, sheets
+from orveil.review import editing, jobs, open_study, payloads, pictures, schemas, sheets, sound
 from orveil.review.open_study import OpenStudy
 from orveil.review.recording import Recording
 from orveil.review.reviewers import Reviewers, Tab
@@ -188,7 +188,7 @@ def _describe_next_sample(recording: Recording) -> pictures.Json | None:
 @_study.post("/render")
 def _render_all(review: _Shared) -> JSONResponse:
     chosen = [one for one, facts in review.study.unsigned() if facts.render != "current"]
-    review.runner.start("render", jobs.render, chosen, None)
+    review.runner.start("render", partial(jobs.render, review.detectors), chosen, None)
     return JSONResponse({})
 
 
@@ -248,6 +248,13 @@ def _covers(recording: _Chosen, camera: int, second: _Second) -> JSONResponse:
     return JSONResponse({"frames": pictures.describe_covers(recording, camera, second)})
 
 
+@_one.get("/cameras/{camera}/sound")
+def _sound(
+    recording: _Chosen, camera: int, start: _Number, end: _Number, source: bool = False
+) -> Response:
+    return Response(sound.clip(recording, camera, start, end, source), media_type="audio/wav")
+
+
 def _get_box(x1: _Number, y1: _Number, x2: _Number, y2: _Number) -> np.ndarray:
     if x2 < x1 or y2 < y1:
         raise InputError("A box must not end before it starts.")
@@ -301,7 +308,7 @@ def _sample(recording: _Chosen) -> JSONResponse:
 
 @_one.post("/render")
 def _render(number: int, recording: _Chosen, review: _Shared) -> JSONResponse:
-    review.runner.start("render", jobs.render, [recording], number)
+    review.runner.start("render", partial(jobs.render, review.detectors), [recording], number)
     return JSONResponse({})
 
 

@@ -20,8 +20,7 @@ _Box = Annotated[Box, AfterValidator(_check_box)]
 _Time = Annotated[float, Field(gt=-_MAX_MAGNITUDE, lt=_MAX_MAGNITUDE)]
 
 
-class CameraRequest(Record):
-    camera: int = Field(ge=0)
+class SpanRequest(Record):
     start: _Time | None = None
     end: _Time | None = None
 
@@ -30,6 +29,10 @@ class CameraRequest(Record):
         if self.start is not None and self.end is not None and self.end < self.start:
             raise ValueError("a span must not end before it starts")
         return self
+
+
+class CameraRequest(SpanRequest):
+    camera: int = Field(ge=0)
 
 
 class FrameRequest(CameraRequest):
@@ -53,7 +56,7 @@ class DeleteCover(FrameRequest):
 
 
 class AddZone(CameraRequest):
-    do: Literal["zone"]
+    do: Literal["zone", "keep"]
     box: _Box
     label: str = Field(default="", max_length=200)
 
@@ -63,6 +66,40 @@ class BlackoutOrCut(CameraRequest):
     start: _Time
     end: _Time
     everywhere: bool = False
+
+
+class AddSilence(CameraRequest):
+    do: Literal["silence"]
+    start: _Time
+    end: _Time
+
+
+class LiftBlackout(CameraRequest):
+    """Says that an endoscope is inside the body. `doubt`: the one that this answers, if any."""
+
+    do: Literal["inside"]
+    start: _Time
+    end: _Time
+    doubt: str | None = None
+
+
+class HideDoubt(SpanRequest):
+    """For a doubt that is not about heads. A span limits the zone over text or a screen."""
+
+    do: Literal["hide"]
+    doubt: str
+
+
+class CoverText(Record):
+    """Accepts a zone over text that `verify` found, or with no `offer`, all of them."""
+
+    do: Literal["cover-text"]
+    offer: str | None = None
+
+
+class DismissText(Record):
+    do: Literal["dismiss-text"]
+    offer: str
 
 
 class CoverBody(FrameRequest):
@@ -111,7 +148,8 @@ class SampleAnswer(CameraRequest):
 
 EditRequest = Annotated[
     DrawBox | AdjustCover | DeleteCover | AddZone | BlackoutOrCut | CoverBody | LeaveClear
-    | CloseDoubt | CheckZones | RevokeEdit | SampleAnswer | NotAHead,
+    | CloseDoubt | CheckZones | RevokeEdit | SampleAnswer | NotAHead
+    | AddSilence | LiftBlackout | HideDoubt | CoverText | DismissText,
     Discriminator("do"),
 ]  # fmt: skip
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
+from orveil.core.records import DoubtKind
 from orveil.release.doubt_queue import DoubtGroup
 from orveil.review import open_study, pictures
 from orveil.review.open_study import DoubtKey, Entry
@@ -24,6 +25,8 @@ Tile = tuple[int, DoubtGroup]  # with its recording's index
 def doubt_tiles(entries: Sequence[Entry], hidden: set[DoubtKey]) -> Iterator[Tile]:
     """Yields the doubts that a crop can show, worst first."""
     pairs = open_study.worst_first(entries, hidden)
+    # Its box is the whole frame, and where it begins and ends takes watching.
+    pairs = (pair for pair in pairs if pair[1].lead.kind != DoubtKind.OUTSIDE_IN_OUTPUT)
     return (pair for pair in pairs if all(span.box for _, span in pair[1].parts))
 
 

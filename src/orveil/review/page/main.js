@@ -13,6 +13,7 @@ import { showError, state, subscribe, update } from "./core/state.js";
 import { renderDoubtsPanel } from "./panels/doubts.js";
 import { renderEditsPanel } from "./panels/edits.js";
 import { renderFinishPanel } from "./panels/finish.js";
+import { renderOffers } from "./panels/offers.js";
 import { renderOverview } from "./panels/overview.js";
 import { renderReviewer, startReviewer } from "./panels/reviewer.js";
 import { renderSamplePanel } from "./panels/sample.js";
@@ -92,6 +93,7 @@ subscribe(() => {
   if (!state.recording) return;
   renderDoubtsPanel();
   renderEditsPanel();
+  renderOffers();
   renderFinishPanel();
 });
 update({ reviewer: identity.name });

@@ -1,19 +1,24 @@
 // Every command that a key or a button can run. The help dialog and the tooltips are built from this table.
 
 import { toSharedSpan } from "../core/clock.js";
+import { hasSound, hidesObjects, outsideWithin } from "../core/content.js";
 import { byId } from "../core/dom.js";
 import { isTrack, partKey } from "../core/doubts.js";
 import { clamp } from "../core/geometry.js";
-import { isFixedCover, needsName, state, update } from "../core/state.js";
+import {
+  currentOffer, currentSound, describeFixedCover, isFixedCover, isObjectCover, needsName, state, update,
+} from "../core/state.js";
 import { chooseBound } from "../panels/sample.js";
 import * as transport from "../playback/transport.js";
 import { seenDoubts } from "../sheet/tiles.js";
 import { zoomTimeline } from "../timeline/scale.js";
-import { cancelDrag, selectCover } from "../viewer/gestures.js";
+import { cancelDrag, selectCover, selectableCovers } from "../viewer/gestures.js";
 import { toggleMagnified, views } from "../viewer/stage.js";
 import { acceptDoubt, dismissDoubt } from "./closing.js";
+import * as content from "./content.js";
 import * as edits from "./edits.js";
 import { clearThingInPlayer, clearThingOnSheet } from "./not-a-head.js";
+import { answerOffer, coverAllOffers, stepOffers } from "./offers.js";
 import { doubtsFromCurrent, goToFirstFree, goToNextPart, unseenParts } from "./queue.js";
 import { refresh } from "./recordings.js";
 import { startJob } from "./release.js";
@@ -38,7 +43,8 @@ const needsSpan = () => needsVideo() || (!state.span && edits.NO_SPAN);
 const needsDoubt = () => !state.doubt && "Go to a doubt first.";
 const needsPartShown = () =>
   needsDoubt() ||
-  ((!state.seenParts.includes(partKey(state.part)) || state.leavingDoubt) && "Wait until this doubt is on screen.");
+  ((!state.seenParts.includes(partKey(state.part)) || state.leavingDoubt) &&
+    `Wait until this doubt ${state.part.topic === "sound" ? "has played" : "is on screen"}.`);
 const needsDoubtShown = () => needsPartShown() || (unseenParts().length > 0 && "First look at every part. J shows the next.");
 const needsOpenDoubt = () => !state.queue.doubts.length && `No doubt is ${state.queue.open ? "free" : "open"}.`;
 const needsNoJob = () => state.job.running && "Wait for the job that is running.";
@@ -47,9 +53,28 @@ const needsTile = () => !state.sheet.tiles.length && "The sheet is empty.";
 const needsSampleShown = () =>
   (state.saving || state.sample?.answered || views.get(state.focus)?.content?.frame !== state.sample?.frame) &&
   "Wait until the frame is on screen.";
+const needsSound = () => !hasSound() && "No sound of this recording is released.";
+const needsOwnSound = () => needsSound() || (!state.recording.cameras[state.focus].sound && "This camera has no sound.");
+const needsOffers = () => !state.recording?.offers.length && "No text is on offer. Verify looks for it.";
+const needsOffer = () => needsOffers() || needsSaved() || (!currentOffer() && "Choose one of the places first.");
+/** @param {Doubt} doubt */
+const needsHeadDoubt = (doubt) => doubt.topic !== "head" && "This doubt is not about a head. Y hides what it shows.";
+/** @param {Doubt} doubt */
+const needsContentDoubt = (doubt) => doubt.topic === "head" && "This doubt is about a person. Drag a box over the head.";
+
+function needsOwnCover() {
+  if (!state.cover) return "Click a cover to select it first.";
+  return isFixedCover(state.cover) && !state.cover.edit && describeFixedCover(state.cover);
+}
+
+function needsBlackout() {
+  const span = state.recording && content.spanToLift();
+  return !(span && outsideWithin(span).length) && "Go to where the endoscope is blacked out, or select a span there.";
+}
 
 function needsThing() {
-  if (state.cover) return isFixedCover(state.cover) && `Del removes this ${state.cover.source}.`;
+  if (state.cover) return isFixedCover(state.cover) && describeFixedCover(state.cover);
+  if (state.doubt?.open && needsHeadDoubt(state.doubt)) return needsHeadDoubt(state.doubt);
   return state.doubt?.open && state.doubt.box ? needsDoubtShown() : "Click a cover to select it first.";
 }
 
@@ -66,7 +91,7 @@ async function stepQueue(by) {
 
 function selectNextCover() {
   const view = views.get(state.focus);
-  const covers = (view.content?.covers ?? []).toSorted((a, b) => a.box[0] - b.box[0]);
+  const covers = selectableCovers(view).toSorted((a, b) => a.box[0] - b.box[0]);
   const index = covers.findIndex(({ box }) => String(box) === String(state.cover?.box));
   update({ tool: "box" });
   if (covers.length) selectCover(view, covers[(index + 1) % covers.length]);
@@ -80,6 +105,12 @@ function cancel() {
   else if (state.span) transport.selectSpan(null);
 }
 
+function keepInView() {
+  const { cover } = state;
+  if (isObjectCover(cover)) return edits.addZone(cover.camera, cover.box, "keep");
+  update({ tool: "keep", cover: null, message: null });
+}
+
 function cycleCamera(by) {
   const { length } = state.recording.cameras;
   transport.focusCamera((state.focus + by + length) % length);
@@ -91,6 +122,10 @@ const setter = (field, value, more) => ({
   pressed: () => state[field] === value,
 });
 const toolSetter = (name) => setter("tool", name, { cover: null });
+/** @param {Sound} sound */
+const listener = (sound) => ({
+  run: () => content.toggleListening(sound), unless: needsOwnSound, pressed: () => currentSound() === sound,
+});
 const repeatable = (run) => ({ run, modes: PLAYBACK_MODES, repeats: true });
 
 /** @type {(run: (doubt: Doubt) => unknown) => Pick<Command, "run" | "modes" | "unless">} */
@@ -123,7 +158,14 @@ export const commandGroups = {
     accept: { keys: ["A"], help: "Show each part, then accept", run: acceptDoubt, unless: needsPartShown, edits: true },
     dismiss: {
       keys: ["D"], help: "Dismiss all doubts like this one", run: dismissDoubt, edits: true,
-      unless: () => (isTrack(state.doubt) && "That is for doubts. This is a track.") || needsDoubtShown(),
+      unless: () =>
+        (isTrack(state.doubt) && "That is for doubts. This is a track.") ||
+        (["sound", "scope"].includes(state.doubt?.topic) && "Each of these needs an answer of its own.") ||
+        needsDoubtShown(),
+    },
+    hide: {
+      keys: ["Y"], help: "Hide its text, screen, voice or view", run: content.hideDoubt, edits: true,
+      unless: () => needsDoubt() || needsContentDoubt(state.doubt) || (state.leavingDoubt && needsPartShown()),
     },
     undo: {
       keys: ["U", "Ctrl+Z"], help: "Undo your last action", run: undo, modes: [...QUEUE_MODES, "zones"], edits: true,
@@ -141,7 +183,14 @@ export const commandGroups = {
     },
     "open-tile": { keys: ["Enter"], help: "Open it in the player", ...onTile(sheet.openTile) },
     aside: { keys: ["S"], help: "Set it aside, to stay open", ...onTile(sheet.toggleAside) },
-    "tile-not-a-head": { keys: ["H"], help: "It is not a head", ...onTile(clearThingOnSheet), edits: true },
+    "tile-not-a-head": {
+      keys: ["H"], help: "It is not a head", ...onTile(clearThingOnSheet), edits: true,
+      unless: () => needsTile() || needsHeadDoubt(sheet.doubtAtCursor()),
+    },
+    "hide-tile": {
+      keys: ["Y"], help: "Cover its text or screen", ...onTile(content.hideTile), edits: true,
+      unless: () => needsTile() || needsContentDoubt(sheet.doubtAtCursor()),
+    },
     "bring-back": {
       keys: [], help: "Show the tiles that you set aside again", run: sheet.bringBackAside, modes: ["sheet"],
       unless: () => !state.sheet.aside.length && "Nothing is set aside.",
@@ -182,7 +231,7 @@ export const commandGroups = {
     "next-cover": { keys: ["T"], help: "Select the next cover in the picture", run: selectNextCover },
     delete: {
       keys: ["Del", "Backspace"], keyLabels: ["Del"], help: "Delete the selected cover", modes: PLAYBACK_MODES, edits: true,
-      run: () => edits.deleteCover(state.cover), unless: () => !state.cover && "Click a cover to select it first.",
+      run: () => edits.deleteCover(state.cover), unless: needsOwnCover,
     },
     "not-a-head": {
       keys: ["H"], help: "The cover, or the doubt, is not a head", run: clearThingInPlayer, unless: needsThing, edits: true,
@@ -196,6 +245,42 @@ export const commandGroups = {
       unless: needsSpan, edits: true,
     },
     cut: { keys: ["X"], help: "Cut the span from all cameras", run: edits.cutSpan, unless: needsSpan, edits: true },
+  },
+  "Sound, text and the endoscope": {
+    listen: { keys: ["M"], help: "Listen to what is released", ...listener("released") },
+    "listen-source": { keys: ["Shift+M"], help: "Listen to the source", ...listener("source") },
+    silence: {
+      keys: ["Shift+X"], help: "Silence the span in all cameras", run: content.silenceSpan, edits: true,
+      unless: () => needsSound() || needsSpan(),
+    },
+    unsilence: {
+      keys: ["Shift+Del", "Shift+Backspace"], keyLabels: ["Shift+Del"], help: "Remove the added silence here",
+      run: content.removeSilence, edits: true,
+      unless: () => needsSound() || (!content.silenceAtPlayhead() && "Go into a silence that a reviewer added first."),
+    },
+    keep: {
+      keys: ["Shift+R"], help: "Keep a place, or the cover's, in view", run: keepInView, pressed: () => state.tool === "keep",
+      unless: () => !state.recording?.cameras.some(hidesObjects) && "Neither text nor screens are hidden in this recording.",
+    },
+    lift: {
+      keys: ["Shift+L"], help: "Lift the endoscope's blackout", run: content.liftBlackout, edits: true,
+      unless: () => needsVideo() || needsBlackout(),
+    },
+  },
+  "Text that verify found": {
+    "next-offer": { keys: ["N", "↓"], help: "Next place", run: () => stepOffers(1), modes: ["zones"], unless: needsOffers },
+    "previous-offer": { keys: ["P", "↑"], help: "Previous", run: () => stepOffers(-1), modes: ["zones"], unless: needsOffers },
+    "cover-offer": {
+      keys: ["Y"], help: "Cover it with a zone", run: () => answerOffer("cover-text"), modes: ["zones"], edits: true,
+      unless: needsOffer,
+    },
+    "cover-offers": {
+      keys: ["Shift+Y"], help: "Cover all of them", run: coverAllOffers, modes: ["zones"], unless: needsOffers, edits: true,
+    },
+    "dismiss-offer": {
+      keys: ["D"], help: "Leave it uncovered", run: () => answerOffer("dismiss-text"), modes: ["zones"], edits: true,
+      unless: needsOffer,
+    },
   },
   Looking: {
     fill: {

@@ -1,7 +1,7 @@
 // Turns the reviewer's corrections of the covers into requests.
 
 import { inSpan, toCameraTime, toSharedTime } from "../core/clock.js";
-import { ask, byId } from "../core/dom.js";
+import { ask, byId, setText } from "../core/dom.js";
 import { UserError, isFixedCover, state, update } from "../core/state.js";
 import { isSpanWatched } from "../playback/watched.js";
 import { saveEdit } from "./saving.js";
@@ -9,7 +9,7 @@ import { saveEdit } from "./saving.js";
 export const NO_SPAN = "Select a span first: press I and O, or drag along the timeline.";
 
 /** The selected span in camera time, or {} if there is none. @param {number} camera @returns {Partial<Span>} */
-function selectedSpan(camera) {
+export function selectedSpan(camera) {
   if (state.recording.stills) return { start: 0, end: 0 };
   if (!state.span) return {};
   return { start: toCameraTime(camera, state.span.start), end: toCameraTime(camera, state.span.end) };
@@ -51,17 +51,23 @@ export function deleteCover(cover) {
   return saveEdit({ do: "delete", camera, time, cover: cover.box, ...selectedSpanWithFrame(cover) });
 }
 
-/** Resolves to null if the reviewer cancels. @returns {Promise<string | null>} */
-async function askZoneLabel() {
+/** Resolves to null if the reviewer cancels. @param {"zone" | "keep"} kind @returns {Promise<string | null>} */
+async function askZoneLabel(kind) {
+  const keeps = kind === "keep";
+  setText(byId("label-title"), keeps ? "What does this zone keep in view?" : "What does this zone hide?");
+  byId("label-keep").hidden = !keeps;
   const form = byId("label").querySelector("form");
   form.reset();
+  form.querySelector("input").placeholder = keeps ? "Vital signs…" : "Monitor, whiteboard, date…";
   return (await ask(byId("label"))) ? form.querySelector("input").value.trim() : null;
 }
 
-/** @param {number} camera @param {Box} box */
-export async function addZone(camera, box) {
-  const label = await askZoneLabel();
-  if (label !== null) await saveEdit({ do: "zone", camera, box, ...(label && { label }), ...selectedSpan(camera) });
+/** @param {number} camera @param {Box} box @param {"zone" | "keep"} kind */
+export async function addZone(camera, box, kind) {
+  const label = await askZoneLabel(kind);
+  if (label === null) return;
+  await saveEdit({ do: kind, camera, box, ...(label && { label }), ...selectedSpan(camera) });
+  if (kind === "keep") update({ tool: "box" }); // or the next drag over a head would uncover it
 }
 
 export function blackOut(everywhere) {

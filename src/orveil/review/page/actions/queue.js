@@ -41,8 +41,10 @@ export function goToPart(part) {
   const loop = loopAround(part);
   // A reported face has no box to mark it, so its own frame stays on screen.
   const moves = !state.recording.stills && loop.end > loop.start && part.kind !== "face-seen";
-  seek(toSharedTime(part.camera, part.time), { loop: moves ? loop : null, playing: moves });
-  cue.holdMs = INITIAL_HOLD_MS;
+  const isSound = part.topic === "sound";
+  seek(isSound ? loop.start : toSharedTime(part.camera, part.time), { loop: moves ? loop : null, playing: moves });
+  if (isSound) update({ speed: 1 });
+  else cue.holdMs = INITIAL_HOLD_MS;
   if (part.kind === "seen-elsewhere") loadOthers(state.doubt, part).catch(showError);
 }
 

@@ -29,7 +29,7 @@ export async function openRecording(id, deferDoubts = false) {
   if (state.recording?.id === id) return true;
   const recording = await fetchRecording(id, { doubts: [], doubts_key: deferDoubts ? "later" : "" });
   if (requestId !== lastOpenId) return false;
-  update({ recording, focus: 0, doubt: null, part: null, span: null, loop: null, cover: null, zonesShown: [] });
+  update({ recording, focus: 0, doubt: null, part: null, span: null, loop: null, cover: null, zonesShown: [], offer: null });
   update({ time: lastCameraStart(recording), playing: false, enlarged: state.mode !== "zones", tool: "box" });
   return true;
 }

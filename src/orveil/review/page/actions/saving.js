@@ -6,7 +6,7 @@ import { invalidateCovers } from "../playback/frames.js";
 import { invalidateCrops } from "../sheet/crops.js";
 import { refresh } from "./recordings.js";
 
-const EDITS_THAT_KEEP_COVERS = ["accept", "dismiss", "zones-checked", "sample"];
+const EDITS_THAT_KEEP_COVERS = ["accept", "dismiss", "dismiss-text", "zones-checked", "sample"];
 
 /** One action may have made an edit in each of several recordings. @type {{edits: EditRef[], summary: string}[]} */
 export const undoStack = [];

@@ -2,15 +2,17 @@
 
 import { state, update } from "../core/state.js";
 import { focusCamera } from "../playback/transport.js";
+import { goToOffer } from "./offers.js";
 import { goToDoubt, goToFirstDoubt } from "./queue.js";
 import { openRecording } from "./recordings.js";
 import { saveEdit } from "./saving.js";
 import { showOverview } from "./screens.js";
 
-/** Begins with the first camera or photograph that is still unchecked. */
+/** Begins with the text that verify found, or else the first camera or photograph that is still unchecked. */
 export function showZones() {
   update({ mode: "zones", zonesShown: [], enlarged: false, playing: false, loop: null, span: null, cover: null, message: null });
   focusCamera(state.recording.zones_unchecked[0] ?? 0);
+  goToOffer(state.recording.offers[0]);
 }
 
 /** From the overview, and back to it. @param {number} id */

@@ -19,25 +19,27 @@ function markDisconnected(reason) {
 }
 
 /** @param {string} path @param {RequestInit} options */
-async function request(path, options) {
-  let response, text;
+async function request(path, options, isBinary = false) {
+  let response, body;
   try {
     const who = { "X-Reviewer": encodeURIComponent(identity.name), "X-Session": identity.session };
     const headers = { Authorization: `Bearer ${token}`, ...who, ...options.headers };
     response = await fetch(path, { ...options, headers, cache: "no-store" });
-    text = await response.text();
+    body = await (isBinary && response.ok ? response.arrayBuffer() : response.text());
   } catch (error) {
     throw options.signal?.aborted ? error : markDisconnected(SERVER_STOPPED);
   }
   if ([401, 403].includes(response.status)) throw markDisconnected(TOKEN_REJECTED);
   if (state.connectionError) update({ connectionError: "" });
-  if (response.ok) return JSON.parse(text);
-  const reason = response.headers.get("Content-Type")?.includes("json") && JSON.parse(text).error;
+  if (response.ok) return isBinary ? body : JSON.parse(String(body));
+  const reason = response.headers.get("Content-Type")?.includes("json") && JSON.parse(String(body)).error;
   if (reason && response.status < 500) throw new RefusedError(reason);
   throw new UserError(reason || `The server failed (${response.status}). Its terminal may say why.`);
 }
 
 export const get = (path, signal) => request(path, { signal });
+/** @returns {Promise<ArrayBuffer>} */
+export const getBytes = (path, signal) => request(path, { signal }, true);
 
 export function post(path, body = {}) {
   const headers = { "Content-Type": "application/json" };

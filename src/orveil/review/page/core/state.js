@@ -20,6 +20,7 @@ export const state = {
   others: [], // where other cameras see the person of this part
   leavingDoubt: false, // until the next doubt is selected
   zonesShown: [], // the cameras that have been on the zones screen
+  offer: null, // the id of the chosen text on that screen
   sample: null, // the random frame being checked
   sampleBound: 0.01,
 
@@ -29,6 +30,7 @@ export const state = {
   loop: null,
   playing: false,
   speed: 1,
+  listening: null, // the sound that the reviewer turned on
 
   focus: 0, // camera index
   enlarged: true,
@@ -81,5 +83,26 @@ export function visibleCameras() {
   return showsOneCamera() || state.sample ? [state.focus] : [...state.recording.cameras.keys()];
 }
 
-/** Zones and blackouts cannot be moved, only revoked whole. @param {Cover} cover */
-export const isFixedCover = (cover) => ["zone", "blackout"].includes(cover.source);
+export const currentOffer = () => state.recording.offers.find(({ id }) => id === state.offer);
+
+/** What plays with the pictures. A doubt about sound plays it unasked. @returns {Sound | null} */
+export function currentSound() {
+  const { mode, recording, focus, part, listening } = state;
+  if (mode !== "review" || !recording?.cameras[focus].sound) return null;
+  return listening ?? (part?.topic === "sound" && part.camera === focus ? "released" : null);
+}
+
+/** Only the covers of heads follow a track, and can be moved. @param {Cover} cover */
+export const isFixedCover = (cover) => !["model", "doubtful", "drawn"].includes(cover.source);
+/** @param {Cover | null} cover */
+export const isObjectCover = (cover) => ["text", "screen"].includes(cover?.source);
+
+/** What can be done with a fixed cover. @param {Cover} cover */
+export function describeFixedCover({ source }) {
+  return {
+    text: "This covers text. Shift+R keeps its place in view.",
+    screen: "This covers a screen. Shift+R keeps its place in view.",
+    outside: "The endoscope seems to be outside the body. If it is not, Shift+L lifts the blackout.",
+    keep: "Del removes this keep zone whole.",
+  }[source] ?? `Del removes this ${source} whole.`;
+}

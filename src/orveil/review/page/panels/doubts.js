@@ -1,5 +1,6 @@
 // The Doubts panel: the current doubt with its parts, and the queue.
 
+import { HIDE_LABELS } from "../actions/content.js";
 import { goToDoubt, goToPart, unseenParts } from "../actions/queue.js";
 import { toSharedTime } from "../core/clock.js";
 import { byId, createElement, onChange, replaceRows, setText } from "../core/dom.js";
@@ -66,6 +67,9 @@ function renderCard() {
     seen: Boolean(doubt && !leavingDoubt && seenParts.includes(partKey(part))),
   });
   byId("loupe").hidden = !doubt;
+  byId("remedies").hidden = !doubt || doubt.topic === "head";
+  byId("lift-doubt").hidden = doubt?.kind !== "scope-unsure";
+  setText(byId("hide").firstChild, HIDE_LABELS[doubt?.topic] ?? "");
   renderParts(doubt, part, seenParts);
   const hasMore = doubt?.open && unseenParts().some((other) => partKey(other) !== partKey(part));
   setText(byId("accept").firstChild, hasMore ? "Next part" : "Accept");

@@ -11,7 +11,8 @@ const listRenderer = (id) => onChange((texts) => byId(id).replaceChildren(...tex
 const [renderFaults, renderNotices] = [listRenderer("faults"), listRenderer("notices")];
 
 function zonesStatus() {
-  const { cameras, zones_unchecked: { length } } = state.recording;
+  const { cameras, offers, zones_unchecked: { length } } = state.recording;
+  if (offers.length) return ["caution", `Verify found uncovered text in ${formatCount(offers.length, "place")}.`];
   if (!length) return ["done", `Every ${cameraNoun()} was checked.`];
   return ["", `${formatNumber(length)} of ${formatCount(cameras.length, cameraNoun())} not checked.`];
 }
@@ -43,7 +44,7 @@ export function renderFinishPanel() {
     current: ["done", `Up to date in ${status.output}`],
   }[status.render], jobOf("render"));
   renderStep(byId("step-verify"), {
-    none: ["", "Checks every frame and cover in the files, and searches them afresh for heads."],
+    none: ["", "Checks every frame and cover in the files, and searches them afresh for what should be hidden."],
     failed: ["failed", "The files did not pass."],
     passed: ["done", "The files passed."],
   }[status.verify], jobOf("verify"));

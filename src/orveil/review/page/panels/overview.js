@@ -26,16 +26,18 @@ function createButton(text, label, action, className = "") {
 }
 
 /** @param {RecordingSummary} recording */
-function reviewCells({ id, name, open, total, pending, blocking, stills, cameras, seconds, zones_checked, render, verify }) {
+function reviewCells(recording) {
+  const { id, name, open, total, pending, blocking, stills, cameras, seconds, render, verify } = recording;
+  const { zones_checked: isChecked, text_found: hasText } = recording;
   const length = stills ? formatCount(cameras, "photograph") : `${formatRoughly(seconds)} · ${formatCount(cameras, "camera")}`;
   const doubts = [total ? `${formatNumber(open)} of ${formatNumber(total)}` : pending ? "" : "None", pending ? "…" : ""];
   if (blocking) doubts.push(`, ${formatNumber(blocking)} blocking`);
   const [files, tone] = FILES[render] ?? CURRENT_FILES[verify];
-  const check = createButton("Check", `Check ${name} for screens and text`, () => showZonesOf(id), "due");
+  const check = createButton(hasText ? "Text found" : "Check", `Check ${name} for screens and text`, () => showZonesOf(id), "due");
   return [
     cell("quiet", length),
     cell(blocking ? "error" : open ? "caution" : "quiet", ...doubts),
-    cell("", zones_checked ? "Checked" : check),
+    cell("", isChecked && !hasText ? "Checked" : check),
     cell(tone, files),
     cell("end", createButton("Tracks", `Tracks of ${name}`, () => showSheet(id))),
   ];

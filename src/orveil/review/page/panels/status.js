@@ -1,14 +1,22 @@
 // The header, the message line and the playback readouts.
 
+import { hasEndoscope, hasSound, hidesObjects } from "../core/content.js";
 import { byId, setText } from "../core/dom.js";
 import { formatCount, formatDuration, formatNumber, formatTime } from "../core/format.js";
-import { currentTool, isFixedCover, needsName, state } from "../core/state.js";
+import { currentSound, currentTool, describeFixedCover, isFixedCover, needsName, state } from "../core/state.js";
 import { describeUnreviewable } from "../core/study.js";
+import { soundProblem } from "../playback/sound.js";
 
+const KEEP_HINT = "Drag over what must stay readable, such as vital signs. Leave names outside.";
+const SOUND_HINTS = {
+  released: "You hear this camera as it is released. Select a span, and Shift+X silences it.",
+  source: "You hear this camera's source, with nothing silenced.",
+};
 const STILLS_HINTS = {
   box: "Drag over a missed head. Click a cover to change it.",
   zone: "Drag over a screen or a name.",
   clear: "Click the person who has consented.",
+  keep: KEEP_HINT,
 };
 
 function hintText() {
@@ -20,7 +28,8 @@ function hintText() {
     return "The covers are filled, so any face that you see is a leak. Click it to cover it in the player.";
   }
   if (state.mode === "sample") return "Wheel to zoom, and drag to pan.";
-  if (cover && isFixedCover(cover)) return `Del removes this ${cover.source} whole.`;
+  if (cover && isFixedCover(cover)) return describeFixedCover(cover);
+  if (currentSound() && !cover && currentTool() === "box") return SOUND_HINTS[currentSound()];
   if (state.recording.stills) return cover ? "Drag the cover or a corner, or press Del." : STILLS_HINTS[currentTool()];
   if (cover) {
     const reach = span ? "over the selected span" : "for its whole track";
@@ -31,6 +40,7 @@ function hintText() {
     zone: `Drag over a screen or a name. The zone holds for the ${span ? "selected span" : "whole recording"}.`,
     body: `Click a person to cover their whole body in all cameras${span ? ", within the span" : ""}.`,
     clear: "Select a span, watch all of it in this camera, then click the person who has consented.",
+    keep: `${KEEP_HINT} The zone holds for the ${span ? "selected span" : "whole recording"}.`,
   }[currentTool()];
 }
 
@@ -67,13 +77,16 @@ export function renderStatus() {
   const [kind, saved] = saveStatus();
   byId("saved").dataset.state = kind;
   setText(byId("saved"), saved);
-  const shown = message?.text === state.connectionError ? null : message;
+  const problem = soundProblem() && message?.tone !== "error" && { text: soundProblem(), tone: "caution" };
+  const shown = problem || (message?.text === state.connectionError ? null : message);
   byId("message").dataset.tone = shown?.tone ?? "standing";
   setText(byId("message"), shown?.text ?? hintText());
   if (state.mode !== "opening") renderHeader();
   if (!recording) return;
 
-  document.body.dataset.stills = String(recording.stills);
+  const [sound, scope, objects] = [hasSound(), hasEndoscope(), recording.cameras.some(hidesObjects)];
+  Object.assign(document.body.dataset, { stills: recording.stills, sound, scope, objects });
+  byId("content-bar").hidden = !(sound || scope || objects);
   setText(byId("play").firstChild, state.playing ? "Pause" : "Play");
   setText(byId("speed"), `${state.speed}×`);
   setText(byId("span"), span ? `${formatTime(span.start)} + ${formatDuration(span)}` : "");

@@ -48,7 +48,7 @@ export function renderSignOffForm(step, { open, blocking, remaining, signed }) {
   if (by.defaultValue !== state.reviewer) by.defaultValue = state.reviewer;
   const isUnticked = open > 0 && !acceptOpen.checked;
   button.disabled = blocking > 0 || isUnticked || remaining.length > 0 || state.job.running;
-  if (blocking) return `Blocked by ${formatCount(blocking, "face")} that a reviewer saw or verify found. Go to the doubts first.`;
+  if (blocking) return `Blocked by ${formatCount(blocking, "finding")} of a reviewer or of verify. Go to the doubts first.`;
   if (remaining.length) return `First ${formatList(remaining)}.`;
   return isUnticked ? "Close the doubts, or sign with them open. The report then says how many." : "";
 }

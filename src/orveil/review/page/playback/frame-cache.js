@@ -17,7 +17,8 @@ export class FrameCache {
   #size = 0;
 
   /** @param {{endpoint: (request: SegmentRequest) => string, maxConcurrent: number, budget: number,
-   *   sizeOf: (frames: Frame[]) => number, onLoad: () => void}} options `sizeOf` is in the units of `budget`. */
+   *   sizeOf: (frames: Frame[]) => number, onLoad: () => void, read?: typeof get}} options
+   *   `sizeOf` is in the units of `budget`. `read` is for an endpoint that does not answer in JSON. */
   constructor(options) {
     this.options = options;
   }
@@ -76,7 +77,7 @@ export class FrameCache {
     const [key, controller] = [segmentKey(request), new AbortController()];
     this.#inFlight.set(cameraKey(request), controller);
     const path = `${recordingPath(request.recording)}/cameras/${request.camera}/${this.options.endpoint(request)}`;
-    const { frames, error } = await get(path, controller.signal).catch((cause) => ({ error: cause }));
+    const { frames, error } = await (this.options.read ?? get)(path, controller.signal).catch((cause) => ({ error: cause }));
     if (controller.signal.aborted) return;
     this.#inFlight.delete(cameraKey(request));
     if (error) {

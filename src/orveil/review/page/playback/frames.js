@@ -5,6 +5,7 @@ import { EPSILON, secondOf } from "../core/clock.js";
 import { clamp } from "../core/geometry.js";
 import { state } from "../core/state.js";
 import { FrameCache } from "./frame-cache.js";
+import { invalidateSound } from "./sound.js";
 
 const DECODE_AHEAD_FRAMES = 3;
 const [MIN_WIDTH, MAX_WIDTH] = [64, 3840]; // that the server sends
@@ -68,6 +69,7 @@ export function requestFrames(requests, afterSeek) {
 export function invalidateCovers() {
   covers.clear();
   released.clear();
+  invalidateSound();
   onLoad();
 }
 
@@ -155,7 +157,7 @@ export function releasedContent({ camera, time }) {
   const picture = released.frames(request)?.[0];
   if (!picture) return released.failure(request) ? { note: released.failure(request) } : undefined;
   const bitmap = requestBitmap(picture);
-  return bitmap ? { frame: picture.frame, time: picture.time, covers: [], picture, bitmap } : undefined;
+  return bitmap ? { frame: picture.frame, time: picture.time, covers: [], kept: [], picture, bitmap } : undefined;
 }
 
 export function decodeAhead(camera, time) {

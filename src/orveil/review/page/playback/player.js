@@ -1,6 +1,7 @@
 // The animation loop. Plays all cameras in sync: the clock advances only once every picture has been shown.
 
 import { EPSILON, inSpan, isInGap, recordingExtent, toCameraTime, toSharedSpan, toSharedTime } from "../core/clock.js";
+import { isHeard } from "../core/content.js";
 import { byId, setText } from "../core/dom.js";
 import { partKey } from "../core/doubts.js";
 import { formatTime } from "../core/format.js";
@@ -9,6 +10,7 @@ import { drawTimeline } from "../timeline/drawing.js";
 import { drawMagnifier, views } from "../viewer/stage.js";
 import * as frames from "./frames.js";
 import { listRequests } from "./prefetch.js";
+import * as sound from "./sound.js";
 import { cue } from "./transport.js";
 import { markWatched } from "./watched.js";
 
@@ -18,6 +20,7 @@ const PLAYER_MODES = ["zones", "review", "sample"];
 let scheduled = false;
 let shownTime = null;
 let lastAdvance = 0;
+let soundProblem = "";
 
 export const isLoading = () => shownTime === null;
 
@@ -42,6 +45,7 @@ function advanceClock(now) {
   const { start, end } = state.loop ?? recordingExtent();
   lastAdvance = now;
   if (cue.holdMs > 0) cue.holdMs -= elapsed;
+  else if (state.time < end - EPSILON && sound.followSound()) return;
   else if (state.time < end) {
     const limit = state.speed > 1 ? end : Math.min(end, latestTimeWithoutSkipping());
     state.time = Math.min(state.time + (elapsed / 1000) * state.speed, limit);
@@ -66,6 +70,15 @@ function stepToTargetFrame() {
   }
 }
 
+/** A doubt about sound must be heard, and any other must be on screen. @param {Part} part */
+function isPresented(part) {
+  const isAudible = part.topic === "sound" && state.recording.cameras[part.camera].sound;
+  const { start, end } = recordingExtent();
+  const span = toSharedSpan(part);
+  const withinFrames = { start: Math.min(span.start, end), end: Math.max(span.end, start) };
+  return isAudible ? isHeard(part, sound.heardSpan()) : inSpan(withinFrames, state.time);
+}
+
 /** @param {[number, ViewContent][]} contents */
 function present(contents) {
   const { part, cover, sample } = state;
@@ -79,7 +92,7 @@ function present(contents) {
     if (!state.opaque && !sample) markWatched(camera, content);
     if (sample && isNew) update();
     if (state.mode === "zones" && !state.zonesShown.includes(camera)) update({ zonesShown: [...state.zonesShown, camera] });
-    const showsPart = state.mode === "review" && part?.camera === camera && inSpan(toSharedSpan(part), state.time);
+    const showsPart = state.mode === "review" && part?.camera === camera && isPresented(part);
     if (showsPart && !state.seenParts.includes(partKey(part))) update({ seenParts: [...state.seenParts, partKey(part)] });
   }
 }
@@ -92,7 +105,7 @@ function currentContent(camera) {
 
 function tick(now) {
   scheduled = false;
-  if (!PLAYER_MODES.includes(state.mode)) return;
+  if (!PLAYER_MODES.includes(state.mode)) return sound.stopSound();
   if (state.playing && shownTime === state.time) advanceClock(now);
   stepToTargetFrame();
   frames.requestFrames(listRequests(), cue.targetFrame === null && (!state.playing || cue.holdMs > 0));
@@ -101,6 +114,8 @@ function tick(now) {
   const ready = contents.every(([, content]) => content);
   if (ready) present(contents);
   else shownTime = null;
+  sound.keepSoundInStep(ready && cue.holdMs <= 0);
+  if (soundProblem !== (soundProblem = sound.soundProblem())) update();
   for (const [camera, view] of views) {
     if (state.playing && state.speed <= 2) frames.decodeAhead(camera, toCameraTime(camera, state.time));
     view.draw();
@@ -110,10 +125,11 @@ function tick(now) {
   setText(byId("clock"), formatTime(state.time));
   drawMagnifier();
   drawTimeline();
-  if (state.playing && ready) scheduleTick();
+  if (state.playing && (ready || sound.heardSpan())) scheduleTick();
 }
 
 export function startPlayer() {
   subscribe(scheduleTick);
   frames.loadEvents.addEventListener("load", scheduleTick);
+  sound.soundEvents.addEventListener("change", scheduleTick);
 }

@@ -1,5 +1,6 @@
 // Draws the contact sheet, and knows which of its tiles the reviewer can have seen.
 
+import { hideTile } from "../actions/content.js";
 import { clearThingOnSheet } from "../actions/not-a-head.js";
 import { runOnce } from "../actions/once.js";
 import { isSetAside, layOutAgain, openTile, packOnScreen, setCursor, toggleAside } from "../actions/sheet.js";
@@ -40,7 +41,9 @@ function createView(doubt, crops) {
   const button = (text, action) => createElement("button", { tabindex: -1, click: onClick(action) }, text);
   const actions = [
     button("Aside", () => toggleAside(doubt)),
-    button("Not a head", () => runOnce("not-a-head", () => clearThingOnSheet(doubt))),
+    doubt.topic === "head"
+      ? button("Not a head", () => runOnce("not-a-head", () => clearThingOnSheet(doubt)))
+      : button("Cover it", () => runOnce(hideTile, () => hideTile(doubt))),
   ];
   const node = createElement(
     "figure",
@@ -102,7 +105,10 @@ function renderBar() {
   const wanted = tiles.filter(({ doubt }) => !isSetAside(doubt)).length;
   const count = seen < wanted ? `${seen} of ${wanted}` : formatCount(seen, noun);
   setText(byId("accept-sheet").firstChild, tiles.length && !wanted ? "Next sheet" : `Accept ${count}`);
-  setText(byId("sheet-question"), tracks === null ? "Does any face show?" : "Is each of these a head?");
+  const hasObjects = tiles.some(({ doubt }) => doubt.topic !== "head");
+  const question = hasObjects ? "Does any face, text or screen show?" : "Does any face show?";
+  setText(byId("sheet-question"), tracks === null ? question : "Is each of these a head?");
+  byId("hide-tile").hidden = !hasObjects;
   setText(byId("sheet-left"), tracks === null ? "" : `${formatCount(open, noun)} unchecked`);
   setText(byId("aside-count"), formatNumber(aside.length));
   const [title, text] = tiles.length ? ["", ""] : emptyText();

@@ -9,7 +9,7 @@ import { LABEL_WIDTH, LANES_TOP, OVERVIEW_HEIGHT, fullRange, laneCameras, laneHe
 
 const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600];
 const MIN_NOTCHED_WIDTH = 12; // pixels
-const CORRECTION_COLORS = { clear: "removal", keep: "removal", "not-a-head": "removal", blackout: "cut" };
+const CORRECTION_COLORS = { clear: "removal", keep: "removal", "not-a-head": "removal", inside: "removal", blackout: "cut" };
 const canvas = byId("timeline");
 const staticLayer = document.createElement("canvas");
 
@@ -77,6 +77,11 @@ const drawStaticLayer = onChange((recording, reviewing, height) => {
     const lane = shown.indexOf(span.camera);
     if (lane >= 0) drawBar(ctx, color, toSharedSpan(span), laneTop(lane) + lanePixels * from, lanePixels * (to - from), minWidth);
   };
+  for (const camera of shown) {
+    const { outside, silences } = recording.cameras[camera];
+    for (const [start, end] of outside) drawInLane({ camera, start, end }, themeColor("outside"), 0, 1 - 2 / lanePixels);
+    for (const [start, end] of silences) drawInLane({ camera, start, end }, themeColor("silenced"), 0.54, 0.76, 1);
+  }
   for (const part of parts) if (!part.open) drawInLane(part, themeColor("closed"), 0.1, 0.5);
   for (const part of parts) {
     ctx.globalAlpha = 0.35 + 0.65 * Math.min(part.weight, 1);
@@ -89,10 +94,10 @@ const drawStaticLayer = onChange((recording, reviewing, height) => {
   }
   // Zones first: they last throughout, and would hide the rest.
   const spans = recording.edits.flatMap((edit) => edit.spans);
-  for (const span of spans) if (span.mark === "zone") drawInLane(span, themeColor("zone"), 0.6, 0.68);
-  for (const span of spans) {
-    if (span.mark !== "zone") drawInLane(span, themeColor(CORRECTION_COLORS[span.mark] ?? span.mark), 0.54, 0.76);
-  }
+  const colorOf = ({ mark }) => themeColor(CORRECTION_COLORS[mark] ?? mark);
+  const isZone = ({ mark }) => ["zone", "keep"].includes(mark);
+  for (const span of spans) if (isZone(span)) drawInLane(span, colorOf(span), 0.6, 0.68);
+  for (const span of spans) if (!isZone(span)) drawInLane(span, colorOf(span), 0.54, 0.76);
 });
 
 const showFullRange = onChange(() => setVisibleRange(0, Infinity));

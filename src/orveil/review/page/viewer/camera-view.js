@@ -5,7 +5,7 @@ import { createElement, onChange, prepareCanvas, setText } from "../core/dom.js"
 import { formatNumber } from "../core/format.js";
 import { Viewport, boxCenter, boxSize, clamp } from "../core/geometry.js";
 import { isFixedCover, state } from "../core/state.js";
-import { drawContent, drawDoubtBrackets, drawSelection } from "./drawing.js";
+import { drawContent, drawDashedBox, drawDoubtBrackets, drawSelection } from "./drawing.js";
 import { CAPTION_HEIGHT } from "./tiling.js";
 
 const MAX_SCALE = 16; // canvas pixels per frame pixel
@@ -29,13 +29,15 @@ export class CameraView {
     this.camera = state.recording.cameras[index];
     this.canvas = createElement("canvas", { role: "img", "aria-label": `Picture of ${this.camera.name}` });
     this.cut = createElement("span", { class: "cut", hidden: "" }, "Cut");
+    this.outside = createElement("span", { class: "cut outside", hidden: "" });
     this.seen = createElement("span", { class: "seen", hidden: "" }, "Seen here");
     this.zoomText = createElement("span");
     this.frameText = createElement("span", { class: "frame" });
     this.note = createElement("p", { class: "note" });
     const key = index < 9 ? [createElement("kbd", { "aria-hidden": true }, String(index + 1))] : [];
     const name = createElement("span", { class: "name" }, this.camera.name);
-    this.caption = createElement("figcaption", {}, ...key, name, this.seen, this.cut, this.zoomText, this.frameText);
+    const badges = [this.seen, this.outside, this.cut];
+    this.caption = createElement("figcaption", {}, ...key, name, ...badges, this.zoomText, this.frameText);
     this.node = createElement("figure", { class: "view" }, this.caption, this.canvas, this.note);
   }
 
@@ -46,6 +48,7 @@ export class CameraView {
       this.node.style[side] = `${pixels}px`;
     }
     this.node.setAttribute("aria-current", this.index === state.focus);
+    setText(this.outside, width < 420 ? "Outside" : "Blacked out: outside the body");
     this.frameText.hidden = width < 240 || state.recording.stills;
   }
 
@@ -80,19 +83,21 @@ export class CameraView {
     const part = shownPart?.camera === index ? shownPart : null;
     const other = shownPart && state.others.find(({ camera }) => camera === index);
     const cover = state.cover?.camera === index ? state.cover : null;
+    const offers = state.mode === "zones" ? state.recording.offers : null;
     this.#redraw(
-      part, other, cover, content?.bitmap, content?.covers, content?.note, state.opaque,
+      part, other, cover, offers, state.offer, content?.bitmap, content?.covers, content?.note, state.opaque,
       this.draftBox, this.zoom, this.center, this.width, this.height, devicePixelRatio,
     );
   }
 
-  #redraw = onChange((part, other, cover) => {
+  #redraw = onChange((part, other, cover, offers, chosen) => {
     const { content, viewport } = this;
     const ctx = prepareCanvas(this.canvas, this.width, this.height);
     setText(this.note, content?.note ?? "");
     setText(this.frameText, content?.bitmap ? `frame ${formatNumber(content.frame + 1)}` : "");
     setText(this.zoomText, this.zoom > 1 ? `${this.zoom.toFixed(1)}×` : "");
     this.cut.hidden = !content?.cut;
+    this.outside.hidden = !content?.covers?.some(({ source }) => source === "outside");
     this.seen.hidden = !other;
     if (!content?.bitmap) return;
     drawContent(ctx, viewport, content);
@@ -100,6 +105,10 @@ export class CameraView {
     const moment = other && { start: other.time, end: other.time };
     if (other && isNear(moment, content.time)) {
       drawDoubtBrackets(ctx, viewport, other.box, isNear(moment, content.time, SAME_PLACE_SECONDS), "drawn");
+    }
+    for (const { id, camera, box } of offers ?? []) {
+      if (camera === this.index && id === chosen) drawDoubtBrackets(ctx, viewport, box, true);
+      else if (camera === this.index) drawDashedBox(ctx, viewport, box, "open");
     }
     if (this.draftBox) drawSelection(ctx, viewport, this.draftBox, { dashed: true });
     else if (cover) drawSelection(ctx, viewport, cover.box, { handles: !isFixedCover(cover) });

@@ -4,6 +4,7 @@ import { themeColor } from "../core/dom.js";
 import { boxCenter, boxCorners, boxSize, boxesOverlap } from "../core/geometry.js";
 import { state } from "../core/state.js";
 
+const SOURCE_COLORS = { blackout: "cut", outside: "cut", text: "object", screen: "object" };
 const SUPERELLIPSE_EXPONENT = 2.4; // as in the released files
 const UNIT_OVAL = Array.from({ length: 64 }, (_, n) =>
   [Math.cos, Math.sin].map((wave) => {
@@ -32,7 +33,7 @@ function strokeOutlined(ctx, path, color, width, dashes = []) {
 }
 
 /** @param {Context} ctx @param {Viewport} viewport @param {ViewContent} content */
-export function drawContent(ctx, viewport, { bitmap, covers, cut }) {
+export function drawContent(ctx, viewport, { bitmap, covers, kept, cut }) {
   const whole = viewport.toCanvas([0, 0, viewport.camera.width, viewport.camera.height]);
   ctx.drawImage(bitmap, whole[0], whole[1], ...boxSize(whole));
   const shown = covers.map((cover) => ({ ...cover, path: shapePath(viewport.toCanvas(cover.box), cover.shape) }));
@@ -40,14 +41,21 @@ export function drawContent(ctx, viewport, { bitmap, covers, cut }) {
   for (const [source, group] of Map.groupBy(shown, (cover) => cover.source)) {
     const union = new Path2D();
     for (const { path } of group) union.addPath(path);
-    const color = themeColor(source === "blackout" ? "cut" : source);
+    const color = themeColor(SOURCE_COLORS[source] ?? source);
     ctx.fillStyle = state.opaque ? state.recording.color : color;
-    ctx.globalAlpha = state.opaque ? 1 : 0.18;
+    // A red tint would make the room look like the inside of the body.
+    ctx.globalAlpha = state.opaque ? 1 : source === "outside" ? 0 : 0.18;
     ctx.fill(union);
     ctx.globalAlpha = 1;
     if (!state.opaque) for (const cover of group) drawCoverEdge(ctx, viewport, cover, group, color);
   }
+  for (const { box } of state.opaque ? [] : kept) drawDashedBox(ctx, viewport, box, "removal");
   if (cut) drawCutHatching(ctx, viewport);
+}
+
+/** @param {Context} ctx @param {Viewport} viewport @param {Box} box @param {string} color */
+export function drawDashedBox(ctx, viewport, box, color) {
+  strokeOutlined(ctx, shapePath(viewport.toCanvas(box)), themeColor(color), 1.5, [6, 4]);
 }
 
 /** Draws the edge faintly inside other covers, so that the outline of their union stands out.
@@ -61,7 +69,7 @@ function drawCoverEdge(ctx, { width, height }, cover, others, color) {
     outside.addPath(other.path);
     ctx.clip(outside, "evenodd");
   }
-  strokeOutlined(ctx, cover.path, color, 1.5, cover.source === "doubtful" ? [5, 3] : []);
+  strokeOutlined(ctx, cover.path, color, cover.source === "outside" ? 8 : 1.5, cover.source === "doubtful" ? [5, 3] : []);
   ctx.restore();
 }
 

@@ -28,6 +28,9 @@ export function selectCover(view, cover) {
   update({ cover: selected, playing: false, message: null });
 }
 
+/** The covers in a view, and its keep zones. @param {CameraView} view */
+export const selectableCovers = ({ content }) => [...(content?.covers ?? []), ...(content?.kept ?? [])];
+
 /** How a drag from `point` would move or resize the selected cover, or null.
  * @param {CameraView} view @param {Point} point */
 function handleAt(view, point) {
@@ -72,14 +75,15 @@ function beginBoxDrag(view, event) {
     },
     async end() {
       if (!box) {
-        const under = (view.content.covers ?? []).filter((c) => containsPoint(c.box, from));
-        const selectable = state.mode === "zones" ? under.filter(isFixedCover) : under;
+        const under = selectableCovers(view).filter((c) => containsPoint(c.box, from));
+        const selectable = state.mode === "zones" ? under.filter((c) => isFixedCover(c) && c.edit) : under;
         return selectCover(view, selectable.sort((a, b) => boxArea(a.box) - boxArea(b.box))[0]);
       }
       try {
         if (Math.min(...boxSize(box)) < 1) return;
+        const tool = currentTool();
         if (handle) await edits.adjustCover(cover, box);
-        else if (currentTool() === "zone") await edits.addZone(at.camera, box);
+        else if (tool === "zone" || tool === "keep") await edits.addZone(at.camera, box, tool);
         else await edits.drawBox(at, box);
       } finally {
         if (view.draftBox === box) view.draftBox = null;

@@ -3,7 +3,7 @@
 import { inSpan } from "../core/clock.js";
 import { byId, createElement, onChange, prepareCanvas } from "../core/dom.js";
 import { Viewport, boxCenter, boxSize } from "../core/geometry.js";
-import { showsOneCamera, state, subscribe, update, visibleCameras } from "../core/state.js";
+import { currentOffer, showsOneCamera, state, subscribe, update, visibleCameras } from "../core/state.js";
 import { focusCamera } from "../playback/transport.js";
 import { CameraView } from "./camera-view.js";
 import { drawContent, drawDoubtBrackets } from "./drawing.js";
@@ -26,7 +26,8 @@ const applyMagnification = onChange((_views, magnified) => {
   if (!magnified) return;
   const view = views.get(state.focus);
   const part = state.mode === "review" && state.part?.camera === state.focus ? state.part : null;
-  const box = state.cover?.box ?? part?.box;
+  const offer = state.mode === "zones" && currentOffer()?.camera === state.focus ? currentOffer() : null;
+  const box = state.cover?.box ?? part?.box ?? offer?.box;
   if (box) view.magnify(box);
   else if (!part) view.zoomTo(2, [view.camera.width / 2, view.camera.height / 2]);
 });
@@ -55,7 +56,7 @@ export function startStage(attachGestures) {
     const viewsKey = `${state.recording.id}/${visibleCameras()}/${state.sample?.frame}`;
     createViews(viewsKey);
     layOutViews(viewsKey, state.focus, state.enlarged, stage.clientWidth, stage.clientHeight);
-    applyMagnification(viewsKey, state.magnified, state.part, state.focus, state.sample);
+    applyMagnification(viewsKey, state.magnified, state.part, state.focus, state.sample, state.offer);
     renderCameraChooser(state.recording.id);
     byId("chooser").hidden = !showsOneCamera() || state.mode === "sample";
     chooser.selectedIndex = state.focus;
