@@ -50,13 +50,17 @@ def mixed(folder):
     return analysed(folder, ["north", "lap", "vitals", "south"], **ALL)
 
 
+def unsure(folder):
+    return analysed(folder, ["lap"], (0.8, 2.2), content=FakeContent(score=0.5))
+
+
 def faint(folder):
     return analysed(folder, ["north", "lap"], content=FakeContent(score=0.25), **ALL)
 
 
 def missed(folder):
     blind = FakeContent("text", "screens", "speech", "scope")
-    return analysed(folder, ["north", "lap"], (1.5, 2.5), content=blind, **ALL)
+    return analysed(folder, ["north", "lap"], (1, 2.5), content=blind, **ALL)
 
 
 def heads_only(folder):
@@ -199,7 +203,10 @@ def test_each_edit_ends_a_sign_off_and_reaches_the_files(recording):
     for do, fields in edits.items():
         reviewer.do(do, **fields)
     [kept] = reviewer.get("/cameras/0/covers", second=1)["frames"][0]["kept"]
-    assert (kept["box"], sources(reviewer, 1)) == ([230, 140, 310, 176], ["model", "screen", "text"])
+    assert (kept["box"], sources(reviewer, 1)) == (
+        [230, 140, 310, 176],
+        ["model", "screen", "text"],
+    )
 
     reviewer.job("render")
     assert (showing(out / "north.mp4", PULSE, INK) > 0.9).all()
@@ -212,11 +219,18 @@ def test_each_edit_ends_a_sign_off_and_reaches_the_files(recording):
 
 
 def test_lifting_declares_only_the_frames_that_were_black(recording):
-    reviewer = Reviewer(recording(mixed))
-    [span] = reviewer.do("inside", camera=LAP, start=0, end=2).spans
-    assert (span["start"], span["end"]) == pytest.approx((1.45, 2.05))
-    lap = reviewer.get()["cameras"][LAP]
-    assert lap["outside"] == lap["silences"] == []
+    reviewer = Reviewer(recording(unsure))
+    [doubt] = open_doubts(reviewer)
+    with refused("Watch the whole span"):
+        reviewer.do("inside", start=0, end=2.2, doubt=doubt["id"])
+    reviewer.get("/cameras/0/pictures", second=1)
+    with refused("not about this blackout"):
+        reviewer.do("inside", start=0, end=2, doubt=doubt["id"])
+    [span] = reviewer.do("inside", start=0, end=2.2, doubt=doubt["id"]).spans
+    assert (span["start"], span["end"]) == pytest.approx((0.75, 2.25))
+    assert reviewer.get()["cameras"][0]["outside"] == open_doubts(reviewer) == []
+    reviewer.post("/undo")
+    assert (sources(reviewer, 1), open_doubts(reviewer)) == (["outside"], [doubt])
 
 
 def test_hiding_a_faint_thing_closes_its_doubt_until_it_is_undone(recording):
@@ -242,8 +256,6 @@ def test_hiding_a_faint_thing_closes_its_doubt_until_it_is_undone(recording):
     assert screen in open_doubts(reviewer)
     voice = next(doubt for doubt in doubts if doubt["topic"] == "sound")
     assert reviewer.do("dismiss", doubt=voice["id"]).summary.startswith("Accepted")
-    with refused("not about this blackout|blacks out nothing"):
-        reviewer.do("inside", camera=LAP, start=0, end=3, doubt=voice["id"])
 
 
 def test_what_verify_finds_is_hidden_with_one_action_each(recording):

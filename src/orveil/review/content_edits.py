@@ -74,6 +74,8 @@ def _lift_blackout(request: schemas.LiftBlackout, recording: Recording) -> Draft
         raise InputError(
             "The endoscope's model blacks out nothing there. An added blackout goes with Delete."
         )
+    if not all(recording.was_served(request.camera, one.start, one.end) for one in lifted):
+        raise InputError("Watch the whole span first: one frame can show a face.")
     closings: list[Correction] = []
     if request.doubt is not None:
         camera, doubt = recording.find(request.doubt)[0].parts[0]

@@ -1,6 +1,5 @@
 """Turns the page's requests to add, change or remove covers into corrections."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
@@ -323,7 +322,7 @@ def _describe_pieces(results: CameraResults, covers: list[DrawnCover]) -> str:
 def _leave_clear(request: schemas.LeaveClear, recording: Recording) -> Draft:
     results, camera = recording.results(request.camera), request.camera
     time, start, end = _resolve_span(request, results)
-    if not recording.served[results.camera.name].issuperset(range(math.ceil(start), int(end))):
+    if not recording.was_served(camera, start, end):
         raise InputError("Watch the whole span in this camera first: identities can swap.")
     padded = start - _SPAN_PAD_SECONDS, end + _SPAN_PAD_SECONDS
     point = leaving_clear.unmoved_point(recording, camera, time, np.array(request.point))

@@ -1,5 +1,6 @@
 """A work folder opened for review. It takes no lock, so commands can run beside the page."""
 
+import math
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
@@ -150,6 +151,11 @@ class Recording:
         if not 0 <= camera < len(cameras := self.status.cameras):
             raise InputError("There is no such camera. Load the page again.")
         return cameras[camera]
+
+    def was_served(self, camera: int, start: float, end: float) -> bool:
+        """Returns whether a page was sent the pictures of each whole second of a span."""
+        served = self.served[self.results(camera).camera.name]
+        return served.issuperset(range(math.ceil(start), int(end)))
 
     def scene(self, camera: int, chunk: int) -> Scene:
         return _cached_scene(self.results(camera), chunk)

@@ -269,7 +269,9 @@ export const commandGroups = {
   },
   "Text that verify found": {
     "next-offer": { keys: ["N", "↓"], help: "Next place", run: () => stepOffers(1), modes: ["zones"], unless: needsOffers },
-    "previous-offer": { keys: ["P", "↑"], help: "Previous", run: () => stepOffers(-1), modes: ["zones"], unless: needsOffers },
+    "previous-offer": {
+      keys: ["P", "↑"], help: "Previous place", run: () => stepOffers(-1), modes: ["zones"], unless: needsOffers,
+    },
     "cover-offer": {
       keys: ["Y"], help: "Cover it with a zone", run: () => answerOffer("cover-text"), modes: ["zones"], edits: true,
       unless: needsOffer,
@@ -279,7 +281,7 @@ export const commandGroups = {
     },
     "dismiss-offer": {
       keys: ["D"], help: "Leave it uncovered", run: () => answerOffer("dismiss-text"), modes: ["zones"], edits: true,
-      unless: needsOffer,
+      unless: () => needsOffer() || (state.seenOffer !== state.offer && "Wait until its frame is on screen."),
     },
   },
   Looking: {

@@ -38,6 +38,7 @@ async function loadOthers(doubt, part) {
 /** Shows the part's most informative frame, then loops its span. @param {Part} part */
 export function goToPart(part) {
   update({ part, others: [], focus: part.camera, span: null, cover: null, tool: "box" });
+  update({ listening: null }); // sound may make the pictures skip a frame
   const loop = loopAround(part);
   // A reported face has no box to mark it, so its own frame stays on screen.
   const moves = !state.recording.stills && loop.end > loop.start && part.kind !== "face-seen";

@@ -29,7 +29,8 @@ export async function openRecording(id, deferDoubts = false) {
   if (state.recording?.id === id) return true;
   const recording = await fetchRecording(id, { doubts: [], doubts_key: deferDoubts ? "later" : "" });
   if (requestId !== lastOpenId) return false;
-  update({ recording, focus: 0, doubt: null, part: null, span: null, loop: null, cover: null, zonesShown: [], offer: null });
+  update({ recording, focus: 0, doubt: null, part: null, span: null, loop: null, cover: null, zonesShown: [] });
+  update({ offer: null, seenOffer: null, listening: null });
   update({ time: lastCameraStart(recording), playing: false, enlarged: state.mode !== "zones", tool: "box" });
   return true;
 }

@@ -21,6 +21,7 @@ export const state = {
   leavingDoubt: false, // until the next doubt is selected
   zonesShown: [], // the cameras that have been on the zones screen
   offer: null, // the id of the chosen text on that screen
+  seenOffer: null, // and of the last whose frame has been on screen
   sample: null, // the random frame being checked
   sampleBound: 0.01,
 

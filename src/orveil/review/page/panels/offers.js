@@ -16,7 +16,7 @@ function describeHidden({ cameras }) {
     if (!names.length) return [];
     return names.length < cameras.length ? `${kind} (in ${formatList(names)})` : kind;
   });
-  if (!hidden.length) return "Only people are covered in this recording.";
+  if (!hidden.length) return "orveil covers only people here.";
   return `orveil covers ${formatList(hidden)}, but may miss some.`;
 }
 

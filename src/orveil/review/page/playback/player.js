@@ -5,7 +5,7 @@ import { isHeard } from "../core/content.js";
 import { byId, setText } from "../core/dom.js";
 import { partKey } from "../core/doubts.js";
 import { formatTime } from "../core/format.js";
-import { state, subscribe, update } from "../core/state.js";
+import { currentOffer, state, subscribe, update } from "../core/state.js";
 import { drawTimeline } from "../timeline/drawing.js";
 import { drawMagnifier, views } from "../viewer/stage.js";
 import * as frames from "./frames.js";
@@ -92,6 +92,9 @@ function present(contents) {
     if (!state.opaque && !sample) markWatched(camera, content);
     if (sample && isNew) update();
     if (state.mode === "zones" && !state.zonesShown.includes(camera)) update({ zonesShown: [...state.zonesShown, camera] });
+    const offer = state.mode === "zones" && currentOffer();
+    const showsOffer = offer && offer.camera === camera && Math.abs(offer.time - content.time) < 10 * EPSILON;
+    if (showsOffer && state.seenOffer !== offer.id) update({ seenOffer: offer.id });
     const showsPart = state.mode === "review" && part?.camera === camera && isPresented(part);
     if (showsPart && !state.seenParts.includes(partKey(part))) update({ seenParts: [...state.seenParts, partKey(part)] });
   }
