@@ -10,7 +10,8 @@ EAVESDROP = """() => {
     window.peaks = [];
     AudioBufferSourceNode.prototype.start = function (when, offset, seconds) {
         const ends = [offset, offset + seconds].map((time) => time * this.buffer.sampleRate);
-        peaks.push(this.buffer.getChannelData(0).subarray(...ends).reduce((a, b) => Math.max(a, b)));
+        const samples = this.buffer.getChannelData(0).subarray(...ends);
+        peaks.push(samples.reduce((a, b) => Math.max(a, b), 0));
         start.call(this, when, offset, seconds);
     };
 }"""

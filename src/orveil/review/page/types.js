@@ -71,7 +71,8 @@
  *   sample: SampledFrame | null, sampleBound: number, offer: string | null, seenOffer: string | null,
  *   listening: Sound | null, time: number, span: Span | null, loop: Span | null, playing: boolean, speed: number,
  *   focus: number, enlarged: boolean, canEnlarge: boolean, magnified: boolean, opaque: boolean,
- *   tool: "box" | "zone" | "body" | "clear" | "keep", cover: SelectedCover | null, panel: "doubts" | "edits" | "finish"}} State */
+ *   tool: "box" | "zone" | "body" | "clear" | "keep", cover: SelectedCover | null,
+ *   panel: "doubts" | "edits" | "finish"}} State */
 /** @typedef {{camera: HTMLSelectElement, help: HTMLDialogElement, label: HTMLDialogElement, thing: HTMLDialogElement,
  *   bound: HTMLDialogElement, loupe: HTMLCanvasElement, progress: HTMLProgressElement, reviewer: HTMLInputElement,
  *   who: HTMLInputElement, "sample-progress": HTMLProgressElement, report: HTMLAnchorElement, "study-report": HTMLAnchorElement,

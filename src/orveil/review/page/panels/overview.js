@@ -33,7 +33,8 @@ function reviewCells(recording) {
   const doubts = [total ? `${formatNumber(open)} of ${formatNumber(total)}` : pending ? "" : "None", pending ? "…" : ""];
   if (blocking) doubts.push(`, ${formatNumber(blocking)} blocking`);
   const [files, tone] = FILES[render] ?? CURRENT_FILES[verify];
-  const check = createButton(hasText ? "Text found" : "Check", `Check ${name} for screens and text`, () => showZonesOf(id), "due");
+  const due = hasText ? "Text found" : "Check";
+  const check = createButton(due, `Check ${name} for screens and text`, () => showZonesOf(id), "due");
   return [
     cell("quiet", length),
     cell(blocking ? "error" : open ? "caution" : "quiet", ...doubts),

@@ -7,11 +7,13 @@ import { FrameCache } from "./frame-cache.js";
 
 const CLIP_SECONDS = 5;
 const MAX_LAG_SECONDS = 0.5; // of the pictures; then the sound stops, and goes back to them
+const MAX_WAKE_MS = 1000; // the clock waits this long for the loudspeaker
 const LEAD_SECONDS = 0.03; // so that the first samples are not due before they are scheduled
 
 export const soundEvents = new EventTarget();
 /** @type {AudioContext} */
 let context;
+let createdAt = Infinity;
 /** `zero` is the context's time at camera time 0. The clips are scheduled up to camera time `until`.
  * @type {{key: string, camera: number, zero: number, from: number, until: number, time: number,
  *   nodes: AudioBufferSourceNode[]} | null} */
@@ -87,6 +89,7 @@ export function keepSoundInStep(mayStart) {
   stopIfOutOfStep();
   if (!currentSound()) return;
   context ??= Object.assign(new AudioContext(), { onstatechange: notify });
+  createdAt = Math.min(createdAt, performance.now());
   // A browser plays nothing until the first key or click.
   if (context.state === "suspended" && navigator.userActivation.hasBeenActive) context.resume();
   const [cache, from] = [clips[currentSound()], playhead()];
@@ -102,6 +105,7 @@ export function keepSoundInStep(mayStart) {
 /** Moves the playhead to where the sound is. Returns false if no sound is playing or awaited. */
 export function followSound() {
   stopIfOutOfStep();
+  if (currentSound() && context?.state !== "running") return performance.now() < createdAt + MAX_WAKE_MS;
   if (!playback) return isWanted() && !clips[currentSound()].failure(clipAt(playhead()));
   playback.time = state.time = Math.max(toSharedTime(playback.camera, position()), state.time);
   return true;
