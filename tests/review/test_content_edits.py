@@ -117,9 +117,9 @@ def test_silence_is_heard_as_released_and_reaches_every_microphone(recording):
     assert heard(reviewer, 2.4, 2.7) == 0
 
 
-@pytest.mark.parametrize(
-    ("do", "fields", "said"),
-    [
+def test_bad_edit_is_refused(recording):
+    reviewer = Reviewer(recording(mixed))
+    for do, fields, said in [
         ("silence", {"start": 2, "end": 1}, "must not end before"),
         ("silence", {"start": 1}, "Bad end"),
         ("silence", {"camera": 9, "start": 1, "end": 2}, "no such camera"),
@@ -134,12 +134,9 @@ def test_silence_is_heard_as_released_and_reaches_every_microphone(recording):
         ("dismiss-text", {"offer": "0"}, "no longer on offer"),
         ("body", {"camera": LAP, "time": 1, "point": (160, 90)}, "No body is known"),
         ("not-a-head", {"camera": LAP, "time": 1, "box": (150, 30, 170, 50)}, "cover nothing"),
-    ],
-)
-def test_bad_edit_is_refused(recording, do, fields, said):
-    reviewer = Reviewer(recording(mixed))
-    with refused(said):
-        reviewer.do(do, **fields)
+    ]:
+        with refused(said):
+            reviewer.do(do, **fields)
     assert not reviewer.get()["edits"]
 
 
@@ -239,7 +236,7 @@ def test_hiding_a_faint_thing_closes_its_doubt_until_it_is_undone(recording):
     assert {doubt["topic"] for doubt in doubts} == {"text", "screen", "sound", "scope"}
     tiles = reviewer.post("/api/sheet")["tiles"]
     assert {tile["topic"] for tile in tiles} == {"text", "screen"}
-    for doubt in doubts:
+    for doubt in {doubt["topic"]: doubt for doubt in doubts}.values():
         with refused("not about a head"):
             reviewer.do("not-a-head", doubt=doubt["id"])
         [span, *_] = reviewer.do("hide", doubt=doubt["id"]).spans

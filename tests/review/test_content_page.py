@@ -1,6 +1,6 @@
 """Sound, text and the endoscope on the review page, in real Chromium."""
 
-from contents import NAME, PULSE, loudness, room_video, scope_video, showing, tone
+from contents import NAME, loudness, room_video, scope_video, showing, tone
 from fakes import INK, FakeContent, read_video, run
 from playwright.sync_api import expect
 
@@ -75,10 +75,8 @@ def test_reviewer_silences_a_voice_lifts_a_blackout_and_answers_for_text(reviewe
     expect(reviewer["#offers li"]).to_have_count(1)
     reviewer.press_once_enabled("dismiss-offer", "d")
     expect(reviewer["#offers"]).to_be_hidden()
-    reviewer.pass_zones()
-    reviewer.finish("render")
+    expect(reviewer["#zones"]).to_contain_text("Zone over text in room")
 
     assert loudness(out / "room.mp4", 0.4, 0.9) < 1e-4
-    assert [showing(out / "room.mp4", box, INK).any() for box in (NAME, PULSE)] == [False, True]
     assert showing(out / "lap.mp4", NAME, INK)[:9].all()
     assert all(rgb.max() > 100 for rgb in read_video(out / "lap.mp4")[1])

@@ -29,7 +29,7 @@ export class CameraView {
     this.camera = state.recording.cameras[index];
     this.canvas = createElement("canvas", { role: "img", "aria-label": `Picture of ${this.camera.name}` });
     this.cut = createElement("span", { class: "cut", hidden: "" }, "Cut");
-    this.outside = createElement("span", { class: "cut outside", hidden: "" });
+    this.outside = createElement("span", { class: "outside", hidden: "" });
     this.seen = createElement("span", { class: "seen", hidden: "" }, "Seen here");
     this.zoomText = createElement("span");
     this.frameText = createElement("span", { class: "frame" });
