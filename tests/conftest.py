@@ -17,7 +17,7 @@ SLOW = {
     "real_models", "real_adapting", "packaging", "legacy", "stored_current", "tooling", "builtin",
     "models", "adapters", "review_page", "ray", "live", "live_security", "interruptions", "drift",
     "cross_view", "association", "batch_commands", "work_folder", "batch", "doubts", "media",
-    "faults", "review_server", "editing", "sign_off", "study", "study_page", "content_page",
+    "faults", "review_server", "editing", "sign_off", "study", "study_page",
 }  # fmt: skip
 
 

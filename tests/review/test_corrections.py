@@ -235,7 +235,7 @@ def test_zones_from_a_file_stay_until_another_file_replaces_them(clip, out, tmp_
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [("{", "damaged"), ('{"format": "orveil-corrections", "version": 4}', "newer orveil")],
+    [("{", "damaged"), ('{"format": "orveil-corrections", "version": 99}', "newer orveil")],
 )
 def test_unreadable_corrections_stop_a_render_and_are_left_alone(folder, content, message):
     (folder / "missed.work/corrections.json").write_text(content)
