@@ -18,6 +18,7 @@ SLOW = {
     "models", "adapters", "review_page", "ray", "live", "live_security", "interruptions", "drift",
     "cross_view", "association", "batch_commands", "work_folder", "batch", "doubts", "media",
     "faults", "review_server", "editing", "sign_off", "study", "study_page",
+    "batch_workers", "batch_shards",
 }  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from batching import film
+from batching import film, run_in_this_process
 from fakes import SKIN, clear_frames, near, run, write_video
 from PIL import Image
 from release.signing import claims, report, summary
@@ -18,7 +18,7 @@ from orveil.release import overview
 from orveil.release.review_status import ReviewStatus
 from orveil.review import recording, reviewers
 from orveil.runners import loading
-from orveil.runners.batch import driver, workers
+from orveil.runners.batch import driver
 from orveil.runners.batch.case import BatchListener
 from orveil.runners.batch.request import BatchRequest
 from orveil.store import case_table
@@ -33,13 +33,9 @@ def make_batch(folder):
     (folder / "archive/broken").mkdir()
     (folder / "archive/broken/secret.mp4").write_text("no video")
 
-    def in_process(request, tasks, events):
-        worker = workers.BatchWorker(request)
-        yield from ((task, worker.do(task, events.progress().__enter__())) for task in tasks)
-
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr(loading, "load_models", lambda *_, **__: blind_from(1, 99))
-        patched.setattr(workers, "run_locally", in_process)
+        run_in_this_process(patched)
         settings = RunSettings.from_flags(color="#ff00ff")
         request = BatchRequest.create(folder / "archive", folder / OUT, settings, None, False)
         driver.run_batch(request, BatchListener())

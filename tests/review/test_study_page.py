@@ -6,6 +6,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
+from batching import run_in_this_process
 from browsing import FPS, FRAMES, SIGN, VIEWPORT, Reviewer, head
 from fakes import RADIUS, ROOM, SKIN, drawn, near, read_video, write_video
 from playwright.sync_api import expect
@@ -14,18 +15,12 @@ from reviewing import blind_from
 from orveil import cli
 from orveil.redaction.cover_plan import CoverPlan
 from orveil.runners import loading
-from orveil.runners.batch import workers
 from orveil.store.work_folder import WorkFolder
 
 LAMP = (285, 30)
 DAYS = ("monday", "tuesday")
 ASKED_OR_STOPPED = "[data-command=no-face][aria-disabled=false], body[data-mode=overview]"
 PRESS = "options => document.body.dispatchEvent(new KeyboardEvent('keydown', options))"
-
-
-class _InThisProcess(workers.BatchWorker):
-    def end(self):
-        pass
 
 
 def batch(folder):
@@ -43,7 +38,7 @@ def batch(folder):
     words = ["orveil", "batch", str(folder / "archive"), "-o", str(folder / "out")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loading, "load_models", lambda *_, **__: blind_from(1.05, 3.95))
-        patch.setattr(workers, "_WorkerProcess", _InThisProcess)
+        run_in_this_process(patch)
         patch.setattr(sys, "argv", words)
         with pytest.raises(SystemExit, match="1"):
             cli.main()

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from batching import DEADLY, Loader, contents, film, rows
+from batching import DEADLY, Loader, contents, film, rows, run_in_this_process
 from fakes import Killed, clear_frames, read_video, walk
 from PIL import Image
 from reviewing import Reviewer
@@ -17,8 +17,7 @@ from orveil.io.formats import case_list
 from orveil.release import rendering
 from orveil.review import server
 from orveil.runners import loading
-from orveil.runners.batch import completion, workers
-from orveil.runners.batch.workers import BatchWorker
+from orveil.runners.batch import completion
 
 OUT, WORK = Path("out"), Path("out.work")
 
@@ -29,15 +28,10 @@ def loader(command, monkeypatch, tmp_path):
     return loader
 
 
-class _InThisProcess(BatchWorker):
-    def end(self):
-        pass
-
-
 @pytest.fixture
 def batch(command, loader, monkeypatch):
-    """Its exit code and each case's status. It saves the second that a child takes to start."""
-    monkeypatch.setattr(workers, "_WorkerProcess", _InThisProcess)
+    """Its exit code and each case's status."""
+    run_in_this_process(monkeypatch)
 
     def call(*options, source="archive"):
         code, call.said, call.told = command("batch", source, "-o", OUT, *options)
@@ -78,7 +72,7 @@ def test_batch_mirrors_the_archive_and_outlives_a_bad_file_and_a_crash(command, 
     film(Path("archive/broken/cam.mp4")).write_bytes(b"no video")
     film(Path("archive/crash/cam.mp4"), size=DEADLY)
 
-    code, said, _ = command("batch", "archive", "-o", OUT)
+    code, said, _ = command("batch", "archive", "-o", OUT, "--jobs", 1)
 
     assert code == 1
     assert list(contents(OUT)) == [

@@ -1,5 +1,6 @@
 """`orveil batch --ray`, on a real cluster that is bound to loopback and contacts nothing else."""
 
+import json
 import os
 import secrets
 import signal
@@ -15,9 +16,10 @@ from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
-from batching import DEADLY, Loader, contents, film, rows
+from batching import DEADLY, Loader, contents, fake_content, film, rows
 from fakes import clear_frames
 
+from orveil.core import machine
 from orveil.runners import loading
 from orveil.runners.batch import cluster
 
@@ -35,7 +37,7 @@ def ray_cluster(*options):
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         env = {key: value for key, value in os.environ.items() if not key.startswith("RAY_")} | {
             "HOME": name,
-            "PYTHONPATH": str(Path(__file__).parents[1]),
+            "PYTHONPATH": os.pathsep.join(sys.path),
             "RAY_AUTH_TOKEN": secrets.token_hex(),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_USAGE_STATS_REPORT_URL": "none",  # or the head reports that they are off
@@ -81,11 +83,16 @@ def on_ray():
     """Runs a batch on two workers. The GPUs are only declared, and nothing uses them."""
     with ray_cluster("--num-cpus=2", "--num-gpus=2") as (address, env):
 
-        def batch(notes):
+        def batch(notes, *options, **variables):
             words = [sys.executable, "-c", "import batching; batching.main()", notes]
-            words += ["batch", "archive", "-o", "shared", "--ray", address]
+            words += ["batch", "archive", "-o", "shared", "--ray", address, *options]
             return subprocess.run(
-                words, env=env, capture_output=True, text=True, timeout=3 * _PATIENCE, check=False
+                words,
+                env=env | variables,
+                capture_output=True,
+                text=True,
+                timeout=3 * _PATIENCE,
+                check=False,
             )
 
         yield batch
@@ -101,16 +108,23 @@ def test_cluster_that_loses_workers_writes_what_one_machine_does(
     film(Path("archive/broken/cam.mp4")).write_bytes(b"no video")
     here, there = Loader(tmp_path / "here"), Loader(tmp_path / "there")
     monkeypatch.setattr(loading, "load_models", here)
-    assert command("batch", "archive", "-o", "local")[0] == 1
+    monkeypatch.setattr(loading, "content_models", fake_content)
+    monkeypatch.setenv(machine.CORES_VARIABLE, "1")  # the encoder's bytes follow its threads
+    hiding = "--hide", "text", "--role", "right=screen"
+    assert command("batch", "archive", "-o", "local", *hiding)[0] == 1
 
-    ended = on_ray(there.notes)
+    ended = on_ray(there.notes, *hiding)
 
     assert (ended.returncode, "5 done, 1 failed" in ended.stdout) == (1, True), ended.stderr
     assert ended.stderr.count("a-long: its worker died") == len(set(there.who("died"))) == 1
     assert contents(Path("shared")) == contents(Path("local"))
     assert rows(Path("shared.work/summary.csv")) == rows(Path("local.work/summary.csv"))
     assert not clear_frames("shared/a-long/cam.mp4")
+    report = json.loads(Path("shared/b/report.json").read_text())
+    assert (report["look"]["hide"], report["cameras"][1]["role"]) == (["text"], "screen")
+    assert "c: It has no camera 'right'" in ended.stderr
     loads = Counter(there.who("loaded"))
+    assert sorted(there.who("cores=1")) == sorted(loads)
     assert set(loads.values()) == {1} and 2 <= len(loads) <= 3
     assert sorted(there.who("gpus=0") + there.who("gpus=1")) == sorted(loads)
     assert len(there.who("2.0")) == 1  # what was done before the death is not done again
@@ -119,12 +133,13 @@ def test_cluster_that_loses_workers_writes_what_one_machine_does(
 @needs_ray
 def test_case_that_kills_every_worker_is_given_up(on_ray, command, tmp_path):
     film(Path("archive/a/cam.mp4"), size=DEADLY)
-    film(Path("archive/b/cam.mp4"))
+    for name, width in zip("bcd", (304, 320, 336), strict=True):
+        film(Path("archive", name, "cam.mp4"), size=(width, 180))
     there = Loader(tmp_path / "there")
 
-    ended = on_ray(there.notes)
+    ended = on_ray(there.notes, TOGETHER="4")  # two on each GPU
 
-    assert (ended.returncode, "1 done, 1 failed" in ended.stdout) == (1, True), ended.stderr
+    assert (ended.returncode, "3 done, 1 failed" in ended.stdout) == (1, True), ended.stderr
     assert "3 workers died on it" in ended.stdout
     assert len(set(there.who("died"))) == cluster.MAX_TRIES
 
@@ -132,14 +147,15 @@ def test_case_that_kills_every_worker_is_given_up(on_ray, command, tmp_path):
 @pytest.mark.parametrize(
     ("device", "expected"),
     [
-        (None, [("gpu", 8, 1), ("gpu", 8, 1)]),
-        ("cpu", [("gpu", 8, 0), ("gpu", 8, 0), ("cpu", 6, 0), ("cpu", 6, 0)]),
+        (None, [("gpu", 8, 1, 2)] * 2),
+        ("cpu", [("gpu", 4, 0, 1)] * 4 + [("cpu", 4, 0, 1)] * 3),
     ],
 )
 def test_each_gpu_gets_a_worker_and_otherwise_every_few_cores(device, expected):
     machines = {"gpu": {"CPU": 16, "GPU": 2}, "cpu": {"CPU": 12}, "head": {}, "dead": {"GPU": 1}}
     nodes = [{"NodeID": n, "Resources": own, "Alive": n != "dead"} for n, own in machines.items()]
-    assert [(s.node, s.cores, s.gpus) for s in cluster.plan_slots(nodes, device)] == expected
+    slots = cluster.plan_slots(nodes, device, None, 100)
+    assert [(s.node, s.cores, s.gpus, s.cases) for s in slots] == expected
 
 
 @needs_ray

@@ -7,9 +7,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import timedelta
 
+from rich import markup
 from rich import progress as bars
 from rich.console import Console
 
@@ -91,11 +92,14 @@ class _BarProgress(Progress):
 class _LineProgress(Progress):
     """Prints progress as plain lines, for a log file, where nothing can be redrawn."""
 
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+
     def begin(self, task: str, total: float) -> None:
-        self._task, self._total, self._done = task, total, 0.0
+        self._task, self._total, self._done = self._prefix + task, total, 0.0
         self._start = self._last_line = time.monotonic()
         if total:
-            _console.print(f"{task}...")
+            _console.print(f"{self._task}...")
 
     def advance(self, units: float = 1) -> None:
         self._done, now = self._done + units, time.monotonic()
@@ -112,3 +116,40 @@ def progress() -> Iterator[Progress]:
         return
     with bars.Progress(console=_console, speed_estimate_period=300) as display:
         yield _BarProgress(display)
+
+
+class _RowProgress(Progress):
+    """Shows only the present task, in one bar."""
+
+    def __init__(self, display: bars.Progress, prefix: str) -> None:
+        self._display, self._prefix = display, markup.escape(prefix)
+        self.row = display.add_task(f"{self._prefix}Starting", total=None)
+
+    def begin(self, task: str, total: float) -> None:
+        if total:
+            self._display.reset(self.row, total=total, description=self._prefix + task)
+
+    def advance(self, units: float = 1) -> None:
+        self._display.advance(self.row, units)
+
+
+class NamedProgress:
+    """Shows several pieces of work at once, each under its name."""
+
+    def __init__(self) -> None:
+        self._display = bars.Progress(console=_console, speed_estimate_period=300, transient=True)
+        self._rows: dict[str, _RowProgress] = {}
+
+    def shown(self) -> AbstractContextManager[object]:
+        return self._display if _console.is_terminal else nullcontext()
+
+    def add(self, name: str) -> Progress:
+        if not _console.is_terminal:
+            return _LineProgress(f"{_escape(name)}: ")
+        self.remove(name)
+        self._rows[name] = _RowProgress(self._display, f"{_escape(name)}: ")
+        return self._rows[name]
+
+    def remove(self, name: str) -> None:
+        if shown := self._rows.pop(name, None):
+            self._display.remove_task(shown.row)

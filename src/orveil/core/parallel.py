@@ -1,16 +1,22 @@
 """A bounded thread pool. Threads suffice, as the networks, OpenCV and FFmpeg release the GIL."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from orveil.core.machine import usable_cores
+
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-WORKERS = min(max(CORES, 2), 8)
+
+def workers_for(cores: int) -> int:
+    return min(max(cores, 2), 8)
+
+
+CORES = usable_cores()
+WORKERS = workers_for(CORES)
 MAX_IN_FLIGHT = WORKERS + 2
 
 

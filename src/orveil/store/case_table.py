@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -93,6 +93,14 @@ def write(batch: Path, table: CaseTable) -> bool:
     """Replaces the table, and returns whether `summary.csv` could be written."""
     with FileLock(batch / LOCK_FILE):
         return _write(batch, table)
+
+
+def merge(batch: Path, change: Callable[[dict[str, CaseRow]], CaseTable]) -> tuple[CaseTable, bool]:
+    """As `write`, with the table that `change` makes of the present rows. Returns that too."""
+    with FileLock(batch / LOCK_FILE):
+        present = read(batch)
+        table = change(present.cases if present else {})
+        return table, _write(batch, table)
 
 
 def update(batch: Path, name: str, cells: Mapping[str, str]) -> None:

@@ -1,4 +1,4 @@
-"""Reads a CSV case list: `pseudonym,file`, and optionally `start,end,camera,offset,case,note`."""
+"""Reads a CSV case list: `pseudonym,file` and maybe `start,end,camera,role,offset,case,note`."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,14 +7,18 @@ from itertools import product
 from pathlib import Path
 
 from orveil.core.errors import InputError
+from orveil.core.records import Role
 from orveil.io.formats import plain_text, sheets
 
 _REQUIRED = ("pseudonym|alias|study id", "file|files|path|paths|folder|video|videos|file name")
 _CASE_COLUMN = "case|case id|patient|patient id|patient name|name"
-_OPTIONAL = (*sheets.SPAN_COLUMNS, "camera", "offset", _CASE_COLUMN, "note|notes|comment|comments")
+_NOTE_COLUMN = "note|notes|comment|comments"
+_OPTIONAL = (*sheets.SPAN_COLUMNS, "camera", "role|roles", "offset", _CASE_COLUMN, _NOTE_COLUMN)
+_LIKE_ROLE = re.compile(r"(?=.*role).*(cam|stream|video|view|file|source)", re.IGNORECASE)
 _MAX_PSEUDONYM_LENGTH = 60
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)[\d¹²³]) *(\..*)?", re.IGNORECASE)
 _NO_VALUE = {"na", "nan", "none", "null", "true", "false"}  # what programs write in an empty cell
+_NO_ROLE = {*_NO_VALUE, "-", "n/a", "#n/a"} - {"true", "false"}
 
 
 @dataclass
@@ -24,11 +28,15 @@ class CaseInput:
     files: list[Path]
     camera: str
     offset: float | None
+    role: Role | None = None
 
 
 @dataclass
 class ListedCase:
-    """A case whose first row is at `line`. `case` is the hospital's name, which is sensitive."""
+    """A case whose first row is at `line`. `case` is the hospital's name, which is sensitive.
+
+    `roles` holds those that were written as NAME=ROLE, by `name_key`.
+    """
 
     pseudonym: str
     line: int
@@ -36,6 +44,12 @@ class ListedCase:
     start: float | None = None
     end: float | None = None
     entries: list[CaseInput] = field(default_factory=list)
+    roles: dict[str, Role] = field(default_factory=dict)
+
+
+def name_key(camera: str) -> str:
+    """Returns a camera's name in the form in which it is compared."""
+    return plain_text.nfc(camera).strip().casefold()
 
 
 def read(path: Path, reserved: Collection[str] = ()) -> list[ListedCase]:
@@ -62,6 +76,8 @@ def _load_sheet(path: Path) -> sheets.Sheet:
     """Reads the list with decimal commas as points, and allows the hospital's own columns."""
     sheet = sheets.read_sheet(path, _REQUIRED, _OPTIONAL, strict=False, repeatable=("case", "note"))
     sheets.check_span_headings(path, sheet)
+    if "role" not in sheet.headings and (like := next(filter(_LIKE_ROLE.match, sheet.unused), "")):
+        raise InputError(f"{path}: the column {like[:30]!r} is not understood. Call it 'role'.")
     if not sheet.rows:
         raise InputError(f"{path}: has no cases below its header. Add some.")
     decimals = plain_text.DecimalMarks(path)
@@ -106,17 +122,51 @@ def _add_case_fields(
 
 
 def _add_files(case: ListedCase, cells: dict[str, str], folder: Path) -> None:
-    camera, offset = cells["camera"].casefold(), _parse_offset(cells["offset"])
-    for file in _parse_files(cells["file"], folder):
+    camera, offset = name_key(cells["camera"]), _parse_offset(cells["offset"])
+    files = list(_parse_files(cells["file"], folder))
+    roles = _add_roles(case, cells["role"], len(files), is_one_camera=bool(camera))
+    for file, role in zip(files, roles, strict=True):
         if any(file in entry.files for entry in case.entries):
             raise ValueError(f"{case.pseudonym} has the file {file.name!r} twice. Delete one.")
         entry = next((one for one in case.entries if camera and one.camera == camera), None)
         if not entry:
-            case.entries.append(CaseInput([file], camera, offset))
-        elif offset in (None, entry.offset):
-            entry.files.append(file)
-        else:
+            case.entries.append(CaseInput([file], camera, offset, role))
+        elif offset not in (None, entry.offset):
             raise ValueError("a camera has one offset. Give it in the row of its first file.")
+        elif role and entry.role not in (None, role):
+            raise ValueError(f"the camera {camera!r} is given two roles. Give it one.")
+        else:
+            entry.files.append(file)
+            entry.role = entry.role or role
+
+
+def _add_roles(case: ListedCase, cell: str, files: int, is_one_camera: bool) -> list[Role | None]:
+    """Adds each NAME=ROLE to the case, and returns the role that each of the row's files has."""
+    parts = [part.strip(' "') for part in re.split(r"[;|,\n]", cell)]
+    bare: list[Role | None] = []
+    for name, equals, text in (part.rpartition("=") for part in parts if part):
+        if not equals:
+            bare.append(None if text.casefold() in _NO_ROLE else _parse_role(text))
+        elif case.roles.setdefault(name_key(name), role := _parse_role(text)) is not role:
+            raise ValueError(f"the camera {name.strip()!r} is given two roles. Give it one.")
+    if len(bare) == files:
+        return bare
+    if not bare or (len(bare) == 1 and (is_one_camera or bare[0] in (None, Role.ROOM))):
+        return (bare or [None]) * files
+    raise ValueError(
+        "the roles and the files differ in number. Give a role for each file, in their order, "
+        "or write NAME=ROLE."
+    )
+
+
+def _parse_role(text: str) -> Role:
+    try:
+        return Role(text.strip().casefold())
+    except ValueError:
+        raise ValueError(
+            f"the role is {text[:30]!r}. Give room, screen or endoscope, or rename the column "
+            "if it means something else."
+        ) from None
 
 
 def _parse_offset(text: str) -> float | None:

@@ -16,6 +16,7 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from orveil.core.images import Painter, Plane
+from orveil.core.parallel import CORES
 from orveil.core.records import Camera
 from orveil.core.settings import Codec, Preset, RenderSettings
 from orveil.core.timing import Spans
@@ -183,6 +184,8 @@ class VideoEncoder:
             codec.gop_size = max(1, round(info.rate))
         else:
             codec.thread_type = "FRAME"
+        if name == "libx264" and not at_once:  # its own rule, but on a worker's share of the cores
+            codec.thread_count = max(CORES, 2) * 3 // 2
         if settings.codec is Codec.H265 and output.format.name == "mp4":
             codec.codec_tag = "hvc1"  # Apple's players know no other
         if aspect := info.aspect:

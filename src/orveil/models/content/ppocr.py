@@ -8,9 +8,9 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.images import resize
 from orveil.models.content import text_regions
+from orveil.models.content.text_regions import CELL
 from orveil.models.runtime.engine import Engine
 from orveil.models.selection import LocalModel
-from orveil.models.content.text_regions import CELL
 
 _MIN_SIDE, _MAX_ZOOM = 480, 2.0  # a small frame is enlarged towards this shorter side
 _LEVEL_STEP = 3  # between the levels of the pyramid

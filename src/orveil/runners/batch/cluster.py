@@ -1,34 +1,37 @@
 """Runs the cases on a Ray cluster whose machines share the storage."""
 
 import logging
+import math
 import os
 import re
 import socket
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from textwrap import shorten
+from threading import Lock
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from orveil.core.errors import InputError, OrveilError
+from orveil.core.parallel import workers_for
 from orveil.core.progress import Progress
-from orveil.runners.batch.case import CaseOutcome, CaseStatus, CaseTask, redirect_notices
+from orveil.runners.batch import notices, slots
+from orveil.runners.batch.case import CaseOutcome, CaseStatus, CaseTask
+from orveil.runners.batch.case_queue import CaseQueue
 from orveil.runners.batch.request import BatchRequest
+from orveil.runners.batch.slots import WorkerSlot
 from orveil.runners.batch.workers import BatchWorker
 from orveil.runners.loading import model_loader
 from orveil.store import work_folder
 
-log = logging.getLogger("orveil")
-
 MAX_TRIES = 3
-_CORES_PER_WORKER = 8  # one case keeps no more than this busy
 _CONNECT_SECONDS = 10
 _STARTUP_SECONDS = 300
 _LOCK_WAIT_SECONDS = 120  # a file server keeps a dead machine's locks for about 90 s
@@ -86,34 +89,29 @@ def _last_line(error: Exception) -> str:
     return shorten(str(error).strip().rpartition("\n")[2], 300)
 
 
-@dataclass(frozen=True)
-class WorkerSlot:
-    """The resources of one worker. `node_slots` is the number of workers on its machine."""
-
-    node: str
-    cores: int
-    gpus: int
-    node_slots: int
-
-
-def plan_slots(nodes: Sequence[Mapping[str, Any]], device: str | None) -> list[WorkerSlot]:
+def plan_slots(
+    nodes: Sequence[Mapping[str, Any]], device: str | None, jobs: int | None, cases: int
+) -> list[WorkerSlot]:
     """Returns a slot for each GPU if there are any, and otherwise one for every few cores."""
     alive = {node["NodeID"]: node["Resources"] for node in nodes if node["Alive"]}
-    gpus = str(device).lower() != "cpu" and any(res.get("GPU") for res in alive.values())
-    slots = []
+    use_gpus = str(device).lower() != "cpu" and any(res.get("GPU") for res in alive.values())
+    planned = []
     for node, resources in alive.items():
-        cores = int(resources.get("CPU", 0))
-        count = int(resources.get("GPU", 0)) if gpus else -(-cores // _CORES_PER_WORKER)
-        slots += [WorkerSlot(node, cores // count, int(gpus), count) for _ in range(count)]
-    return slots
+        cores, gpus = int(resources.get("CPU", 0)), int(resources.get("GPU", 0)) * use_gpus
+        if gpus or not use_gpus:
+            own = slots.divide(cores, resources.get("memory", math.inf), gpus, jobs, cases)
+            planned += [replace(slot, node=node) for slot in own[:cores]]  # each reserves a core
+    return planned
 
 
 class _WorkerActor:
-    """Runs cases in a Ray actor, which keeps its models from one case to the next."""
+    """Runs cases in the threads of a Ray actor, which keeps its models from case to case."""
 
     def __init__(self, request: BatchRequest) -> None:
-        self._request = request
+        self._request, self._starting = request, Lock()
         self._worker: BatchWorker | None = None
+        self._other_notices: list[str] = []
+        notices.catch_the_rest(self._other_notices.append)
 
     def version(self) -> str:
         return version("orveil")
@@ -122,23 +120,32 @@ class _WorkerActor:
         missing = next((path for path in paths if not os.access(path, os.R_OK)), None)
         return (socket.gethostname(), missing) if missing else None
 
-    def do(self, task: CaseTask, retry: bool) -> tuple[CaseOutcome, list[str]]:
+    def do(self, task: CaseTask, retry: bool) -> tuple[CaseOutcome, list[str], list[str]]:
+        """Returns the outcome, the notices of the case, and any of the whole worker."""
         if retry and work_folder.is_work_folder(task.work):
             with suppress(Timeout), FileLock(task.work / work_folder.LOCK_FILE, _LOCK_WAIT_SECONDS):
                 pass
-        self._worker = self._worker or BatchWorker(self._request)
-        notices: list[str] = []
-        with redirect_notices(notices.append):
-            return self._worker.do(task, Progress()), notices
+        own: list[str] = []
+        with self._starting:  # not earlier, as it reads files that `lacks` must first look for
+            self._worker = self._worker or BatchWorker(self._request)
+        with notices.redirect(own.append):
+            outcome = self._worker.do(task, Progress())
+        with self._starting:
+            others = [self._other_notices.pop(0) for _ in self._other_notices[:]]
+        return outcome, own, others
 
 
-@dataclass
-class _Assignment:
-    """A worker and its current task, which is None while the worker starts."""
+@dataclass(eq=False)
+class _Actor:
+    """A worker, with the task of each reply that is awaited. That is None while it starts."""
 
     slot: WorkerSlot
-    actor: Any
-    task: CaseTask | None = None
+    handle: Any
+    awaited: dict[Any, CaseTask | None] = field(default_factory=dict)
+
+    @property
+    def tasks(self) -> list[CaseTask]:
+        return [task for task in self.awaited.values() if task]
 
 
 class _ActorPool:
@@ -147,73 +154,83 @@ class _ActorPool:
     def __init__(
         self, ray: Any, request: BatchRequest, tasks: Iterator[CaseTask], inputs: list[Path]
     ):
-        self._ray, self._request, self._tasks, self._inputs = ray, request, tasks, inputs
-        self._awaited: dict[Any, _Assignment] = {}
-        self._retries: deque[CaseTask] = deque()
-        self._deaths: Counter[str | WorkerSlot] = Counter()  # by case, and by slot while starting
+        self._ray, self._request, self._inputs = ray, request, inputs
+        self._queue = CaseQueue(tasks, MAX_TRIES)
+        self._actors: list[_Actor] = []
+        self._failed_starts: Counter[str] = Counter()  # by machine
 
     def start(self, slot: WorkerSlot) -> None:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-        # Workers on one machine share its cores.
-        callers = slot.node_slots * min(max(slot.cores, 2), _CORES_PER_WORKER)
-        request = replace(self._request, models=model_loader(self._request.settings, callers))
-        strategy = NodeAffinitySchedulingStrategy(slot.node, soft=True)
-        options = {"num_cpus": slot.cores, "num_gpus": slot.gpus, "scheduling_strategy": strategy}
-        actor = self._ray.remote(_WorkerActor).options(**options).remote(request)
-        self._awaited[actor.version.remote()] = _Assignment(slot, actor)
+        models = model_loader(self._request.settings, workers_for(slot.cores))
+        actor = self._ray.remote(_WorkerActor).options(
+            num_cpus=slot.cores,
+            num_gpus=slot.gpus,
+            max_concurrency=slot.cases,
+            runtime_env={"env_vars": slot.environment()},
+            scheduling_strategy=NodeAffinitySchedulingStrategy(slot.node, soft=True),
+        )
+        handle = actor.remote(replace(self._request, models=models))
+        self._actors.append(_Actor(slot, handle, {handle.version.remote(): None}))
 
     def outcomes(self, count: int) -> _Outcomes:
         while count:
-            busy = any(job.task for job in self._awaited.values())
-            ready, _ = self._ray.wait(list(self._awaited), timeout=_STARTUP_SECONDS)
-            if not ready and not busy:
+            owners = {reply: actor for actor in self._actors for reply in actor.awaited}
+            ready, _ = self._ray.wait(list(owners), timeout=_STARTUP_SECONDS)
+            if not ready and not any(actor.tasks for actor in self._actors):
                 raise OrveilError(
                     f"No Ray worker started in {_STARTUP_SECONDS} s. "
                     "See with `ray status` whether other jobs hold the cluster's cores or GPUs."
                 )
             for reply in ready:
-                for ended in self._on_reply(reply, self._awaited.pop(reply)):
+                for ended in self._on_reply(reply, owners[reply]):
                     count -= 1
                     yield ended
 
-    def _on_reply(self, reply: Any, job: _Assignment) -> _Outcomes:
+    def _on_reply(self, reply: Any, actor: _Actor) -> _Outcomes:
+        task = actor.awaited[reply]
         try:
-            if job.task:
-                outcome, notices = self._ray.get(reply)
+            if task:
+                outcome, own, others = self._ray.get(reply)
             else:
-                self._check(job, self._ray.get(reply))
+                self._check(actor, self._ray.get(reply))
         except self._ray.exceptions.RayError as error:
-            yield from self._on_death(job, error)
+            yield from self._on_death(actor, error)
             return
-        if job.task:
-            for notice in notices:
-                log.warning("%s: %s", job.task.case.name, notice)
-            yield job.task, outcome
-        retry = bool(self._retries)
-        if task := self._retries.popleft() if retry else next(self._tasks, None):
-            self._awaited[job.actor.do.remote(task, retry)] = replace(job, task=task)
-        else:
-            self._ray.kill(job.actor)
+        del actor.awaited[reply]
+        if task:
+            for name, texts in ((None, others), (task.case.name, own)):
+                for text in texts:
+                    notices.log_for(name, text)
+            yield task, outcome
+        self._fill(actor)
 
-    def _on_death(self, job: _Assignment, error: Exception) -> _Outcomes:
-        self._ray.kill(job.actor)
-        culprit = job.task.case.name if job.task else job.slot
-        self._deaths[culprit] += 1
-        if not job.task and self._deaths[culprit] >= MAX_TRIES * job.slot.node_slots:
+    def _fill(self, actor: _Actor) -> None:
+        while len(actor.tasks) < actor.slot.cases and (task := self._queue.take(actor.tasks)):
+            actor.awaited[actor.handle.do.remote(task, self._queue.is_retry(task))] = task
+        if not actor.awaited:
+            self._end(actor)
+
+    def _end(self, actor: _Actor) -> None:
+        self._ray.kill(actor.handle)
+        self._actors.remove(actor)
+
+    def _on_death(self, actor: _Actor, error: Exception) -> _Outcomes:
+        node = actor.slot.node
+        self._failed_starts[node] += not actor.tasks
+        neighbours = sum(other.slot.node == node for other in self._actors)
+        if not actor.tasks and self._failed_starts[node] >= MAX_TRIES * neighbours:
             raise OrveilError(
                 f"A Ray worker cannot start: {_last_line(error)} "
                 "Install this orveil on every machine of the cluster."
             )
-        if job.task and self._deaths[culprit] >= MAX_TRIES:
+        self._end(actor)
+        if culprit := self._queue.on_death(actor.tasks):
             reason = f"{MAX_TRIES} workers died on it. Check its files, and the free memory."
-            yield job.task, CaseOutcome(CaseStatus.FAILED, reason)
-        elif job.task:
-            log.warning("%s: its worker died. Another goes on where it stopped.", culprit)
-            self._retries.append(job.task)
-        self.start(job.slot)
+            yield culprit, CaseOutcome(CaseStatus.FAILED, reason)
+        self.start(actor.slot)
 
-    def _check(self, job: _Assignment, worker_version: str) -> None:
+    def _check(self, actor: _Actor, worker_version: str) -> None:
         if worker_version != (ours := version("orveil")):
             problem = f"A Ray worker has orveil {worker_version}."
             raise OrveilError(f"{problem} Install {ours} on every machine.")
@@ -223,7 +240,7 @@ class _ActorPool:
                 Path(stack.enter_context(TemporaryDirectory(prefix=".orveil-probe-", dir=place)))
                 for place in (self._request.work, self._request.output)
             ]
-            missing = self._ray.get(job.actor.lacks.remote([*probes, *self._inputs]))
+            missing = self._ray.get(actor.handle.lacks.remote([*probes, *self._inputs]))
         if missing:
             machine, path = missing
             raise InputError(
@@ -240,9 +257,10 @@ def run_on_ray(
     inputs = [path for path in paths if os.access(path, os.R_OK)]
     request.output.mkdir(parents=True, exist_ok=True)
     with _connect(address) as ray:
-        if not (slots := plan_slots(ray.nodes(), request.settings.models.device)):
+        device = request.settings.models.device
+        if not (places := plan_slots(ray.nodes(), device, request.jobs, len(planned))):
             raise OrveilError(f"{address}: the cluster has no cores for work. Add a machine to it.")
         pool = _ActorPool(ray, request, tasks, inputs)
-        for slot in slots:
+        for slot in places:
             pool.start(slot)
         yield from pool.outcomes(len(planned))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orveil.core.errors import InputError
+from orveil.core.records import Role
 from orveil.io.formats import case_list, four_d_or
 from orveil.io.media import decoding, inputs, pictures
 from orveil.runners.batch.case import Case, CaseSource
@@ -59,6 +60,8 @@ def read_case_list(path: Path, exclude: Collection[Path], reserved: Collection[s
     for listed in case_list.read(path, reserved):
         sources: list[CaseSource] = []
         offsets: dict[int, float] = {}
+        labels: dict[int, str] = {}
+        roles: dict[int | str, Role] = dict(listed.roles.items())
         fault = None
         for entry in listed.entries:
             first = entry.files[0]
@@ -71,10 +74,19 @@ def read_case_list(path: Path, exclude: Collection[Path], reserved: Collection[s
                 fault = str(error)
             if entry.offset is not None:
                 offsets |= {len(sources) + i: entry.offset for i in range(len(added))}
+            if entry.camera:
+                labels[len(sources)] = entry.camera
+            if entry.role not in (None, Role.ROOM) and added[1:]:
+                fault = (
+                    f"{first}: holds several cameras. "
+                    f"Say which has the role, as in NAME={entry.role}."
+                )
+            elif entry.role and not added[1:]:
+                roles[len(sources)] = entry.role
             sources += added
         origin = f"{listed.case}, {path.name}, line {listed.line}".removeprefix(", ")
-        span = listed.start or 0, listed.end
-        found.cases.append(Case(listed.pseudonym, origin, tuple(sources), *span, offsets, fault))
+        own = listed.start or 0, listed.end, offsets, fault, labels, roles
+        found.cases.append(Case(listed.pseudonym, origin, tuple(sources), *own))
     return found
 
 

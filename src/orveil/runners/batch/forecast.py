@@ -1,25 +1,28 @@
-"""Estimates a batch's hours and disk use for `--dry-run`. Loads no model, writes nothing."""
+"""Estimates a batch's time and disk use for `--dry-run`. Loads no model, writes nothing."""
 
-import logging
+import heapq
 import shutil
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from orveil.core import machine
 from orveil.core.errors import OrveilError
-from orveil.core.records import Camera
+from orveil.core.parallel import workers_for
+from orveil.core.records import Camera, Role
+from orveil.core.settings import Association, RenderSettings, RunSettings, TimingSettings
 from orveil.io.formats import zone_file
-from orveil.io.media import decoding
+from orveil.io.media import decoding, inputs
 from orveil.io.media.footage import footage_length, open_footage
 from orveil.io.media.frame_types import StreamInfo
-from orveil.runners.batch import planning
-from orveil.runners.batch.case import BatchListener, Case, CaseOutcome, CaseStatus, redirect_notices
+from orveil.models.runtime import engine
+from orveil.runners.batch import notices, planning, slots
+from orveil.runners.batch.case import BatchListener, Case, CaseOutcome, CaseStatus
 from orveil.runners.batch.planning import BatchPlan, WorkTree
 from orveil.runners.batch.request import BatchRequest
-
-log = logging.getLogger("orveil")
+from orveil.runners.batch.slots import WorkerSlot
 
 # The least and the most that were measured: see docs/batch.md.
 _VIDEO_BITS_PER_PIXEL = np.array([0.04, 0.18])  # at CRF 18; six steps more about halve it
@@ -27,6 +30,13 @@ _JPEG_BITS_PER_PIXEL = np.array([1.3, 3.4])
 _LOSSLESS_BITS_PER_PIXEL = np.array([3.8, 9.2])
 _WORK_BYTES_PER_SECOND = np.array([53e3, 54e3])
 _KEYFRAMES_PER_SECOND = 5
+
+# Core-seconds for a second of busy 1080p footage at 15 frames a second: see docs/figures.md.
+CORE_SECONDS = 3.0
+CORE_SECONDS_WITH_SITE = 1.6
+CODING_CORE_SECONDS = 0.9  # the part of either that decodes and encodes, and so follows the pixels
+_MEASURED_PIXELS_PER_SECOND = 1920 * 1080 * 15
+TIME_ALLOWANCE = np.array([0.5, 2.0])  # for other CPUs and scenes. It is chosen, and not measured
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,7 @@ class CameraEstimate:
     seconds: float
     output: np.ndarray
     work: np.ndarray
+    core_seconds: float
 
 
 @dataclass
@@ -52,21 +63,63 @@ class Forecast:
     def all_cameras(self) -> list[CameraEstimate]:
         return [camera for cameras in self.cameras.values() for camera in cameras]
 
+    @property
+    def core_seconds(self) -> np.ndarray:
+        """The least and the most CPU time."""
+        return TIME_ALLOWANCE * sum(camera.core_seconds for camera in self.all_cameras)
+
+    def wall_seconds(self, workers: Sequence[WorkerSlot]) -> np.ndarray:
+        """The least and the most time, as each case in turn goes to the first worker to be free."""
+        crowding = max(1, sum(slot.cores for slot in workers) / machine.usable_cores())
+        free = [(0.0, n, min(s.cores, workers_for(s.cores))) for n, s in enumerate(workers)]
+        for cameras in self.cameras.values():
+            at, number, cores = free[0]
+            seconds = sum(camera.core_seconds for camera in cameras) / cores
+            heapq.heapreplace(free, (at + seconds, number, cores))
+        return TIME_ALLOWANCE * crowding * max(free)[0]
+
+
+def uses_gpu(device: str | None) -> bool:
+    """A GPU that is named need not be here, since a dry run is often made on another machine."""
+    return (device or engine.list_devices()[0]).lower() != "cpu"
+
+
+def cpu_workers(request: BatchRequest, expected: Forecast) -> list[WorkerSlot]:
+    return slots.plan_local("cpu", request.jobs, len(expected.cameras))
+
+
+def uncounted(settings: RunSettings, cameras: Sequence[CameraEstimate]) -> list[str]:
+    """Names the choices that take time and are not in the rates."""
+    models, analysis, render = settings.models, settings.analysis, settings.render
+    usual = RenderSettings()
+    costly = {
+        "--hide": render.hide,
+        "screen and endoscope streams": any(one.camera.role is not Role.ROOM for one in cameras),
+        "other models": models.detector or models.pose or models.appearance,
+        "--association": analysis.association is not Association.MIXTURE,
+        "--smallest-head": analysis.smallest_head,
+        "--full-precision": analysis.full_precision,
+        "another encoding": (render.codec, render.preset) != (usual.codec, usual.preset),
+        "reading and writing pictures": any(one.camera.kind != "video" for one in cameras),
+    }
+    return [name for name, is_chosen in costly.items() if is_chosen]
+
 
 def estimate_batch(request: BatchRequest, events: BatchListener) -> Forecast:
-    found, notices = planning.find_cases(request), list[str]()
+    found, noted = planning.find_cases(request), list[tuple[str, str]]()
     with events.progress() as progress:
         plan = planning.plan_batch(request, found, WorkTree(request), progress)
         result = Forecast(plan, (_free_bytes(request.output), _free_bytes(request.work)))
-        with redirect_notices(notices.append):
-            for case in (task.case for task in progress.through("Opening the files", plan.tasks)):
+        for case in (task.case for task in progress.through("Opening the files", plan.tasks)):
+            with notices.redirect((own := list[str]()).append):
                 try:
                     result.cameras[case.name] = _estimate_case(request, case)
                 except (OrveilError, OSError) as error:
                     reasons = dict.fromkeys([str(error), *_source_errors(request, case)])
                     plan.outcomes[case.name] = CaseOutcome(CaseStatus.FAILED, "\n".join(reasons))
-    for notice in notices:
-        log.warning("%s", notice)
+            noted += [(case.name, notice) for notice in own]
+    for name, notice in noted:
+        notices.log_for(name, notice)
     return result
 
 
@@ -95,14 +148,19 @@ def _estimate_camera(request: BatchRequest, camera: Camera) -> CameraEstimate:
     analysed = frames / _KEYFRAMES_PER_SECOND if request.settings.analysis.every_frame else seconds
     output = bits / 8 * frames * camera.width * camera.height
     work = _WORK_BYTES_PER_SECOND * analysed
-    return CameraEstimate(camera, len(footage.files()), seconds, output, work)
+    rate = CORE_SECONDS_WITH_SITE if request.settings.site else CORE_SECONDS
+    coded = frames * camera.width * camera.height / _MEASURED_PIXELS_PER_SECOND
+    searched = min(analysed, frames / _KEYFRAMES_PER_SECOND)
+    time = CODING_CORE_SECONDS * coded + (rate - CODING_CORE_SECONDS) * searched
+    return CameraEstimate(camera, len(footage.files()), seconds, output, work, time)
 
 
 def _source_errors(request: BatchRequest, case: Case) -> Iterator[str]:
     """Yields the error of every bad source, whereas a run names only the first."""
-    timing, layout = request.settings.timing, request.settings.layout
+    timing = TimingSettings(fps=request.settings.timing.fps)
+    layout = request.settings.layout.model_copy(update={"roles": {}})
     for path in case.paths:
         try:
-            replace(case, sources=(path,), start=0, end=None).cameras(timing, layout)
+            inputs.load_cameras([path], timing, layout)
         except (OrveilError, OSError) as error:
             yield str(error)

@@ -1,17 +1,21 @@
 """A batch's validated options, in a form that can be sent to another process."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from orveil.core.errors import InputError
 from orveil.core.files import sha256
+from orveil.core.protocols import ContentDetectors
+from orveil.core.records import Role
 from orveil.core.settings import RunSettings
 from orveil.io.media import decoding
 from orveil.models import site_store
 from orveil.release.output_folder import OutputFolder
-from orveil.runners import offline
+from orveil.runners import loading, offline
 from orveil.runners.batch.case import Case
-from orveil.runners.loading import ModelLoader
+from orveil.runners.batch.shards import Shard
 from orveil.store.work_folder import result_key
 
 
@@ -24,13 +28,22 @@ class BatchRequest:
     work: Path
     settings: RunSettings
     settings_key: str
-    models: ModelLoader
+    models: loading.ModelLoader
+    detectors: Callable[[], ContentDetectors]
     depth: int | None
     redo_signed: bool
+    jobs: int | None
+    shard: Shard | None
 
     @staticmethod
     def create(
-        archive: Path, output: Path, settings: RunSettings, depth: int | None, redo_signed: bool
+        archive: Path,
+        output: Path,
+        settings: RunSettings,
+        depth: int | None,
+        redo_signed: bool,
+        jobs: int | None = None,
+        shard: Shard | None = None,
     ) -> "BatchRequest":
         if not archive.exists():
             raise InputError(f"{archive}: no such folder or case list. Check the path.")
@@ -52,7 +65,10 @@ class BatchRequest:
             settings = replace(settings, layout=neutral)
         source = archive.resolve() if archive.is_dir() else archive.absolute()
         key = _settings_key(settings)
-        return BatchRequest(source, output, work, settings, key, job.models, depth, redo_signed)
+        device, precise = settings.models.device, settings.analysis.full_precision
+        loaders = job.models, partial(loading.content_models, device, precise)
+        choices = depth, redo_signed, jobs, shard
+        return BatchRequest(source, output, work, settings, key, *loaders, *choices)
 
     def case_names(self, case: Case) -> tuple[str, ...]:
         """Returns the names that a zone file may use: the case's in the output and the archive."""
@@ -91,7 +107,9 @@ def _settings_key(settings: RunSettings) -> str:
         files["zones"] = sha256(settings.zones)
     if settings.site:
         files["site"] = sha256(settings.site / site_store.MANIFEST)
-    records = (settings.render, settings.analysis, settings.timing, settings.layout)
+    roles = {n: role for n, role in sorted(settings.layout.roles.items()) if role is not Role.ROOM}
+    layout = settings.layout.model_copy(update={"roles": roles})
+    records = (settings.render, settings.analysis, settings.timing, layout)
     stated = [record.model_dump(exclude_defaults=True) for record in records]
     return result_key(stated, settings.keep_audio, files)
 

@@ -1,16 +1,11 @@
-"""Runs cases on models loaded once, in a child process so that a crash costs one case."""
+"""Runs cases on models that are loaded once, and tells a case's fault from the whole batch's."""
 
 import errno
-import logging
-import multiprocessing
-import os
-import signal
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -18,29 +13,47 @@ import numpy as np
 
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.progress import Progress
-from orveil.core.protocols import Frame, Models, Site
+from orveil.core.protocols import ContentDetectors, Frame, Models, Site
+from orveil.core.records import ModelRecord
+from orveil.core.settings import Hide
 from orveil.release import history
 from orveil.release.rendering import render_again
 from orveil.runners import offline
-from orveil.runners.batch import case, completion
-from orveil.runners.batch.case import BatchListener, CaseOutcome, CaseStatus, CaseTask
+from orveil.runners.batch import completion
+from orveil.runners.batch.case import CaseOutcome, CaseStatus, CaseTask
 from orveil.runners.batch.request import BatchRequest
 from orveil.store.work_folder import WorkFolder
 
-log = logging.getLogger("orveil")
-
 _DISK_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
-_SHUTDOWN_SECONDS = 3
+_TRIAL_FRAME = Frame(0, 0.0, np.full((180, 320, 3), 128, np.uint8))  # networks load on first use
 
 
 class _ModelLoadError(Exception):
     pass
 
 
+class _GuardedContent:
+    """Implements `ContentDetectors`, and marks the errors of loading as such."""
+
+    def __init__(self, inner: ContentDetectors) -> None:
+        self._inner = inner
+
+    def record(self, role: str) -> ModelRecord:
+        with _loading():
+            return self._inner.record(role)
+
+    def __getitem__(self, role: str) -> Any:
+        with _loading():
+            return self._inner[role]
+
+
 class BatchWorker:
+    """Several threads may each `do` a case at once."""
+
     def __init__(self, request: BatchRequest) -> None:
-        self._request = request
-        self._job = offline.OfflineJob.create(request.output, request.settings)
+        self._request, self._lock = request, threading.Lock()
+        job = offline.OfflineJob.create(request.output, request.settings)
+        self._job = replace(job, detectors=_GuardedContent(request.detectors()))
 
     def do(self, task: CaseTask, progress: Progress) -> CaseOutcome:
         try:
@@ -54,7 +67,7 @@ class BatchWorker:
             return CaseOutcome(CaseStatus.FAILED, reason, fatal_error=fatal)
 
     def _run(self, task: CaseTask, progress: Progress) -> CaseOutcome:
-        cameras = task.case.cameras(self._request.settings.timing, self._request.settings.layout)
+        cameras = task.cameras()
         unchanged = completion.inputs_match(task, cameras)
         if unchanged and (report := completion.verified_report(task)):
             completion.record_done(task, report)
@@ -66,11 +79,15 @@ class BatchWorker:
         settings = replace(self._job.settings, work=task.work)
         names = self._request.case_names(task.case)
         if unchanged and rendered:  # a reviewer may have chosen to cover more in this one
-            settings = replace(settings, render=work.manifest.look, keep_audio=rendered.keep_audio)
+            last = work.manifest.look
+            hide = tuple(kind for kind in Hide if kind in (*last.hide, *settings.render.hide))
+            look = last.model_copy(update={"hide": hide})
+            settings = replace(settings, render=look, keep_audio=rendered.keep_audio)
         job = replace(self._job, output=task.output, settings=settings, case=names)
         if unchanged and _is_analysed(work):
+            hide, sound = settings.render.hide, settings.keep_audio
             report = render_again(
-                job.work, job.output, {}, settings.keep_audio, progress, detectors=job.detectors
+                job.work, job.output, {"hide": hide}, sound, progress, detectors=job.detectors
             )
         else:
             job = self._with_models(job, None if unchanged else task)
@@ -81,29 +98,34 @@ class BatchWorker:
     def _with_models(self, job: offline.OfflineJob, changed: CaseTask | None) -> offline.OfflineJob:
         def models() -> Models:
             """Runs once the inputs are known to be good, with the work folder locked."""
-            loaded = self._base_models
+            with self._lock:
+                loaded = self._base_models
             if changed:
                 completion.record_start(changed)
             return loaded
 
-        return replace(job, models=models, site=(lambda _: self._site) if job.site else None)
+        def site(_: Models) -> Site:
+            with self._lock:
+                return self._site
+
+        return replace(job, models=models, site=site if job.site else None)
 
     @cached_property
     def _base_models(self) -> Models:
-        with _trial_frame() as blank:
+        with _loading():
             models = self._request.models()
-            models.detect([blank])
+            models.detect([_TRIAL_FRAME])
             if not self._job.site:
-                models.detect_bodies(blank)
+                models.detect_bodies(_TRIAL_FRAME)
         return models
 
     @cached_property
     def _site(self) -> Site:
         assert self._job.site
-        with _trial_frame() as blank:
+        with _loading():
             site = self._job.site(self._base_models)
             if site.has_student:
-                site.run_student(blank)
+                site.run_student(_TRIAL_FRAME)
         return site
 
 
@@ -112,10 +134,10 @@ def _is_analysed(work: WorkFolder) -> bool:
 
 
 @contextmanager
-def _trial_frame() -> Iterator[Frame]:
-    """Yields a blank frame to load networks on, so that their errors are not blamed on a case."""
+def _loading() -> Iterator[None]:
+    """Surrounds the loading of a model, so that its errors are not blamed on a case."""
     try:
-        yield Frame(0, 0.0, np.full((180, 320, 3), 128, np.uint8))
+        yield
     except Exception as error:
         raise _ModelLoadError(f"The models cannot be loaded. {_describe_error(error)}") from error
 
@@ -137,91 +159,3 @@ def _disk_error(error: BaseException | None, output: Path) -> OrveilError | None
         f"{getattr(error, 'filename', None) or output}: the disk is full or read-only. "
         "Mend that and run the command again; it goes on where it stopped."
     )
-
-
-def run_locally(
-    request: BatchRequest, tasks: Iterator[CaseTask], events: BatchListener
-) -> Generator[tuple[CaseTask, CaseOutcome]]:
-    child = None
-    try:
-        for task in tasks:
-            child = child or _WorkerProcess(request)
-            try:
-                with events.progress() as progress:
-                    outcome = child.do(task, progress)
-            except (EOFError, ConnectionError):
-                outcome, child = _crash_outcome(child.end()), None
-            yield task, outcome
-    finally:
-        if child:
-            child.end()
-
-
-def _crash_outcome(code: int | None) -> CaseOutcome:
-    reason = f"The process died on it (exit code {code}). Check its files, and the free memory."
-    return CaseOutcome(CaseStatus.FAILED, reason)
-
-
-class _WorkerProcess:
-    def __init__(self, request: BatchRequest) -> None:
-        context = multiprocessing.get_context("spawn")  # the same everywhere, and safe with CUDA
-        self._pipe, child_end = context.Pipe()
-        self._process = context.Process(target=_worker_main, args=(request, child_end), daemon=True)
-        self._process.start()
-        child_end.close()
-
-    def do(self, task: CaseTask, progress: Progress) -> CaseOutcome:
-        calls: dict[str, Any] = {
-            "begin": progress.begin,
-            "advance": progress.advance,
-            "notice": lambda notice: log.warning("%s", notice),
-        }
-        self._pipe.send(task)
-        while not isinstance(message := self._pipe.recv(), CaseOutcome):
-            calls[message[0]](*message[1:])
-        return message
-
-    def end(self) -> int | None:
-        """Ends the process and returns its exit code. A running case stops at its next step."""
-        self._pipe.close()
-        try:
-            self._process.join(_SHUTDOWN_SECONDS)
-        finally:
-            self._process.kill()
-            self._process.join()
-        return self._process.exitcode
-
-
-class _PipeProgress(Progress):
-    def __init__(self, pipe: Connection) -> None:
-        self._pipe, self._sending = pipe, threading.Lock()
-
-    def send(self, message: object) -> None:
-        with self._sending:
-            self._pipe.send(message)
-
-    def begin(self, task: str, total: float) -> None:
-        self.send(("begin", task, total))
-
-    def advance(self, units: float = 1) -> None:
-        self.send(("advance", units))
-
-
-def _worker_main(request: BatchRequest, pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent gets Ctrl-C too, and decides
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    worker, parent = BatchWorker(request), _PipeProgress(pipe)
-    try:
-        while True:
-            task = pipe.recv()
-            with case.redirect_notices(lambda notice: parent.send(("notice", notice))):
-                parent.send(worker.do(task, parent))
-    except (EOFError, OSError):
-        return
-
-
-def _exit_with_parent() -> None:
-    """Exits when the parent dies, so that no work folder stays locked against the next batch."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
