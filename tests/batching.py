@@ -39,14 +39,14 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+def _run_here(request, tasks, *_):
+    worker = BatchWorker(request)
+    yield from ((task, worker.do(task, Progress())) for task in tasks)
+
+
 def run_in_this_process(monkeypatch):
     """Saves the second that a worker's process takes to start."""
-
-    def run(request, tasks, *_):
-        worker = BatchWorker(request)
-        yield from ((task, worker.do(task, Progress())) for task in tasks)
-
-    monkeypatch.setattr(local, "run_locally", run)
+    monkeypatch.setattr(local, "run_locally", _run_here)
 
 
 def fake_content(*_):
@@ -104,8 +104,10 @@ class _Mortal(FakeModels):
         return super().detect_bodies(frame)
 
 
-def main():
+def main(alone=False):
     """The command line around the stand-in. The first argument is the file for its notes."""
+    if alone:
+        local.run_locally = _run_here
     together = int(os.environ.get("TOGETHER", 0))
     loading.load_models = Loader(Path(sys.argv.pop(1)), dies_once=True, together=together)
     loading.content_models = fake_content

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from batching import film, rows, run_in_this_process
-from contents import NAME, room_video, showing
-from fakes import INK, FakeContent, FakeModels
+from contents import NAME, labelled, showing, video
+from fakes import INK, FakeContent, FakeModels, walk
 from reviewing import Reviewer
 
 from orveil.core import machine
@@ -17,6 +17,7 @@ from orveil.runners import loading
 from orveil.runners.batch import forecast
 
 OUT, WORK = Path("out"), Path("out.work")
+ANONYMIZE = "anonymize", "archive/a/cam.mp4", "-o", OUT / "a", "--work", WORK / "a"
 
 
 @pytest.fixture
@@ -26,7 +27,7 @@ def batch(command, monkeypatch):
     monkeypatch.setattr(loading, "content_models", lambda *_: FakeContent())
     run_in_this_process(monkeypatch)
     Path("archive/a").mkdir(parents=True)
-    room_video(Path("archive/a/cam.mp4"), 1)
+    video(Path("archive/a/cam.mp4"), labelled(walk(0.4, 10)))
 
     def call(*options, source="archive"):
         code, call.said, call.told = command("batch", source, "-o", OUT, *options)
@@ -64,7 +65,7 @@ def test_finished_case_is_done_again_when_its_role_changes(batch, command):
         assert batch(source="list.csv") == (0, [status])
     assert showing(OUT / "a/camera-1.mp4", NAME, INK).max() == 0
 
-    command("anonymize", "archive/a/cam.mp4", "-o", OUT / "a", "--work", WORK / "a", "--neutral-names")  # fmt: skip
+    command(*ANONYMIZE, "--neutral-names")
     assert report()["cameras"][0]["role"] == "room"
     assert batch(source="list.csv") == (0, ["done"])
     assert report()["cameras"][0]["role"] == "screen"
@@ -73,7 +74,7 @@ def test_finished_case_is_done_again_when_its_role_changes(batch, command):
 @pytest.mark.parametrize("options", ["--hide=text", "--role=cam=screen"])
 def test_release_that_hides_less_than_is_asked_is_never_skipped(batch, command, options):
     batch(options)
-    command("anonymize", "archive/a/cam.mp4", "-o", OUT / "a", "--work", WORK / "a")
+    command(*ANONYMIZE)
     assert command("verify", WORK)[0] == 0
     Reviewer(WORK / "a").accept_all()
     assert command("release", WORK / "a", "--by", "Ann")[0] == 0
@@ -95,13 +96,19 @@ def test_content_model_that_does_not_load_is_no_fault_of_a_case(batch, monkeypat
         raise OrveilError("The detector of text is missing.")
 
     film(Path("archive/b/cam.mp4"))
-    made = []
-    monkeypatch.setattr(loading, "content_models", lambda *_: made.append(1) or FakeContent())
     with monkeypatch.context() as patched:
         patched.setattr(FakeContent, step, missing)
         assert batch("--hide", "text") == (1, ["not run", "not run"])
     assert "The models cannot be loaded. The detector of text is missing." in batch.told
-    assert (batch("--hide", "text"), len(made)) == ((0, ["done", "done"]), 2)
+    made = []
+
+    def load(*_):
+        made.append(FakeContent())
+        return made[-1]
+
+    monkeypatch.setattr(loading, "content_models", load)
+    assert batch("--hide", "text") == (0, ["done", "done"])
+    assert sum(bool(content.calls) for content in made) == 1  # one set served both cases
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +186,7 @@ def test_roles_come_from_settings_and_not_from_a_column_by_another_name(planned)
 
 
 def test_dry_run_scales_the_time_to_the_footage_and_the_workers(planned, monkeypatch):
-    # Each 0.6 s of a camera takes two hours, of which one follows its 320 x 180 x 5 pixels a second.
+    # Each 0.6 s of a camera takes two hours, of which one is for its 320x180 pixels at 5 fps.
     monkeypatch.setattr(forecast, "CODING_CORE_SECONDS", 6000 * 108)
     monkeypatch.setattr(forecast, "CORE_SECONDS", 6000 * 109)
     monkeypatch.setattr(machine, "usable_cores", lambda: 8)
@@ -192,4 +199,5 @@ def test_dry_run_scales_the_time_to_the_footage_and_the_workers(planned, monkeyp
     said = planned("", "--jobs=4", "--hide=text", "--device=cuda")[2]
     assert "That is 90 minutes to 6 hours here" in said  # the longest case, on its two cores
     assert "GPU: unknown, since no rate was measured" in said and "Not counted: --hide." in said
-    assert "That is" not in planned("", "--ray=auto")[2]
+    said = planned("", "--ray=auto")[2]
+    assert "That is" not in said and "GPU: unknown" in said

@@ -51,7 +51,7 @@ def test_array_that_starts_at_once_does_each_case_once_and_fills_one_tree(batch,
         film(Path("archive", f"Meier {name}", "cam.mp4"), size=(width, 180))
     film(Path("archive/Meier z/cam.mp4")).write_bytes(b"no video")
     loader = Loader(tmp_path / "array")
-    program = [sys.executable, "-c", "import batching; batching.main()", loader.notes]
+    program = [sys.executable, "-c", "import batching; batching.main(alone=True)", loader.notes]
     words = "archive", "-o", "out", "--neutral-names"
     limits = {"TOGETHER": "3", "SLURM_CPUS_PER_TASK": "1"}
 

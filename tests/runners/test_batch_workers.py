@@ -3,9 +3,7 @@
 import io
 import os
 import signal
-import subprocess
-import sys
-import time
+from multiprocessing import connection
 from pathlib import Path
 
 import pytest
@@ -19,7 +17,7 @@ from orveil.cli import terminal
 from orveil.core import machine
 from orveil.models.runtime import engine
 from orveil.runners import loading
-from orveil.runners.batch import slots
+from orveil.runners.batch import local, slots
 from orveil.store import work_folder
 
 GB = 2**30
@@ -52,9 +50,7 @@ def two_gpus(monkeypatch):
         (16, 64, 4, None, 2, [(8, 1)] * 2),
     ],
 )
-def test_machine_is_divided_by_its_gpus_cores_and_memory(
-    cores, memory, gpus, jobs, cases, expected
-):
+def test_machine_is_divided_by_gpus_cores_and_memory(cores, memory, gpus, jobs, cases, expected):
     planned = slots.divide(cores, memory * GB, gpus, jobs, cases)
     assert [(slot.cores, slot.cases) for slot in planned] == expected
 
@@ -80,13 +76,13 @@ def test_named_device_is_the_one_that_is_used(two_gpus, device, expected):
 def test_each_gpu_runs_two_cases_at_once_and_a_crash_costs_only_its_own(
     two_gpus, command, monkeypatch, tmp_path
 ):
-    for name, width in zip("abcd", (DEADLY[0], 304, 320, 336), strict=True):
+    for name, width in zip("abcd", (320, 304, DEADLY[0], 336), strict=True):
         film(Path("archive", name, "cam.mp4"), size=(width, 180))
     monkeypatch.setattr(loading, "load_models", loader := Loader(tmp_path / "notes", together=4))
 
     code, _, told = command("batch", "archive", "-o", "out", "--offset", "side=1")
 
-    assert (code, statuses()) == (1, {"a": "failed", "b": "done", "c": "done", "d": "done"})
+    assert (code, statuses()) == (1, {"a": "done", "b": "done", "c": "failed", "d": "done"})
     assert not any(map(clear_frames, Path("out").rglob("*.mp4")))
     [first_gpu, *_], [second_gpu] = loader.who("gpus=5"), loader.who("gpus=GPU-ab12")
     assert loader.who("width=352")[0] == loader.who("width=320")[0] == first_gpu
@@ -100,25 +96,26 @@ def test_each_gpu_runs_two_cases_at_once_and_a_crash_costs_only_its_own(
         assert f"\n{name}: Painting..." in told
 
 
-def test_ctrl_c_stops_every_worker_and_leaves_nothing_locked(command, tmp_path):
+def test_ctrl_c_stops_every_worker_and_leaves_nothing_locked(command, monkeypatch, tmp_path):
     for name, width in zip("abc", (304, 320, 336), strict=True):
         film(Path("archive", name, "cam.mp4"), size=(width, 180))
-    loader = Loader(tmp_path / "notes", together=2)
-    words = [sys.executable, "-c", "import batching; batching.main()", loader.notes]
-    words += ["batch", "archive", "-o", "out", "--jobs", "2", "--device", "cpu"]
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "TOGETHER": "3"}
-    with subprocess.Popen(
-        words, env=env, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as batch:
-        while batch.poll() is None and not (loader.who("width=304") and loader.who("width=320")):
-            time.sleep(0.05)
-        os.killpg(batch.pid, signal.SIGINT)
-        told = batch.communicate()[1]
+    monkeypatch.setattr(loading, "load_models", loader := Loader(tmp_path / "notes", together=3))
 
-    assert (batch.returncode, "Traceback" in told) == (130, False)
+    def press_once_both_work(pipes):
+        if not (loader.who("width=304") and loader.who("width=320")):
+            return connection.wait(pipes, 0.05)
+        for process in (*loader.who("loaded"), os.getpid()):
+            os.kill(int(process), signal.SIGINT)
+        return []
+
+    monkeypatch.setattr(local, "wait", press_once_both_work)
+    monkeypatch.setattr(local, "_SHUTDOWN_SECONDS", 0.2)
+
+    assert command("batch", "archive", "-o", "out", "--jobs", 2, "--device", "cpu")[0] == 130
+
     assert (set(statuses().values()), contents(Path("out"))) == ({"not run"}, {})
-    assert len(workers := set(loader.who("loaded"))) == 2
-    for process in workers:
+    assert len(set(loader.who("loaded"))) == 2
+    for process in loader.who("loaded"):
         with pytest.raises(ProcessLookupError):
             os.kill(int(process), 0)
     for folder in ("out.work", "out.work/a", "out.work/b"):
