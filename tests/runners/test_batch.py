@@ -357,6 +357,11 @@ def test_case_list_reads_the_same_however_it_was_saved(tmp_path, text, encoding)
     assert listed(tmp_path, text, encoding) == [("007", 1.5, 90, files)]
 
 
+def test_case_is_one_however_its_name_was_pasted(tmp_path):
+    text = "pseudonym,file,case\nP1,a.mp4,Zo\u00eb Meier\nP1,b.mp4,Zoe\u0308\u00a0 Meier"
+    assert listed(tmp_path, text) == [("P1", None, None, [[tmp_path / f"{n}.mp4"] for n in "ab"])]
+
+
 @pytest.mark.parametrize(
     ("lines", "cause"),
     [

@@ -193,7 +193,7 @@ def _print_forecast(expected: forecast.Forecast) -> None:
 
 
 def _print_time(expected: forecast.Forecast, request: BatchRequest, on_ray: bool) -> None:
-    if forecast.uses_gpu(request.settings.models.device):
+    if forecast.may_use_gpu(request.settings.models.device, on_ray):
         terminal.echo("Time on a GPU: unknown, since no rate was measured on one.")
     hours = " to ".join(f"{float(f'{end / 3600:.2g}'):,g}" for end in expected.core_seconds)
     line = f"Time on a CPU: about {hours} core-hours"

@@ -49,7 +49,7 @@ class ListedCase:
 
 def name_key(camera: str) -> str:
     """Returns a camera's name in the form in which it is compared."""
-    return plain_text.nfc(camera).strip().casefold()
+    return " ".join(plain_text.nfc(camera).split()).casefold()
 
 
 def read(path: Path, reserved: Collection[str] = ()) -> list[ListedCase]:
@@ -110,7 +110,8 @@ def _add_case_fields(
 ) -> None:
     """Merges a row's span and case name into its case. One row may state them for all."""
     times = {name: t for name, t in zip(("start", "end"), span, strict=True) if t is not None}
-    for name, value in (times | ({"case": cells["case"]} if cells["case"] else {})).items():
+    real_name = " ".join(plain_text.nfc(cells["case"]).split())  # pasted names differ in spaces
+    for name, value in (times | ({"case": real_name} if real_name else {})).items():
         if getattr(case, name) not in (None, "", value):
             raise ValueError(
                 f"{case.pseudonym} has another {name} in an earlier row. "

@@ -79,9 +79,9 @@ class Forecast:
         return TIME_ALLOWANCE * crowding * max(free)[0]
 
 
-def uses_gpu(device: str | None) -> bool:
+def may_use_gpu(device: str | None, on_ray: bool) -> bool:
     """A GPU that is named need not be here, since a dry run is often made on another machine."""
-    return (device or engine.list_devices()[0]).lower() != "cpu"
+    return device.lower() != "cpu" if device else on_ray or engine.list_devices()[0] != "cpu"
 
 
 def cpu_workers(request: BatchRequest, expected: Forecast) -> list[WorkerSlot]:
