@@ -139,7 +139,7 @@ def planned(command, footage):
     [
         ("P,@hip/top.mp4,,NA\nP,@hip/Lap.mp4,, Endoscope ", "", "Lap=endoscope"),
         ("P,@1.mp4,lap,\nP,@2.mp4,lap,endoscope\nP,@hip/top.mp4,,-", "", "1=endoscope"),
-        ("P,@1.mp4,the lap,endoscope\nP,@2.mp4,The\u00a0lap,endoscope", "", "1=endoscope"),
+        ("P,@1.mp4,the lap,endoscope\nP,@2.mp4,\uff34he\u00a0lap.,endoscope", "", "1=endoscope"),
         ("P,@1.mp4;@2.mp4,lap,endoscope", "", "1=endoscope"),
         ("P,@hip/top.mp4;@hip/vitals.mp4,,room;screen", "", "vitals=screen"),
         ('P,@hip,,"lap = endoscope, vitals=screen"', "", "Lap=endoscope vitals=screen"),

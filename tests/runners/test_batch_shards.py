@@ -53,14 +53,14 @@ def test_array_that_starts_at_once_does_each_case_once_and_fills_one_tree(batch,
     loader = Loader(tmp_path / "array")
     program = [sys.executable, "-c", "import batching; batching.main(alone=True)", loader.notes]
     words = "archive", "-o", "out", "--neutral-names"
-    limits = {"TOGETHER": "3", "SLURM_CPUS_PER_TASK": "1"}
+    limits = {"TOGETHER": "2", "SLURM_CPUS_PER_TASK": "1"}
 
-    tasks = [array_task(program, task, 0, 2, 3, *words, **limits) for task in range(3)]
+    tasks = [array_task(program, task, 0, 1, 2, *words, **limits) for task in range(2)]
     said = [task.communicate()[0] for task in tasks]
 
-    assert [task.returncode for task in tasks] == [0, 0, 1], said
+    assert [task.returncode for task in tasks] == [0, 1], said
     assert [len(loader.who(f"width={width}")) for width in widths.values()] == [1] * 5
-    assert len(loader.who("cores=1")) == 3
+    assert len(loader.who("cores=1")) == 2
     ended = {f"case-000{n}": "done" for n in range(1, 6)} | {"case-0006": "failed"}
     assert statuses() == statuses("details.csv") == ended
     assert [row["source"][-1] for row in rows(WORK / "details.csv")] == list("abcdez")

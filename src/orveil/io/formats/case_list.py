@@ -1,6 +1,7 @@
 """Reads a CSV case list: `pseudonym,file` and maybe `start,end,camera,role,offset,case,note`."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import product
@@ -49,7 +50,7 @@ class ListedCase:
 
 def name_key(camera: str) -> str:
     """Returns a camera's name in the form in which it is compared."""
-    return " ".join(plain_text.nfc(camera).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", camera).split()).casefold().rstrip(".")
 
 
 def read(path: Path, reserved: Collection[str] = ()) -> list[ListedCase]:
