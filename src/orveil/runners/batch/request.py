@@ -66,9 +66,11 @@ class BatchRequest:
         source = archive.resolve() if archive.is_dir() else archive.absolute()
         key = _settings_key(settings)
         device, precise = settings.models.device, settings.analysis.full_precision
-        loaders = job.models, partial(loading.content_models, device, precise)
-        choices = depth, redo_signed, jobs, shard
-        return BatchRequest(source, output, work, settings, key, *loaders, *choices)
+        detectors = partial(loading.content_models, device, precise)
+        return BatchRequest(
+            source, output, work, settings, key, job.models, detectors, depth, redo_signed, jobs,
+            shard,
+        )  # fmt: skip
 
     def case_names(self, case: Case) -> tuple[str, ...]:
         """Returns the names that a zone file may use: the case's in the output and the archive."""
