@@ -76,6 +76,11 @@ def flicker(video: Path) -> float:
     return changes / max(np.count_nonzero(ever), 1) * rate / count
 
 
+def fills(path: Path) -> Iterator[np.ndarray]:
+    """The mask of the fill in each frame of a video or picture."""
+    return map(_fill, _frames(path))
+
+
 def _fill(rgb: np.ndarray) -> np.ndarray:
     return (rgb[..., 0] >= 170) & (rgb[..., 1] <= 90) & (rgb[..., 2] >= 170)
 

@@ -84,7 +84,7 @@ TEXT = ModelSpec(
     in_package=True,
 )  # fmt: skip
 
-SCREENS = replace(DETR, role="screens", low=0.2, high=0.9, adapter="screens:ScreenDetector")
+SCREENS = replace(DETR, role="screens", low=0.08, high=0.5, adapter="screens:ScreenDetector")
 
 SPEECH = ModelSpec(
     "silero-vad", "speech", "silero-vad", "6.3", "MIT", low=0.1, high=0.6,
