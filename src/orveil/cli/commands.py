@@ -13,6 +13,7 @@ from orveil.adaptation.request import AdaptRequest
 from orveil.cli import batch, demo_data, display, options, terminal, work_commands
 from orveil.cli.options import with_options
 from orveil.core import settings
+from orveil.core.errors import InputError
 from orveil.core.records import Camera
 from orveil.core.settings import AdaptSettings, LiveSettings, RunSettings, Schedule, validate
 from orveil.evaluation import evaluator
@@ -230,11 +231,12 @@ def associate(
 
 def evaluate(
     predicted: Annotated[
-        Path, Argument(metavar="PREDICTED", help="A work folder, a batch's, or MOT files.")
+        Path,
+        Argument(metavar="PREDICTED", help="A work or output folder, a batch's, or MOT files."),
     ],
     truth: Annotated[
         Path,
-        Argument(metavar="TRUTH", help="A folder of MOT files, or COCO's or the paper's JSON."),
+        Argument(metavar="TRUTH", help="MOT files, or JSON: COCO's, the paper's or face boxes."),
     ],
     iou: Annotated[
         float, Option(metavar="X", help="The overlap at which bodies match.")
@@ -248,19 +250,37 @@ def evaluate(
     first_frame: Annotated[
         int | None, Option(metavar="N", help="A video's first frame, in labelled pictures' names.")
     ] = None,
+    covers: Annotated[
+        bool, Option("--covers", help="Insist on the covers' scores, and add them to --json.")
+    ] = False,
+    face_boxes: Annotated[
+        bool, Option("--face-boxes", help="The boxes in TRUTH are faces, and not bodies.")
+    ] = False,
     failures: Annotated[bool, Option("--failures", help="Say why faces were missed.")] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Save a precision-recall plot: PNG, SVG or PDF.")
     ] = None,
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
 ) -> None:
-    """Measure against labels. Bodies, faces and eyes are scored as in the paper."""
+    """Measure against labels: the faces that the covers hide, and the paper's metrics."""
     rules = validate(EvalSettings, iou=iou, face_iou=face_iou, face_size=face_size)
     if plot:
         check_suffix(plot)
-    result = evaluator.evaluate(predicted, truth, rules, first_frame)
+    with terminal.progress() as progress:
+        # Scripts that read the JSON get a further key only if they ask for it.
+        result = evaluator.evaluate(
+            predicted, truth, rules, first_frame, covers=covers or not json, face_boxes=face_boxes,
+            progress=progress,
+        )  # fmt: skip
+    if covers and not result.covers:
+        raise InputError(
+            f"{truth}: --covers needs a work folder, and labels of faces or eyes. If these boxes "
+            "are faces, add --face-boxes."
+        )
+    if plot and not any(result.parts.values()):
+        raise InputError(f"{truth}: --plot needs labels of bodies.")
     show = display.print_scores_json if json else display.print_scores_table
-    show(result.parts, result.failures() if failures else None)
+    show(result.parts, result.failures() if failures else None, result.covers)
     if plot:
         save_curves(result.parts, plot)
 

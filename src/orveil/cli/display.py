@@ -14,6 +14,7 @@ from rich.table import Column, Table
 
 from orveil.cli import terminal
 from orveil.core.errors import InputError
+from orveil.evaluation.covers import CoverCounts, CoverScores, RecordingScores
 from orveil.evaluation.failures import FailureAnalysis
 from orveil.evaluation.metrics import EvalPart, Measurement
 from orveil.models import catalogue, hub
@@ -24,15 +25,34 @@ from orveil.runners.live.live_run import LiveReport
 log = logging.getLogger("orveil")
 
 _SCORE_HEADINGS = ("F3", "Precision", "Recall", "Hard", "Holistic", "Threshold", "Labelled")
+_COVER_HEADINGS = ("Hidden", "Faces", "Exposed", "Masked", "Frames")
+_MAX_EXPOSED_SHOWN = 20
 _Measurements = dict[EvalPart, Measurement | None]
 
 
-def print_scores_json(parts: _Measurements, failures: FailureAnalysis | None) -> None:
+def print_scores_json(
+    parts: _Measurements, failures: FailureAnalysis | None, covers: CoverScores | None
+) -> None:
     content = {part: one.scores.model_dump() if one else None for part, one in parts.items()}
-    print(json.dumps(content | (failures.model_dump() if failures else {}), indent=1))
+    more = failures.model_dump() if failures else {}
+    if covers:
+        more["covers"] = covers.model_dump(exclude={"cases": {"__all__": {"exposed"}}})
+    print(json.dumps(content | more, indent=1))
 
 
-def print_scores_table(parts: _Measurements, failures: FailureAnalysis | None) -> None:
+def print_scores_table(
+    parts: _Measurements, failures: FailureAnalysis | None, covers: CoverScores | None
+) -> None:
+    if has_parts := any(parts.values()):
+        _print_parts(parts, failures)
+    if has_parts and covers:
+        terminal.echo("")
+    if covers:
+        _print_covers(covers)
+        _print_exposed(covers)
+
+
+def _print_parts(parts: _Measurements, failures: FailureAnalysis | None) -> None:
     terminal.echo(" " * 4 + "".join(f"{heading:>11}" for heading in _SCORE_HEADINGS))
     for part, result in parts.items():
         values = result.scores.model_dump().values() if result else [None] * len(_SCORE_HEADINGS)
@@ -46,6 +66,53 @@ def print_scores_table(parts: _Measurements, failures: FailureAnalysis | None) -
             f"Oracle: {oracle.recall:.1%} of faces have a body box. Missed by detection "
             f"{oracle.missed_by_detection:.1%}, by pose {oracle.missed_by_pose:.1%}."
         )
+
+
+def _print_covers(covers: CoverScores) -> None:
+    rows = [*_cover_rows(covers), ("All", _cover_cells(covers))]
+    width = max(len("Covers"), *(len(name) for name, _ in rows))
+    for name, cells in (("Covers", _COVER_HEADINGS), *rows):
+        terminal.echo(f"{name:{width}}" + "".join(f"  {cell:>8}" for cell in cells))
+    if covers.by_points:
+        terminal.echo(
+            f"Faces that have no box, and are judged by their points: {covers.by_points}."
+        )
+    if covers.cut:
+        terminal.echo(f"Faces in frames that are cut, which do not count: {covers.cut}.")
+
+
+def _cover_rows(covers: CoverScores, indent: str = "") -> Iterator[tuple[str, Sequence[str]]]:
+    if isinstance(covers, RecordingScores):
+        for name, camera in () if covers.stills else covers.cameras.items():
+            yield indent + name, _cover_cells(camera)
+    else:
+        for name, case in covers.cases.items():
+            yield name, _cover_cells(case)
+            yield from _cover_rows(case, "  ") if len(case.cameras) > 1 else ()
+        yield from ((name, [reason]) for name, reason in covers.left_out.items())
+
+
+def _cover_cells(counts: CoverCounts) -> Sequence[str]:
+    faces, exposed = counts.faces, counts.faces - counts.hidden
+    # Rounded down, so that 100.0% means every face.
+    hidden = f"{1000 * counts.hidden // faces / 10:.1f}%" if faces else "-"
+    masked = "-" if counts.masked_share is None else f"{counts.masked_share:.1%}"
+    return hidden, str(faces), str(exposed), masked, str(counts.frames)
+
+
+def _print_exposed(covers: CoverScores) -> None:
+    if covers.exposed:
+        terminal.echo("")
+        terminal.echo("Exposed, the least covered first. Frames count from 0:")
+    for face in sorted(covers.exposed, key=lambda face: face.covered)[:_MAX_EXPOSED_SHOWN]:
+        camera = "/".join(filter(None, (face.case, face.camera)))
+        named = f" ({face.picture})" if face.picture else ""
+        terminal.echo(
+            f"{camera}, frame {face.frame} at {face.time:.2f} s{named}: "
+            f"{[round(side) for side in face.box]}, {int(100 * face.covered)}% covered"
+        )
+    if (more := len(covers.exposed) - _MAX_EXPOSED_SHOWN) > 0:
+        terminal.echo(f"And {more} more. --covers --json lists them all.")
 
 
 def _format_cell(value: float | None) -> str:

@@ -30,11 +30,40 @@ class Instance:
 
 
 @dataclass(frozen=True)
+class FaceLabel:
+    """A face that should be hidden. With `points`, (n, 2), its `box` is only their bounds."""
+
+    box: np.ndarray
+    points: np.ndarray | None = None
+
+    @staticmethod
+    def of_person(person: Instance) -> "FaceLabel | None":
+        """Returns the face that a person's points give, if an eye is in view."""
+        if person.ignored or person.face is None or np.isnan(person.face[:2]).all():
+            return None
+        points = person.face[~np.isnan(person.face).any(axis=1)]
+        return FaceLabel(boxes.bounds(points), points)
+
+
+@dataclass(frozen=True)
 class LabelFile:
-    """The instances of each picture, by name. `has_chins`: whether the format can hold chins."""
+    """The instances of each picture, by name. `has_chins`: whether the format can hold chins.
+
+    `faces` has each picture's faces, or is empty if the file says nothing of faces. `only_faces`:
+    it holds no bodies, and any instances are the faces again.
+    """
 
     pictures: dict[str, list[Instance]] = field(default_factory=dict)
     has_chins: bool = True
+    faces: dict[str, list[FaceLabel]] = field(default_factory=dict)
+    only_faces: bool = False
+
+
+@dataclass(frozen=True)
+class FaceBoxFile:
+    """The faces in each labelled frame, by camera and frame number."""
+
+    cameras: dict[str, dict[int, list[FaceLabel]]]
 
 
 def stack_boxes(instances: Iterable[Instance]) -> np.ndarray:

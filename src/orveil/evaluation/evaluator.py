@@ -1,8 +1,8 @@
 """`orveil evaluate`: reads predictions and labels, pairs them by frame and measures them."""
 
 import logging
-from collections.abc import Callable, Collection, Hashable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
 
@@ -12,12 +12,21 @@ from scipy.optimize import linear_sum_assignment
 from orveil.core import boxes, skeleton
 from orveil.core.errors import InputError
 from orveil.core.interpolation import KeyframeTracks
-from orveil.core.labels import Instance, LabelFile
+from orveil.core.labels import FaceBoxFile, FaceLabel, Instance, LabelFile
+from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.tables import Frames, Poses, rows_by
+from orveil.evaluation.cases import Case, LeftOut, find_cases, warn_left_out
+from orveil.evaluation.covers import (
+    CoverScores,
+    FacesByCamera,
+    LabelledFrame,
+    pool_cases,
+    score_recording,
+)
 from orveil.evaluation.failures import FailureAnalysis, analyse_failures
 from orveil.evaluation.metrics import EvalFrame, EvalPart, EvalSettings, Measurement, measure
-from orveil.io.formats import coco_json, four_d_or, mot, picture_names
+from orveil.io.formats import coco_json, four_d_or, mot, picture_names, plain_text
 from orveil.io.media.footage import open_footage
 from orveil.store import work_folder
 from orveil.store.camera_results import CameraResults, interpolate_bodies
@@ -128,9 +137,12 @@ def _shift_face_points(poses: Poses, box: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """`covers` is None unless they were scored. Labels of faces alone give none of the `parts`."""
+
     pictures: list[EvalFrame]
     parts: dict[EvalPart, Measurement | None]
     rules: EvalSettings
+    covers: CoverScores | None = None
 
     def failures(self) -> FailureAnalysis:
         for part in (EvalPart.FACE, EvalPart.EYES):
@@ -139,81 +151,162 @@ class Evaluation:
         raise InputError("--failures needs a work folder, and labels that have eye points.")
 
 
+@dataclass(frozen=True)
+class _Paired:
+    """A recording's labels: `frames` for the paper's `parts`, and `faces` for the covers."""
+
+    frames: list[EvalFrame] = field(default_factory=list)
+    parts: set[EvalPart] = field(default_factory=set)
+    faces: FacesByCamera = field(default_factory=dict)
+
+
 def evaluate(
-    predicted: Path, truth: Path, settings: EvalSettings, first: int | None = None
-) -> Evaluation:
-    """Measures predictions against labels. In label names, `first` is a video's first frame."""
-    for path in (predicted, truth):
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder. Check the path.")
-    if predicted.suffix.lower() == ".json" and predicted.is_file():
-        raise InputError(f"{predicted}: predictions are a work folder or MOT files. JSON is TRUTH.")
-    frames, measurable = [], set(EvalPart)
-    for case, labels in _find_case_labels(predicted, truth).items():
-        found, possible = _pair_recording(predicted / case, labels, first)
-        frames += [replace(frame, instant=(case, frame.instant)) for frame in found]
-        measurable &= possible
+    predicted: Path, truth: Path, settings: EvalSettings, first: int | None = None, *,
+    covers: bool = False, face_boxes: bool = False, progress: Progress | None = None,
+) -> Evaluation:  # fmt: skip
+    """Measures predictions against labels. In label names, `first` is a video's first frame.
+
+    The covers are scored with `covers`, if the labels have faces, and always if they have nothing
+    else. `face_boxes` says that the labels' boxes are of faces.
+    """
+    cases = find_cases(predicted, truth)
+    paired = {case: _pair_recording(case, first, face_boxes) for case in cases.labelled}
+    with_bodies = {case: one for case, one in paired.items() if one.parts}
+    frames = [
+        replace(frame, instant=(case.name, frame.instant))
+        for case, one in with_bodies.items()
+        for frame in one.frames
+    ]
+    measurable = set(EvalPart).intersection(*(one.parts for one in with_bodies.values()))
     parts = {p: measure(frames, p, settings) if p in measurable else None for p in EvalPart}
-    if not parts[EvalPart.BODY]:
+    scores = None
+    if covers or len(with_bodies) < len(paired):
+        scores = _score_covers(paired, cases.left_out, progress or Progress())
+    if not parts[EvalPart.BODY] and not scores:
         raise InputError(f"{truth}: holds no labelled person.")
-    return Evaluation(frames, parts, settings)
+    return Evaluation(frames, parts, settings, scores)
 
 
-def _find_case_labels(predicted: Path, truth: Path) -> dict[Path, Path]:
-    """Maps each case's path within `predicted` to its labels. Only a batch has several."""
-    manifests = predicted.glob(f"*/**/{work_folder.MANIFEST_FILE}")
-    if work_folder.is_work_folder(predicted) or not any(manifests):
-        return {Path(): truth}
-    cases = [work.relative_to(predicted) for work in work_folder.find_under(predicted)]
-    if len(cases) == 1 and truth.is_file():
-        return {cases[0]: truth}
-    found = {c: path for c in cases for path in (truth / c, truth / f"{c}.json") if path.exists()}
-    if not found:
-        raise InputError(
-            f"{truth}: for a batch, it must hold each case's labels, such as {cases[0]}.json or "
-            f"a folder {cases[0]}."
-        )
-    if unlabelled := [case.as_posix() for case in cases if case not in found]:
-        log.warning("Left out, for want of labels: %s.", ", ".join(unlabelled))
-    return found
+def _score_covers(
+    paired: dict[Case, _Paired], left_out: dict[str, LeftOut], progress: Progress
+) -> CoverScores | None:
+    for case, one in paired.items():
+        _check_pixels(one.faces, case.truth)
+    scores = {
+        case.name: score_recording(case.predicted, one.faces, case.name or None, progress)
+        for case, one in paired.items()
+        if any(one.faces.values())
+    }
+    if not scores or "" in scores:
+        return scores.get("")
+    faceless = {case.name: LeftOut.NO_FACES for case in paired if case.name not in scores}
+    warn_left_out(faceless)
+    return pool_cases(scores, left_out | faceless)
 
 
-def _pair_recording(
-    predicted: Path, truth: Path, first: int | None
-) -> tuple[list[EvalFrame], set[EvalPart]]:
-    """Returns one recording's frames with their labels, and the parts that can be measured."""
+def _check_pixels(faces: FacesByCamera, truth: Path) -> None:
+    frames = (frame for camera in faces.values() for frame in camera.values())
+    if 0 < max((face.box.max() for frame in frames for face in frame.faces), default=0) <= 1:
+        raise InputError(f"{truth}: its faces are in fractions of the picture. Give pixels.")
+
+
+def _pair_recording(case: Case, first: int | None, face_boxes: bool) -> _Paired:
+    predicted, truth = case.predicted, case.truth
     if not (cameras := open_predictions(predicted)):
         raise InputError(f"{predicted}: neither a work folder nor a folder of <camera>.txt files.")
-    measurable = {EvalPart.BODY}
-    if truth.suffix.lower() != ".json" or not truth.is_file():
-        return list(_pair_mot_labels(cameras, truth)), measurable
-    labels = coco_json.read_labels(truth)
-    if all(camera.source for camera in cameras.values()):
-        measurable |= {EvalPart.EYES, EvalPart.FACE} if labels.has_chins else {EvalPart.EYES}
-    return list(_pair_json_labels(cameras, labels, truth, first)), measurable
+    is_json = truth.suffix.lower() == ".json" and truth.is_file()
+    labels = coco_json.read_labels(truth) if is_json else None
+    has_covers = all(camera.source for camera in cameras.values())
+    if not has_covers and (face_boxes or isinstance(labels, FaceBoxFile)):
+        raise InputError(f"{predicted}: box files hold no covers. Give the work folder.")
+    if isinstance(labels, FaceBoxFile):
+        return _Paired(faces=_match_face_boxes(cameras, labels, truth, first or 0))
+    if labels is None:
+        if face_boxes:
+            return _Paired(faces=_read_mot_faces(cameras, truth))
+        return _Paired(list(_pair_mot_labels(cameras, truth)), {EvalPart.BODY})
+    names = _match_pictures(cameras, labels, truth, first)
+    in_pictures = labels.faces if has_covers else {}
+    if face_boxes and not labels.faces:
+        in_pictures = {picture: _as_faces(own) for picture, own in labels.pictures.items()}
+    faces = {
+        camera: {frame: LabelledFrame(in_pictures[name], name) for frame, name in own.items()}
+        for camera, own in names.items()
+        if in_pictures
+    }
+    if has_covers and (labels.only_faces or (face_boxes and not labels.faces)):
+        return _Paired(faces=faces)
+    parts = {EvalPart.BODY}
+    if has_covers:
+        parts |= {EvalPart.EYES, EvalPart.FACE} if labels.has_chins else {EvalPart.EYES}
+    return _Paired(list(_pair_json_labels(cameras, labels, names)), parts, faces)
+
+
+def _as_faces(instances: list[Instance]) -> list[FaceLabel]:
+    return [FaceLabel(instance.box) for instance in instances if not instance.ignored]
+
+
+def _read_mot_faces(cameras: dict[str, Predictions], truth: Path) -> FacesByCamera:
+    return {
+        name: {frame: LabelledFrame(_as_faces(own)) for frame, own in true.items()}
+        for name, true in _read_mot_labels(cameras, truth).items()
+    }
+
+
+def _match_face_boxes(
+    cameras: dict[str, Predictions], labels: FaceBoxFile, truth: Path, first: int
+) -> FacesByCamera:
+    """Finds each camera by its name, with or without a file's extension."""
+    faces: dict[str, dict[int, LabelledFrame]] = {}
+    for stated, frames in labels.cameras.items():
+        spellings = (stated, stated.strip(), PureWindowsPath(stated.strip()).stem)
+        names = (plain_text.match_spelling(cameras, one) for one in spellings)
+        if (name := next((one for one in names if one in cameras), stated)) in faces:
+            raise InputError(f"{truth}: holds the camera {name} twice. Keep one.")
+        faces[name] = {frame - first: LabelledFrame(own) for frame, own in frames.items()}
+        length = cameras[name].frames if name in cameras else None
+        if length and (beyond := [n for n in frames if not 0 <= n - first < length]):
+            raise InputError(
+                f"{truth}: labels frame {beyond[0]} of {name}, whose frames are {first} to "
+                f"{first + length - 1}. Is it for this recording? Is --first-frame right?"
+            )
+    _check_cameras(cameras, faces, truth, "")
+    return {name: frames for name, frames in faces.items() if name in cameras}
+
+
+def _check_cameras(
+    cameras: Mapping[str, object], labelled: Mapping[str, object], truth: Path, suffix: str
+) -> None:
+    if not labelled.keys() & cameras.keys():
+        raise InputError(
+            f"{truth}: holds no labels for these cameras, such as {next(iter(cameras))}{suffix}."
+        )
+    lacking = {"predictions": labelled - cameras.keys(), "labels": cameras - labelled.keys()}
+    for lack, names in lacking.items():
+        if names:
+            log.warning("Left out, for want of %s: %s.", lack, ", ".join(sorted(names)))
+
+
+def _read_mot_labels(cameras: dict[str, Predictions], truth: Path) -> dict[str, ByFrame]:
+    files = mot.files_by_camera(truth, cameras)
+    if len(cameras) == 1 and truth.is_file():
+        files = dict.fromkeys(cameras, truth)
+    _check_cameras(cameras, files, truth, ".txt")
+    labels = {name: read_mot(files[name], labels=True) for name in cameras if name in files}
+    for name, true in labels.items():
+        _check_length(cameras[name], true, files[name])
+    return labels
 
 
 def _pair_mot_labels(cameras: dict[str, Predictions], truth: Path) -> Iterator[EvalFrame]:
     """Pairs predictions with MOT labels, which cannot say that a frame is labelled but empty."""
-    files = mot.files_by_camera(truth, cameras)
-    if len(cameras) == 1 and truth.is_file():
-        files = dict.fromkeys(cameras, truth)
-    if not files.keys() & cameras.keys():
-        raise InputError(
-            f"{truth}: holds no labels for these cameras, such as {next(iter(cameras))}.txt."
-        )
-    lacking = {"predictions": files - cameras.keys(), "labels": cameras - files.keys()}
-    for lack, names in lacking.items():
-        if names:
-            log.warning("Left out, for want of %s: %s.", lack, ", ".join(sorted(names)))
-    labels = {name: read_mot(files[name], labels=True) for name in cameras if name in files}
+    labels = _read_mot_labels(cameras, truth)
     frames = np.unique([frame for by_frame in labels.values() for frame in by_frame]).astype(int)
     step = int(np.gcd.reduce(np.diff(frames))) if len(frames) >= _MIN_SPARSE_FRAMES else 1
     if step > 1:
         log.warning("Only one frame in %d is labelled, so only those frames count.", step)
     labelled, unlabelled = set(frames.tolist()), 0
     for name, true in labels.items():
-        _check_length(cameras[name], true, files[name])
         wanted = range(frames[0] % step, mot.MAX_FRAMES, step) if step > 1 else None
         found = cameras[name].read(wanted)
         for frame in sorted(true.keys() | found.keys()):
@@ -233,9 +326,10 @@ def _check_length(camera: Predictions, true: ByFrame, path: Path) -> None:
         )
 
 
-def _pair_json_labels(
+def _match_pictures(
     cameras: dict[str, Predictions], labels: LabelFile, truth: Path, first: int | None
-) -> Iterator[EvalFrame]:
+) -> dict[str, dict[int, str]]:
+    """Returns the labelled pictures' names, by camera and frame."""
     try:
         places = picture_names.match_to_frames(labels.pictures, _camera_files(cameras), first)
     except ValueError as error:
@@ -248,8 +342,17 @@ def _pair_json_labels(
     if unmatched := [name for name in labels.pictures if name not in places]:
         message = "Left out: %d pictures of no known frame, such as %s."
         log.warning(message, len(unmatched), unmatched[0])
-    for name, camera in cameras.items():
-        named = {frame: picture for picture, (of, frame) in places.items() if of == name}
+    names: dict[str, dict[int, str]] = {name: {} for name in cameras}
+    for picture, (camera, frame) in places.items():
+        names[camera][frame] = picture
+    return names
+
+
+def _pair_json_labels(
+    cameras: dict[str, Predictions], labels: LabelFile, names: dict[str, dict[int, str]]
+) -> Iterator[EvalFrame]:
+    for name, named in names.items():
+        camera = cameras[name]
         found = camera.read(named.keys()) if named else {}
         for frame, picture in named.items():
             instant = _instant_key(name, camera, frame, picture)

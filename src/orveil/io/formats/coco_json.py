@@ -1,8 +1,8 @@
-"""Reads JSON labels in COCO's or the paper's format, and writes COCO keypoint annotations."""
+"""Reads JSON labels (COCO's, the paper's, or face boxes), and writes COCO's keypoints."""
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from orveil.core import boxes, skeleton
 from orveil.core.errors import InputError
-from orveil.core.labels import UNSEEN, Instance, LabelFile
+from orveil.core.labels import UNSEEN, FaceBoxFile, FaceLabel, Instance, LabelFile
 from orveil.core.records import Record
 from orveil.io.formats.mot import MAX_COORDINATE, check_box_count
 from orveil.io.formats.track_export import PosedTracks
@@ -25,6 +25,9 @@ _PaperRow = tuple[JsonBox, _Point, _Point, _Point, _Id | None, bool]
 Json = dict[str, Any]
 
 _PAPER_SCHEMA = TypeAdapter(dict[str, list[_PaperRow]])
+_FaceBox = Annotated[list[_Pixels], Field(min_length=4)]
+_FACES_SCHEMA = TypeAdapter(dict[str, dict[Annotated[int, Field(ge=0)], list[_FaceBox]]])
+_BODY_NAMES, _FACE_NAMES = ("person", "pedestrian"), ("face", "head")  # of COCO's categories
 _FLAG: TypeAdapter[bool | None] = TypeAdapter(bool | None)
 _COCO_EYES = 1, 2
 WHOLE_BODY_CHIN = 8  # index in `face_kpts`
@@ -67,6 +70,7 @@ class CocoAnnotation(Record):
     ignore: bool = False
     keypoints: list[_Pixels] | None = None
     face_kpts: list[_Pixels] | None = None
+    face_box: list[_Pixels] | None = None
     track_id: _Id | None = None
     person_id: _Id | None = None
     is_hard: bool | None = None
@@ -91,15 +95,33 @@ class CocoFile(Record):
             yield name, row
 
 
-def read_labels(path: Path) -> LabelFile:
-    with open_json(path, "COCO's labels or the paper's") as content:
-        if isinstance(content, dict) and {"images", "annotations"} & content.keys():
+def read_labels(path: Path) -> LabelFile | FaceBoxFile:
+    with open_json(path, "COCO's labels, the paper's or face boxes") as content:
+        values = content.values() if isinstance(content, dict) else ()
+        if values and all(isinstance(value, dict) for value in values):
+            return _from_face_boxes(content)
+        if values and {"images", "annotations"} & content.keys():
             return _from_coco(CocoFile.model_validate(content))
         instances = {}
         for name, rows in _PAPER_SCHEMA.validate_python(content).items():
             check_box_count(len(rows), name)
             instances[name] = [_from_paper(name, *row) for row in rows]
-        return LabelFile(instances)
+        faces = {
+            n: list(filter(None, map(FaceLabel.of_person, own))) for n, own in instances.items()
+        }
+        return LabelFile(instances, faces=faces)
+
+
+def _from_face_boxes(content: dict[str, Json]) -> FaceBoxFile:
+    cameras: dict[str, dict[int, list[FaceLabel]]] = {}
+    for camera, frames in _FACES_SCHEMA.validate_python(content).items():
+        if len(frames) < len(content[camera]):
+            raise ValueError(f"a frame of {camera} occurs twice, in two spellings. Keep one")
+        cameras[camera] = {}
+        for frame, rows in frames.items():
+            check_box_count(len(rows), name := f"{camera}, frame {frame}")
+            cameras[camera][frame] = [FaceLabel(_check_box(np.array(r[:4]), name)) for r in rows]
+    return FaceBoxFile(cameras)
 
 
 @contextmanager
@@ -157,23 +179,55 @@ def _parse_person_id(stated: object) -> str | None:
 
 
 def _from_coco(coco: CocoFile) -> LabelFile:
-    people = [c for c in coco.categories if c.name.strip().lower() in ("person", "pedestrian")]
-    if not people and len(coco.categories) > 1:
-        raise ValueError('no category is called "person"')
+    people = _categories(coco, *_BODY_NAMES)
+    heads = next(filter(None, (_rows_of(coco, _categories(coco, n)) for n in _FACE_NAMES)), [])
+    if not people and not heads and len(coco.categories) > 1:
+        raise ValueError('no category is called "person" or "face"')
     names = next((category.keypoints for category in people or coco.categories), [])
     instances: dict[str, list[Instance]] = {image.file_name: [] for image in coco.images}
-    kept_ids = {None, *(category.id for category in people)}
-    rows = [(n, row) for n, row in coco.by_picture() if not people or row.category_id in kept_ids]
+    faces: dict[str, list[FaceLabel]] = {name: [] for name in instances}
+    rows = _rows_of(coco, people, None) if people else heads or list(coco.by_picture())
     has_keypoints = any(row.keypoints for _, row in rows)
     for name, row in rows:
-        x, y, width, height = row.bbox
         stated = row.attributes | row.model_dump(exclude_none=True)
-        box = _check_box(np.array([x, y, x + width, y + height]), name)
         face = _face_points(row, names) if has_keypoints else None
         person = _parse_person_id(stated.get("person_id", stated.get("track_id")))
         hard, ignored = _FLAG.validate_python(stated.get("is_hard")), row.iscrowd or row.ignore
-        instances[name].append(Instance(box, row.score, face, person, hard, ignored))
-    return LabelFile(instances, "chin" in names or any(row.face_kpts for _, row in rows))
+        instances[name].append(
+            Instance(_corners(row.bbox, name), row.score, face, person, hard, ignored)
+        )
+        if not heads and (own := _face_of(row, instances[name][-1], name)):
+            faces[name].append(own)
+    for name, row in heads:
+        if not (row.iscrowd or row.ignore):
+            faces[name].append(FaceLabel(_corners(row.bbox, name)))
+    has_chins = "chin" in names or any(row.face_kpts for _, row in rows)
+    has_faces = has_keypoints or any(faces.values())
+    only_faces = bool(heads) and not (people and rows)
+    return LabelFile(instances, has_chins, faces if has_faces else {}, only_faces)
+
+
+def _categories(coco: CocoFile, *names: str) -> list[_CocoCategory]:
+    return [category for category in coco.categories if category.name.strip().lower() in names]
+
+
+def _rows_of(
+    coco: CocoFile, categories: list[_CocoCategory], *more_ids: None
+) -> list[tuple[str, CocoAnnotation]]:
+    ids = {*more_ids, *(category.id for category in categories)}
+    return [(name, row) for name, row in coco.by_picture() if row.category_id in ids] if ids else []
+
+
+def _corners(bbox: Sequence[float], name: str) -> np.ndarray:
+    x, y, width, height = bbox
+    return _check_box(np.array([x, y, x + width, y + height]), name)
+
+
+def _face_of(row: CocoAnnotation, person: Instance, name: str) -> FaceLabel | None:
+    """COCO-WholeBody gives a `face_box`, which is all zeros where no face was labelled."""
+    if row.face_box and len(row.face_box) == 4 and any(row.face_box) and not person.ignored:
+        return FaceLabel(_corners(row.face_box, name))
+    return FaceLabel.of_person(person)
 
 
 def _face_points(row: CocoAnnotation, names: list[str]) -> np.ndarray:
