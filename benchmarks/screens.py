@@ -105,8 +105,11 @@ def _measure(name: str, pictures: list[Picture], sources: list[Path], runs: Path
         needless = fill & ~of_heads
         for kind, x1, y1, x2, y2 in picture.screens:
             size = "small" if (x2 - x1) * (y2 - y1) < SMALL else "not small"
-            for group in ("all", kind, size):
-                shares[group].append(fill[y1 : y2 + 1, x1 : x2 + 1].mean())
+            # Head covers hide some screens by chance, above all in a video of unrelated pictures.
+            box = np.s_[y1 : y2 + 1, x1 : x2 + 1]
+            alone = ["clear of head covers"] * bool(of_heads[box].mean() < 1 - WHOLE_FROM)
+            for group in ("all", kind, size, *alone):
+                shares[group].append(fill[box].mean())
             needless[y1:y2, x1:x2] = False
         masked["with" if picture.screens else "without"].append(needless.mean())
     print(f"\n{name}\n\n| Screens | Covered whole | At least half |\n|---|---|---|")
