@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from orveil.models.arrays import Network, Weights
 from orveil.models.backbone import FEATURE_DIM, Backbone
 from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.legacy_decoders import HeadDecoder, KeypointDecoder
-from orveil.models.preprocess import PATCH
+from orveil.models.preprocess import PATCH, SCOPE_SIDE
 from orveil.models.runtime import calibration
+from orveil.models.scope_network import ScopeNetwork
 from orveil.models.students.resnet import ResNetStudent
 from orveil.models.torch_ops import normalize, to_numpy
 
@@ -58,6 +60,11 @@ def _run_student(student: nn.Module, images: Tensor) -> tuple[Tensor, ...]:
     return student(normalize(images))
 
 
+def _run_all_classes(detector: Any, images: Tensor) -> tuple[Tensor, ...]:
+    found, logits = detector.all_classes(images)
+    return found, logits.softmax(dim=-1)
+
+
 def _example_inputs(*sizes: tuple[int, int]) -> list[tuple[np.ndarray, ...]]:
     return [(calibration.draw_image(*size, seed=0)[None],) for size in sizes]
 
@@ -83,13 +90,17 @@ def build_module(weights: Weights, device: str) -> ExportSpec:
             box = np.array([[5, 6, 40, 36]], np.float32)
             module = _Wrapper(KeypointDecoder.load(path, target), _run_keypoints)
             return ExportSpec(module, [(f, box) for f in features])
+        case "scope":
+            return ExportSpec(ScopeNetwork.load(path, target), _example_inputs((SCOPE_SIDE,) * 2))
         case "student":
             module = _Wrapper(ResNetStudent.load(path, target), _run_student)
             examples = _example_inputs((96, 64), (64, 128))
             return ExportSpec(module, examples, r"/inner/(?!(bodies|heads)\.1)")
     from orveil.models.adapters.hf_detector import TransformersDetector  # slow to import
 
-    detector = TransformersDetector(path, target)
+    detector: nn.Module = TransformersDetector(path, target)
+    if weights.kind == "objects":
+        detector = _Wrapper(detector, _run_all_classes)
     sizes = [fixed] if (fixed := hf_bodies.read_fixed_size(path)) else [(224, 160), (170, 250)]
     examples = _example_inputs(*sizes)
     return ExportSpec(detector, examples, r".*/(embedder|stages)", r"model/encoder/layers")
