@@ -47,12 +47,11 @@ RECORDED_NOISES = ("Rain", "Sea waves", "Clock tick", "Helicopter", "Chainsaw", 
 
 @dataclass(frozen=True)
 class Scene:
-    """`speech` and `background` are mono. `spoken`: the samples within an utterance."""
+    """`speech` and `background` are mono. `utterances`: each one's samples, and any name in it."""
 
     speech: np.ndarray
     background: np.ndarray
-    spoken: np.ndarray
-    names: list[str]
+    utterances: list[tuple[slice, str | None]]
 
 
 def decode(path: Path) -> np.ndarray:
@@ -92,7 +91,8 @@ def spoken_names(split: Split, piper: Path, folder: Path) -> list[tuple[str, np.
                 for number, line in enumerate(lines):
                     command = ["espeak-ng", "-v", voice, "-w", made / f"{number:02}.wav", line]
                     subprocess.run(command, check=True)
-        sounds = [_trim(decode(file)[0]) for file in sorted(made.iterdir())]
+        files = sorted(made.iterdir(), key=lambda file: int(file.stem))  # Piper's are timestamps
+        sounds = [_trim(decode(file)[0]) for file in files]
         said += zip(names, sounds, strict=True)
     return said
 
@@ -178,19 +178,28 @@ def make_scene(
     bed: int,
     effect: Callable[[np.ndarray, Random], np.ndarray] | None = None,
     alarm: bool = False,
+    loud: bool = False,
 ) -> Scene:
-    """Four names, a digit and a phrase, each `decibels` above all that sounds while it lasts."""
+    """Four names, a digit and a phrase, each `decibels` above all that sounds while it lasts.
+
+    With `loud`, the last 1.5 s of each pause are 35 dB louder.
+    """
     picked = [said[n] for n in rng.choice(len(said), 4, replace=False)]
-    sounds = [s for _, s in picked] + [_recorded_speech(split, data, d, rng) for d in (True, False)]
-    sounds = [effect(sounds[n], rng) if effect else sounds[n] for n in rng.permutation(len(sounds))]
+    picked += [(None, _recorded_speech(split, data, digit, rng)) for digit in (True, False)]
+    names, sounds = zip(*(picked[n] for n in rng.permutation(len(picked))), strict=True)
+    sounds = [effect(sound, rng) if effect else sound for sound in sounds]
     background = _background(split, data, bed, alarm, rng)
     speech, spoken = np.zeros(len(background)), np.zeros(len(background), bool)
     # The first begins with the scene, and the last ends with it.
     pauses = rng.dirichlet(np.full(len(sounds) - 1, 4)) * (len(speech) - sum(map(len, sounds)))
-    at = 0
+    at, spans = 0, []
     for sound, pause in zip(sounds, [*pauses, 0], strict=True):
-        span = slice(at, at + len(sound))
+        spans.append(span := slice(at, at + len(sound)))
         speech[span] = sound / rms(sound) * rms(background[span]) * 10 ** (decibels / 20)
         spoken[span], at = True, span.stop + int(pause)
+    if loud:
+        before = ndimage.maximum_filter1d(spoken, 2 * (half := 3 * RATE // 4), origin=-half)
+        clear = ~ndimage.maximum_filter1d(spoken, RATE // 10)
+        background = background * (1 + 10 ** (35 / 20) * _gate(before & clear))
     gain = 0.7 / np.abs(speech + background).max()
-    return Scene(gain * speech, gain * background, spoken, [name for name, _ in picked])
+    return Scene(gain * speech, gain * background, list(zip(spans, names, strict=True)))

@@ -87,7 +87,7 @@ TEXT = ModelSpec(
 SCREENS = replace(DETR, role="screens", low=0.2, high=0.9, adapter="screens:ScreenDetector")
 
 SPEECH = ModelSpec(
-    "silero-vad", "speech", "silero-vad", "6.3", "MIT", low=0.1, high=0.6,
+    "silero-vad", "speech", "silero-vad", "6.3", "MIT", low=0.1, high=0.4,
     files=("silero_vad/data/silero_vad_16k_sequence.onnx",), adapter="silero:VoiceDetector",
     in_package=True,
 )  # fmt: skip

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from orveil.core.records import Doubt, DoubtKind
-from orveil.core.tables import COVER_SCORE, LOW_SCORE, SOUND_RATE, SOUND_WINDOW, Scores
+from orveil.core.tables import COVER_SCORE, SOUND_RATE, SOUND_WINDOW, Scores
 from orveil.core.timing import Spans
 
-_MARGIN_BEFORE, _MARGIN_AFTER = 0.35, 0.3  # seconds
+_MARGIN_BEFORE, _MARGIN_AFTER = 0.2, 0.1  # seconds. Scores rise late, and outlast a word
 _MAX_PAUSE = 0.2  # seconds of low scores within one utterance
 _MIN_KEPT = 0.3  # seconds; less than this between two silences is likely part of the speech
 _MIN_DOUBT_SCORE = 0.2
@@ -20,7 +20,7 @@ _WINDOW_SECONDS = SOUND_WINDOW / SOUND_RATE
 
 @dataclass
 class Utterance:
-    """A run of windows that score `LOW_SCORE` or more. It reaches its top `score` at `time`."""
+    """A run of windows that reach a threshold. It has its top `score` at `time`."""
 
     start: float
     end: float
@@ -28,10 +28,10 @@ class Utterance:
     score: float
 
 
-def utterances(blocks: Iterable[Scores]) -> Iterator[Utterance]:
+def utterances(blocks: Iterable[Scores], threshold: float = COVER_SCORE) -> Iterator[Utterance]:
     run = None
     for block in blocks:
-        heard = block[block.score >= LOW_SCORE]
+        heard = block[block.score >= threshold]
         for time, score in zip(heard.time.tolist(), heard.score.tolist(), strict=True):
             if run and time - run.end > _MAX_PAUSE:
                 yield run
@@ -45,7 +45,7 @@ def utterances(blocks: Iterable[Scores]) -> Iterator[Utterance]:
 
 
 def speech_spans(blocks: Iterable[Scores]) -> Spans:
-    """Returns each utterance that reaches `COVER_SCORE`, whole and with its margins."""
+    """Returns all that scores `COVER_SCORE` or more, with margins."""
     return _with_margins(utterances(blocks))
 
 
@@ -62,7 +62,7 @@ def _with_margins(runs: Iterable[Utterance]) -> Spans:
 
 def speech_doubts(blocks: Iterable[Scores]) -> list[Doubt]:
     """Returns, for each minute, what sounds most like a voice of all that is not silenced."""
-    runs = [run for run in utterances(blocks) if run.score >= _MIN_DOUBT_SCORE]
+    runs = list(utterances(blocks, _MIN_DOUBT_SCORE))
     silences = _with_margins(runs)
     faint = sorted((run for run in runs if not silences.contains(run.time)), key=lambda r: r.score)
     strongest = {max(run.time, 0) // _DOUBT_PERIOD: run for run in faint}

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from orveil.core.records import Camera, DoubtKind
-from orveil.core.tables import HIGH_SCORE
 from orveil.core.timing import Spans
 from orveil.inference.listening import VoiceScorer, listen
 from orveil.io.media import decoding
@@ -19,6 +18,7 @@ from orveil.release.history import Finding
 _MAX_SILENT_LEVEL = 2**-16  # of full scale, which is less than one step of 16-bit sound
 _STEP = SAMPLE_RATE // 50  # samples that are judged together
 _CUT_TOLERANCE = 1e-3  # seconds
+_MIN_SPEECH_SCORE = 0.8  # a beep that begins out of a silence often scores up to this
 _FINDING_WEIGHT = 0.9
 
 
@@ -38,7 +38,7 @@ def check_sound(
     faults = [] if leak is None else [f"has sound at {max(leak, 0):.1f} s, which should be silent"]
     findings = []
     for run in utterances(listen(file, detector) if detector else ()):
-        if run.score >= HIGH_SCORE:
+        if run.score >= _MIN_SPEECH_SCORE:
             start, end, time = (max(to_source(t), 0) for t in (run.start, run.end, run.time))
             kind, weight = DoubtKind.SPEECH_IN_OUTPUT, _FINDING_WEIGHT
             findings.append(Finding(kind=kind, start=start, end=end, time=time, weight=weight))
