@@ -84,7 +84,9 @@ def spoken_names(split: Split, piper: Path, folder: Path) -> list[tuple[str, np.
             made.mkdir(parents=True)
             if voice in split.piper:
                 stem = f"en/{voice.replace('-', '/')}/{voice}.onnx"
-                model, _ = (hf_hub_download("rhasspy/piper-voices", stem + e) for e in ("", ".json"))
+                model, _ = (
+                    hf_hub_download("rhasspy/piper-voices", stem + e) for e in ("", ".json")
+                )
                 command = [piper, "-m", model, "-d", made]
                 subprocess.run(command, input="\n".join(lines), text=True, check=True)
             else:

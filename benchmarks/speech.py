@@ -66,12 +66,12 @@ CONDITIONS = [
 
 
 def record(path: Path, condition: Condition, scenes: list[Scene]) -> None:
-    """Writes the scenes under a small grey picture, with a frame for each."""
+    """Writes the scenes under a small grey picture, with a frame before and after each."""
     speech = np.concatenate([scene.speech for scene in scenes])
     background = np.concatenate([scene.background for scene in scenes])
     tracks = [np.outer(speech, condition.gains) + background[:, None]]
     tracks += [speech] * condition.second_track
-    picture = f"color=gray:64x64:rate=1/{SECONDS}:duration={SECONDS * len(scenes)}"
+    picture = f"color=gray:64x64:rate=1/{SECONDS}:duration={SECONDS * (len(scenes) + 1)}"
     inputs, maps = ["-f", "lavfi", "-i", picture], ["-map", "0"]
     for number, track in enumerate(tracks, 1):
         wavfile.write(wave := path.with_name(f"track-{number}.wav"), RATE, track.astype(np.float32))
@@ -89,7 +89,7 @@ def load_whisper() -> Callable[[np.ndarray], list[str]]:
         if (peak := np.abs(sound).max()) <= SILENT:
             return []
         heard = processor(sound / peak, sampling_rate=RATE, return_tensors="pt").input_features
-        tokens = model.generate(heard.to(model.dtype), language="en", max_new_tokens=64)
+        tokens = model.generate(heard.to(model.dtype), language="en", max_length=64)
         return re.findall("[a-z]+", processor.decode(tokens[0], skip_special_tokens=True).lower())
 
     return words
@@ -106,18 +106,21 @@ def levels(sound: np.ndarray) -> np.ndarray:
 def score(
     scene: Scene, source: np.ndarray, output: np.ndarray, gains: tuple[int, ...], words: Callable
 ) -> Counter:
-    """Compares a scene's (channels, samples). Whisper gets the mix that favours the speech."""
+    """Compares a scene's (channels, samples). Whisper gets the mix that favours the speech.
+
+    It overlooks words in long noise, so it is also given just the places of the names.
+    """
     counts, spoken = Counter(), np.zeros(source.shape[1], bool)
     before, after = np.dot(gains, source), np.dot(gains, output)
-    in_source, in_output = words(before), words(after)
+    pause = np.zeros(RATE // 2)
+    named = [part for span, name in scene.utterances if name for part in (before[span], pause)]
+    in_source, in_output = words(np.concatenate(named)), words(after)
     for span, name in scene.utterances:
         spoken[span] = True
         left = int((np.abs(output[:, span]).max(axis=0) > SILENT).sum())
         counts.update(utterances=1, whole=not left, speech=span.stop - span.start, left=left)
         if name:
-            # Whisper overlooks words in long noise, so it also gets each place by itself.
-            alone = words(after[max(span.start - RATE // 4, 0) : span.stop + RATE // 4] * bool(left))
-            recovered = has_name(in_output + alone, name)
+            recovered = has_name(in_output + words(after[span]), name)
             counts.update(names=1, before=has_name(in_source, name), after=recovered)
     was, now = levels(source[0]), levels(output[0])
     other = (levels(spoken) == 0) & (was > SILENT)

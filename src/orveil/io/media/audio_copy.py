@@ -42,6 +42,8 @@ class AudioCopier:
     def __init__(self, blocks: Iterator[SampleBlock], layout: str, output: OutputContainer) -> None:
         self._blocks, self._output, self._layout = blocks, output, layout
         self._stream = output.add_stream("aac", SAMPLE_RATE, layout=layout)
+        # By default, MP4 rounds the start of a track to milliseconds.
+        output.container_options["movie_timescale"] = str(SAMPLE_RATE)
         self._pending: SampleBlock | None = None
         self._start, self._shift = 0, 0
         self._written_to: int | None = None

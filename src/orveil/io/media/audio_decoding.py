@@ -39,17 +39,19 @@ def read_blocks(camera: Camera, layout: str, start: float = -math.inf) -> Iterat
     ends = [*(part.start for part in camera.continued_in), math.inf]
     parts = [p for p, end in zip(camera.parts, ends, strict=True) if end + _PREROLL_SECONDS > start]
     end = None
-    for at, samples in (b for part in parts for b in _read_part(camera, part, layout, start)):
-        end = at if end is None else end
-        if at - end > _MAX_JITTER_SAMPLES:
-            for silent in range(end, at, SAMPLE_RATE):
-                yield silent, np.zeros((len(samples), min(at - silent, SAMPLE_RATE)), np.float32)
-            end = at
-        elif end - at > _MAX_JITTER_SAMPLES:
-            samples = samples[:, end - at :]
-        if samples.size:
-            yield end, np.nan_to_num(samples, posinf=0, neginf=0)
-            end += samples.shape[1]
+    for part in parts:
+        jitter = 0  # a file starts exactly, or the codec's padding of each would add up
+        for at, samples in _read_part(camera, part, layout, start):
+            end = at if end is None else end
+            if at - end > jitter:
+                for gap in range(end, at, SAMPLE_RATE):
+                    yield gap, np.zeros((len(samples), min(at - gap, SAMPLE_RATE)), np.float32)
+                end = at
+            elif end - at > jitter:
+                samples = samples[:, end - at :]
+            if samples.size:
+                yield end, np.nan_to_num(samples, posinf=0, neginf=0)
+                end, jitter = end + samples.shape[1], _MAX_JITTER_SAMPLES
 
 
 def trim_blocks(blocks: Iterable[SampleBlock], start: float, end: float) -> Iterator[SampleBlock]:
