@@ -71,7 +71,7 @@ def test_voice_is_silenced_beeps_stay_and_verify_hears_a_voice_left_in(
     "mix",
     [
         lambda voice, room: [room, room + voice],
-        lambda voice, room: [room + voice, room - voice],
+        lambda voice, room: [room + voice / 20, room - voice / 20],
         lambda voice, room: [(room + voice) / 1000],
         lambda voice, room: [(room + voice) / 20 + 0.5],
         lambda voice, room: [(room + voice) / np.where(np.arange(len(room)) < 0.9 * RATE, 1, 100)],

@@ -13,6 +13,7 @@ _CONTEXT = 64  # samples before each window that the network takes with it
 _STATE_SHAPE = (1, 1, 128)
 _LEVEL = 0.05  # of full scale: the RMS at which the network hears any sound
 _SILENT_LEVEL = 1e-7
+_MIN_DIFFERENCE = 0.03  # of the level; two channels that differ by less do so by a codec's noise
 # Enough for the plain sound alone to silence clear speech, should the filter harm a voice.
 _PLAIN_WEIGHT = 1 / 3
 _SMOOTHING_WINDOWS = 5  # a word lasts longer than the onset of a beep
@@ -36,9 +37,7 @@ class VoiceDetector:
         self._model, self._session = local.model, sessions.open_session(str(path), threads=1)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
-        # Each channel alone: in a mix, a voice could cancel out or be drowned.
-        channels = samples[:1] if (samples == samples[0]).all() else samples
-        raw = np.max([self._score(channel) for channel in channels], axis=0)
+        raw = np.max([self._score(sound) for sound in _mixes(samples)], axis=0)
         return self._model.calibrate_scores(raw).astype(np.float32)
 
     def _score(self, sound: np.ndarray) -> np.ndarray:
@@ -53,6 +52,15 @@ class VoiceDetector:
         state = np.zeros(_STATE_SHAPE, np.float32)
         inputs = {"input": windows[::SOUND_WINDOW].astype(np.float32), "h": state, "c": state}
         return check_finite(self._session.run(None, inputs)[0])
+
+
+def _mixes(samples: np.ndarray) -> list[np.ndarray]:
+    """Returns each channel, and their difference, in which noise that they share cancels out."""
+    difference = samples[0] - samples[-1]
+    if not difference.any():
+        return [samples[0]]
+    differ = difference.std() > _MIN_DIFFERENCE * samples.std()
+    return [*samples, difference] if differ else [*samples]
 
 
 def _limit(sound: np.ndarray) -> np.ndarray:
