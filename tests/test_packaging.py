@@ -6,12 +6,15 @@ from pathlib import Path
 from fakes import drawn
 
 from orveil.io.media import pictures
+from orveil.models import catalogue
 
 
 def test_built_wheel_runs_outside_the_checkout_with_its_own_weights(tmp_path):
     site = tmp_path / "site"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site]
     subprocess.run([*pip, Path(__file__).parents[1]], check=True)
+    for model in (*catalogue.BUILT_IN, catalogue.SCOPE):
+        assert (site / "orveil/models/weights" / f"{model.name}.safetensors").is_file()
     pictures.write(tmp_path / "room.png", drawn(size=(96, 64)))
     script = "import orveil.cli; print(orveil.__file__); orveil.cli.main()"
     printed = subprocess.check_output(
