@@ -19,6 +19,15 @@ STAGES = {
     "Converting to RGB": ["io.media.frame_types:VideoFrame.rgb"],
     "Loading networks": ["models.runtime.engine:Engine.load"],
     "The network": ["models.general:GeneralModels.detect"],
+    "Preparing its inputs": [
+        "models.builtin.multiscale:level_inputs",
+        "models.general:correct_light",
+    ],
+    "Reading its maps": [
+        "models.builtin.postprocess:_decode_heads",
+        "models.builtin.postprocess:_decode_people",
+        "models.builtin.multiscale:fuse_detections",
+    ],
     "Another detector": ["models.general:GeneralModels.detect_bodies"],
     "Knowing the view": ["models.site_models:SiteModels.knows_camera"],
     "Student": ["models.site_models:SiteModels.run_student"],
@@ -35,7 +44,7 @@ STAGES = {
     "Association": ["pipeline.box_stages:associate"],
     "Planning covers": [
         "redaction.cover_plan:CoverPlan.by_frame",
-        "runners.live.online_analysis:LiveCoverPlanner.plan_covers",
+        "runners.live.cover_planning:LiveCoverPlanner.plan_covers",
     ],
     "Painting": ["release.rendering:paint", "runners.live.camera_worker:paint"],
     "Encoding": ["io.media.encoding:VideoEncoder.add", "io.media.encoding:VideoEncoder.finish"],

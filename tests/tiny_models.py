@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 from orveil.models.adapters.hf_bodies import BodyDetector
 from orveil.models.adapters.hf_detector import TransformersDetector
-from orveil.models.runtime import torch_backend
+from orveil.models.runtime import batching
 
 LABELS = {"id2label": {0: "bed", 1: "person"}}
 
@@ -133,4 +133,4 @@ def sam3(folder):
 def finder(folder):
     """The detector in this folder as a run on a CPU has it, but not converted."""
     detector = TransformersDetector(folder, torch.device("cpu"))
-    return BodyDetector(torch_backend.wrap_module(detector, "cpu", half=False), folder)
+    return BodyDetector(batching.wrap_module(detector, "cpu", half=False), folder)

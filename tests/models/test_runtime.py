@@ -14,7 +14,7 @@ from orveil.models.adapters.hf_bodies import BodyDetector
 from orveil.models.arrays import Weights
 from orveil.models.backbone import FEATURE_DIM
 from orveil.models.legacy_decoders import HeadDecoder
-from orveil.models.runtime import engine, onnx_export, torch_backend
+from orveil.models.runtime import batching, engine, onnx_export, torch_backend
 from orveil.models.runtime.engine import Engine
 
 FEATURES = np.random.default_rng(0).standard_normal((2, 6, 9, FEATURE_DIM), np.float32)
@@ -34,7 +34,7 @@ def weights(tmp_path):
 
 
 def in_pytorch(weights, half=False):
-    return torch_backend.wrap_module(torch_backend.build_module(weights, "cpu").module, "cpu", half)
+    return batching.wrap_module(torch_backend.build_module(weights, "cpu").module, "cpu", half)
 
 
 def test_network_is_converted_once_and_gives_the_same(weights, monkeypatch):
@@ -88,6 +88,6 @@ def test_calls_of_one_size_share_a_batch_and_each_gets_its_own_rows():
 
     inputs = [np.full((1 + n % 2, 3 + n % 3), n) for n in range(12)]
     with ThreadPoolExecutor(12) as pool:
-        results = list(pool.map(torch_backend.DynamicBatcher(doubling), inputs))
+        results = list(pool.map(batching.DynamicBatcher(doubling), inputs))
     np.testing.assert_equal(results, [[2 * rows] for rows in inputs])
     assert max(sizes) > 2

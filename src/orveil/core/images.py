@@ -6,21 +6,23 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-_BLACK = 4  # the brightest pixel value that counts as black
+BLACK = 4  # the brightest pixel value that counts as black
 
 
-def _halve(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    """Halves an image down to no less than this size. OpenCV halves much faster than it scales."""
-    limits = max(height, 64), max(width, 64)
-    while all(s % 2 == 0 and s >= 2 * n for s, n in zip(pixels.shape, limits, strict=False)):
-        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    return pixels
+def resize_steps(shape: tuple[int, ...], width: int, height: int) -> tuple[int, int]:
+    """Returns how often to halve an image, which OpenCV does fast, and how to scale it then."""
+    sides, limits, halvings = shape[:2], (max(height, 64), max(width, 64)), 0
+    while all(s % 2 == 0 and s >= 2 * n for s, n in zip(sides, limits, strict=True)):
+        sides, halvings = (sides[0] // 2, sides[1] // 2), halvings + 1
+    shrink = max(sides[1] / width, sides[0] / height)
+    method = cv2.INTER_AREA if shrink > 1.3 else cv2.INTER_LINEAR if shrink > 1 else cv2.INTER_CUBIC
+    return halvings, method
 
 
 def resize(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
-    pixels = _halve(pixels, width, height)
-    shrink = max(pixels.shape[1] / width, pixels.shape[0] / height)
-    method = cv2.INTER_AREA if shrink > 1.3 else cv2.INTER_LINEAR if shrink > 1 else cv2.INTER_CUBIC
+    halvings, method = resize_steps(pixels.shape, width, height)
+    for _ in range(halvings):
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     return cv2.resize(pixels, (width, height), interpolation=method)
 
 
@@ -33,11 +35,14 @@ def shrink(pixels: np.ndarray, area: float) -> np.ndarray:
 
 def crop_letterbox(rgb: np.ndarray, step: int) -> np.ndarray:
     """Returns the box inside any pure black borders, widened to multiples of `step`."""
-    black = cv2.inRange(rgb, (0, 0, 0), (_BLACK,) * 3)
-    x, y, width, height = cv2.boundingRect(cv2.bitwise_not(black))
+    return bounds_of_lit(cv2.inRange(rgb, (0, 0, 0), (BLACK,) * 3) == 0, step)
+
+
+def bounds_of_lit(lit: np.ndarray, step: int) -> np.ndarray:
+    x, y, width, height = cv2.boundingRect(lit.astype(np.uint8))
     low = np.array([x, y]) // step * step
     high = np.maximum(-(-np.array([x + width, y + height]) // step) * step, low + 2 * step)
-    return np.concatenate([low, np.minimum(high, rgb.shape[1::-1])])
+    return np.concatenate([low, np.minimum(high, lit.shape[::-1])])
 
 
 def crop_box(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:

@@ -12,11 +12,16 @@ from orveil.core.tables import Detections, Faces, Poses, Tracks
 
 @dataclass(frozen=True)
 class Frame:
-    """An upright `rgb` frame, (height, width, 3) bytes. `time`: seconds since the first frame."""
+    """An upright `rgb` frame, (height, width, 3) bytes. `time`: seconds since the first frame.
+
+    Frames of one camera that are close in time may share a `cache`, in which the models keep what
+    they can reuse where the picture has not changed. One thread at a time may use it.
+    """
 
     number: int
     time: float
     rgb: np.ndarray
+    cache: dict | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)

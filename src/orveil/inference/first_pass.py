@@ -27,6 +27,7 @@ from orveil.inference.head_search import KnownBoxes, SearchFrame, search_heads
 from orveil.io.media.frame_types import DecodedFrame
 
 SPOT_CHECK_GAP = 5.0  # seconds
+REFRESH_GAP = 2.5  # seconds after which the first pass computes unchanged patches again
 _COOLDOWN_SECONDS = 1.0  # after a crop that found nothing new; mostly the head is behind another
 _SAME_PLACE_IOU = 0.3
 _KNOWN_HEAD_IOA = 0.5  # of a head, inside one of the student's
@@ -35,8 +36,8 @@ _UPRIGHT_HEAD = np.array([0.35, 0.0, 0.65, 0.16])  # a head, in shares of its bo
 
 
 class _LazyFrame(Frame):
-    def __init__(self, number: int, decoded: DecodedFrame) -> None:
-        vars(self).update(number=number, time=decoded.time, decoded=decoded)
+    def __init__(self, keyframe: "Keyframe") -> None:
+        vars(self).update(vars(keyframe), time=keyframe.decoded.time)
 
     @cached_property
     def rgb(self) -> np.ndarray:
@@ -45,14 +46,20 @@ class _LazyFrame(Frame):
 
 @dataclass(frozen=True)
 class Keyframe:
-    """A decoded frame that the models run on."""
+    """A decoded frame that the models run on. `cache` is that of its `Frame`."""
 
     number: int
     decoded: DecodedFrame
+    cache: dict | None = field(default=None, kw_only=True)
 
     def frame(self) -> Frame:
         """Returns it as a `Frame`, whose pixels are converted only if a model reads them."""
-        return _LazyFrame(self.number, self.decoded)
+        return _LazyFrame(self)
+
+
+def with_shared_cache(keyframes: list[Keyframe]) -> list[Keyframe]:
+    cache: dict = {}
+    return [replace(one, cache=cache) for one in keyframes] if len(keyframes) > 1 else keyframes
 
 
 class TeacherFallback:
@@ -180,7 +187,8 @@ def run_teachers(
     teacher = site.teacher if site else general
     for route, models in ((Route.GENERAL, general), (Route.SITE, teacher)):
         if len(rows := np.flatnonzero(by == route)):
-            parts.append(models.detect(keyframes[row].frame() for row in rows))
+            routed = with_shared_cache([keyframes[row] for row in rows])
+            parts.append(models.detect(keyframe.frame() for keyframe in routed))
     return replace(result, found=Findings.join(parts))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -11,7 +12,13 @@ from orveil.core.records import Camera
 from orveil.core.settings import AnalysisSettings
 from orveil.core.tables import COVER_SCORE, Detections, Origin, Poses, Route, Tracks
 from orveil.inference import head_search
-from orveil.inference.first_pass import FirstPass, Keyframe, guess_poses, search_frame
+from orveil.inference.first_pass import (
+    FirstPass,
+    Keyframe,
+    guess_poses,
+    search_frame,
+    with_shared_cache,
+)
 from orveil.inference.head_search import KnownBoxes
 
 SCAN_GAP = 1.0  # seconds between the finer searches of the whole frame
@@ -104,9 +111,12 @@ class ModelRouter:
         """
 
         def find(batch: list[Keyframe], models: Models) -> list[Detections]:
-            known = ((k, self.known(k.number, poses, in_crops)) for k in batch)
-            frames = [search_frame(*pair, camera, models, analysis, True) for pair in known]
-            return head_search.search_heads(frames, whole=(0, last))
+            found = []
+            for _, keys in groupby(with_shared_cache(batch), lambda k: k.decoded.time // SCAN_GAP):
+                known = ((k, self.known(k.number, poses, in_crops)) for k in keys)
+                frames = [search_frame(*pair, camera, models, analysis, True) for pair in known]
+                found += head_search.search_heads(frames, whole=(0, last))
+            return found
 
         return self._heads(keyframes, find)
 

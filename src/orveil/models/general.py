@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -79,15 +80,21 @@ class GeneralModels:
         """Loads the networks on first use, as a run that finds its results stored needs none."""
         return Networks(self.located, self.engine)
 
+    def _cache(self, frame: Frame) -> dict | None:
+        """Reusing patches is an approximation, so full precision does without."""
+        return frame.cache if self.engine.uses_int8 else None
+
     def detect(self, frames: Iterable[Frame]) -> Findings:
         builders: list[_TableBuilder] = []
+        if (first := next(frames := iter(frames), None)) is None:
+            return Findings()
 
         def images() -> Iterator[np.ndarray]:  # one at a time, since only small copies are kept
-            for frame in frames:
+            for frame in chain([first], frames):
                 builders.append(_TableBuilder(frame, self.located["heads"].model))
                 yield correct_light(frame.rgb)
 
-        results = self.networks.built_in(images())
+        results = self.networks.built_in(images(), self._cache(first))
         pairs = zip(builders, results, strict=True)
         return Findings.join(Findings(b.poses(raw), b.heads(raw), b.faces(raw)) for b, raw in pairs)
 
@@ -102,7 +109,8 @@ class GeneralModels:
         only_finer: bool = False,
     ) -> Detections:  # fmt: skip
         rgb, networks = correct_light(frame.rgb), self.networks
-        by_role = {"heads": networks.built_in.heads(rgb, smallest, where, only_finer)}
+        cache = self._cache(frame)
+        by_role = {"heads": networks.built_in.heads(rgb, smallest, where, only_finer, cache)}
         if networks.site_heads:
             by_role["site heads"] = networks.site_heads.heads(rgb, smallest, where, False)
         if "prompted" in self.located:

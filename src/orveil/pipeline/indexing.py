@@ -17,14 +17,14 @@ from orveil.io.media import keyframes
 from orveil.io.media.footage import open_footage
 from orveil.io.media.inspection import DroppedFrameMonitor
 from orveil.io.media.keyframes import FlaggedFrame
-from orveil.pipeline.scheduler import Analysis, ChunkTask
+from orveil.pipeline.scheduler import Analysis, ChunkSource, ChunkTask, by_footage
 from orveil.store.camera_results import CameraResults, Timeline
 
 
 def index_cameras(
     cameras: list[CameraResults], analysis: Analysis, progress: Progress
-) -> Iterator[ChunkTask]:
-    """Indexes each camera, yielding the keyframes of each chunk that lacks its first pass."""
+) -> list[ChunkSource]:
+    """Returns sources that index each camera, yielding each chunk that lacks its first pass."""
 
     def stages(results: CameraResults) -> list[str]:
         return ["detections"] + ["bodies"] * (not analysis.imports_bodies(results.camera))
@@ -32,11 +32,14 @@ def index_cameras(
     todo = [results for results in cameras if not results.is_complete("frames", *stages(results))]
     lengths = [open_footage(results.camera).stated_length() for results in todo]
     progress.begin("Finding bodies", sum(n or 0 for n in lengths))
-    for results in todo:
+
+    def read(results: CameraResults, progress: Progress) -> Iterator[ChunkTask]:
         for chunk, keys in _index_camera(results, analysis, progress):
             if not all(results[stage].has(chunk) for stage in stages(results)):
                 yield results, chunk, keys
             deque(keys, 0)  # read what is left, so that the chunk is indexed
+
+    return by_footage(todo, read)
 
 
 def _mark_keyframes(

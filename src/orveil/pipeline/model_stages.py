@@ -16,14 +16,14 @@ from orveil.pipeline import indexing, scheduler
 from orveil.pipeline.scheduler import Analysis, BatchFunction, StageOutput
 from orveil.store.camera_results import CameraResults
 
-_BATCH_SECONDS = 0.5  # keyframes within this time go through the network together
+_SEARCH_SECONDS = 5 * router.SCAN_GAP  # the scans within this time reuse each other's work
 
 
 def detect(analysis: Analysis) -> None:
     """Runs the first pass on every keyframe, and detects bodies unless box files give them."""
-    chunks = indexing.index_cameras(analysis.results, analysis, analysis.progress)
-    seconds = first_pass.SPOT_CHECK_GAP if analysis.site else _BATCH_SECONDS
-    scheduler.run_chunks(chunks, seconds, partial(_detect_batch, analysis))
+    sources = indexing.index_cameras(analysis.results, analysis, analysis.progress)
+    seconds = first_pass.SPOT_CHECK_GAP if analysis.site else first_pass.REFRESH_GAP
+    scheduler.run_chunks(sources, seconds, partial(_detect_batch, analysis), analysis.progress)
 
 
 def _detect_batch(analysis: Analysis, results: CameraResults, chunk: int) -> BatchFunction:
@@ -66,11 +66,12 @@ def embed(analysis: Analysis) -> None:
         ]
         return {"appearance": {"tracks": Embeddings.join(parts)}}
 
+    def prepare(results: CameraResults, chunk: int) -> BatchFunction:
+        return partial(work, results["tracks"].read(chunk, "tracks", Tracks))
+
     cameras, progress = analysis.results, analysis.progress
-    chunks = scheduler.missing_chunks(cameras, ["appearance"], "Describing people", progress)
-    scheduler.run_chunks(
-        chunks, 0, lambda results, n: partial(work, results["tracks"].read(n, "tracks", Tracks))
-    )
+    sources = scheduler.missing_chunks(cameras, ["appearance"], "Describing people", progress)
+    scheduler.run_chunks(sources, 0, prepare, progress)
 
 
 def estimate_poses(analysis: Analysis) -> None:
@@ -82,9 +83,9 @@ def estimate_poses(analysis: Analysis) -> None:
             return lambda _: False
         return _router(analysis, results, chunk).needs_pixels
 
-    chunks = scheduler.missing_chunks(cameras, stages, task, analysis.progress, needs_pixels)
-    seconds = 0 if all(map(analysis.scans_every_keyframe, analysis.cameras)) else router.SCAN_GAP
-    scheduler.run_chunks(chunks, seconds, partial(_pose_batch, analysis))
+    sources = scheduler.missing_chunks(cameras, stages, task, analysis.progress, needs_pixels)
+    seconds = 0 if all(map(analysis.scans_every_keyframe, analysis.cameras)) else _SEARCH_SECONDS
+    scheduler.run_chunks(sources, seconds, partial(_pose_batch, analysis), analysis.progress)
 
 
 def _pose_batch(analysis: Analysis, results: CameraResults, chunk: int) -> BatchFunction:

@@ -1,17 +1,16 @@
 """Decodes keyframes, hands them to worker threads in batches, and stores the results."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from itertools import takewhile
-from threading import Event, Lock
 from typing import cast
 
 import numpy as np
 
 from orveil.core.errors import InputError
-from orveil.core.parallel import WORKERS, parallel_map
+from orveil.core.parallel import MAX_IN_FLIGHT, WORKERS, map_in_pool, side_by_side
 from orveil.core.progress import Progress
 from orveil.core.protocols import Models, Site
 from orveil.core.records import Camera, ModelRecord, Role
@@ -27,8 +26,10 @@ from orveil.store.camera_results import CameraResults
 _MAX_BATCH_PIXELS = 80e6  # about 120 MB, as decoded
 
 ChunkTask = tuple[CameraResults, int, Iterable[Keyframe]]
+ChunkSource = Callable[[Progress], Iterator[ChunkTask]]  # decodes one camera
 StageOutput = dict[str, dict[str, Table]]  # by stage and by name
 BatchFunction = Callable[[list[Keyframe]], StageOutput]
+_BatchResult = tuple[StageOutput, CameraResults, int, bool]  # with its chunk, and if it ends that
 
 
 @dataclass
@@ -77,27 +78,53 @@ class Analysis:
 
 
 def run_chunks(
-    chunks: Iterable[ChunkTask],
+    sources: list[ChunkSource],
     seconds: float,
     prepare: Callable[[CameraResults, int], BatchFunction],
+    progress: Progress,
 ) -> None:
-    """Runs the function that `prepare` gives for each chunk, on batches of up to `seconds`."""
+    """Runs the function that `prepare` gives for each chunk, on batches of up to `seconds`.
 
-    def jobs() -> Iterator[Callable[[], tuple[StageOutput, CameraResults, int, bool]]]:
+    The sources are decoded side by side, and their batches share one pool of workers.
+    """
+    in_flight = max(MAX_IN_FLIGHT // max(len(sources), 1), 2)
+
+    def jobs(chunks: Iterable[ChunkTask]) -> Iterator[Callable[[], _BatchResult]]:
         for results, chunk, keys in chunks:
             work = prepare(results, chunk)
             max_size = _MAX_BATCH_PIXELS / results.camera.width / results.camera.height
             for batch, last in _batches(keys, seconds, max_size):
                 yield partial(lambda w, p, *rest: (w(p), *rest), work, batch, results, chunk, last)
 
-    parts: list[StageOutput] = []
-    for output, results, chunk, last in parallel_map(lambda job: job(), jobs()):
-        parts.append(output)
-        if last:
-            for stage, tables in output.items():
-                joined = {n: t.join(part[stage][n] for part in parts) for n, t in tables.items()}
-                results[stage].write(chunk, **joined)
-            parts = []
+    def run(source: ChunkSource, progress: Progress) -> None:
+        parts: list[StageOutput] = []
+        for output, results, chunk, last in map_in_pool(
+            pool, lambda job: job(), jobs(source(progress)), in_flight
+        ):
+            parts.append(output)
+            if last:
+                for stage, tables in output.items():
+                    whole = {n: t.join(part[stage][n] for part in parts) for n, t in tables.items()}
+                    results[stage].write(chunk, **whole)
+                parts = []
+
+    with ThreadPoolExecutor(WORKERS) as pool:
+        side_by_side(run, sources, progress)
+
+
+def by_footage(
+    cameras: Iterable[CameraResults], read: Callable[[CameraResults, Progress], Iterator[ChunkTask]]
+) -> list[ChunkSource]:
+    """Returns a source for each camera. Those with equal footage share folders, so take turns."""
+
+    def in_turn(group: list[CameraResults], progress: Progress) -> Iterator[ChunkTask]:
+        for results in group:
+            yield from read(results, progress)
+
+    groups = defaultdict(list)
+    for results in cameras:
+        groups[results["frames"].folder].append(results)
+    return [partial(in_turn, group) for group in groups.values()]
 
 
 def _batches(
@@ -123,8 +150,8 @@ def missing_chunks(
     task: str,
     progress: Progress,
     needed: Callable[[CameraResults, int], Callable[[int], bool]] = lambda *_: lambda _: True,
-) -> Iterator[ChunkTask]:
-    """Yields each chunk that any of the stages lacks, with its keyframes.
+) -> list[ChunkSource]:
+    """Returns the sources of each chunk that any of the stages lacks, with its keyframes.
 
     A source is decoded only as far as the last keyframe whose pixels are `needed`.
     """
@@ -135,10 +162,14 @@ def missing_chunks(
         folders = tuple(stage.folder for stage in stores)  # shared by equal footage, so done once
         missing[folders] = results, chunks
     progress.begin(task, sum(len(r.keyframes(n)) for r, chunks in missing.values() for n in chunks))
-    for results, chunks in missing.values():
+    todo = {results: chunks for results, chunks in missing.values() if chunks}
+
+    def read(results: CameraResults, progress: Progress) -> Iterator[ChunkTask]:
         take = _reader(results, progress)
-        for chunk in chunks:
+        for chunk in todo[results]:
             yield results, chunk, take(results.keyframes(chunk), needed(results, chunk))
+
+    return by_footage(todo, read)
 
 
 def run_on_every_frame(
@@ -152,24 +183,17 @@ def run_on_every_frame(
     shares = -(-WORKERS // len(cameras))
     runs = [(results, run) for results in cameras for run in _split(results, stage, shares)]
     progress.begin(task, sum(len(run) for _, run in runs))
-    stopped, advancing = Event(), Lock()
 
-    def do(results: CameraResults, chunks: list[int]) -> None:
-        take = None
-        for chunk in takewhile(lambda _: not stopped.is_set(), chunks):
+    def do(run: tuple[CameraResults, list[int]], progress: Progress) -> None:
+        (results, chunks), take = run, None
+        for chunk in chunks:
             frames = results["frames"].read(chunk, "frames", Frames)
             if take is None:
                 take = _reader(results, Progress(), frames[:1] if _can_seek(results) else None)
             results[stage].write(chunk, rows=work(take(frames, lambda _: True)))
-            with advancing:
-                progress.advance()
+            progress.advance()
 
-    with ThreadPoolExecutor(WORKERS) as pool:
-        try:
-            for done in as_completed([pool.submit(do, *run) for run in runs]):
-                done.result()
-        finally:
-            stopped.set()
+    side_by_side(do, runs, progress)
 
 
 def _split(results: CameraResults, stage: str, shares: int) -> list[list[int]]:

@@ -44,7 +44,7 @@ class Stage:
 
 
 _NETWORK = ("models.general", "models.preprocess", "models.builtin.multiscale",
-            "models.builtin.postprocess")  # fmt: skip
+            "models.builtin.postprocess", "models.builtin.incremental")  # fmt: skip
 _SEARCH = ("inference.first_pass", "inference.head_search", "inference.motion")
 _MULTIVIEW = tuple(f"multiview.{name}" for name in (
     "association", "box_grouping", "camera_moves", "camera_sync", "candidates", "offset_tracking",

@@ -3,12 +3,13 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Lock
 
 from orveil.core.corrections import CoverZone, KeepZone
 from orveil.core.errors import InputError
 from orveil.core.files import REPORT_FILE
 from orveil.core.images import Plane
-from orveil.core.parallel import WORKERS
+from orveil.core.parallel import WORKERS, side_by_side
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
 from orveil.core.settings import RenderSettings
@@ -50,7 +51,7 @@ def render(work: WorkFolder, output: Path, keep_audio: bool, progress: Progress)
             log.warning("%s held another render, which nobody signed off. It is replaced.", output)
         progress.begin("Painting", sum(results.timeline.frames for results in cameras))
         with folder.staging() as staging:
-            stats = [_paint_camera(plan, settings, staging, keep_audio, progress) for plan in plans]
+            stats = _paint_cameras(plans, settings, staging, keep_audio, progress)
             review = status.summary()
             report = build_report(work.manifest, cameras, stats, review, keep_audio, staging)
             rendered = RenderRecord(
@@ -111,6 +112,20 @@ def check_sources(cameras: list[CameraResults], progress: Progress) -> None:
             )
         if fingerprint(results.camera) != results.sha256:
             raise InputError(f"{path}: changed since it was analysed. Run the analysis again.")
+
+
+def _paint_cameras(
+    plans: list[CoverPlan], settings: RenderSettings, folder: Path, keep_audio: bool,
+    progress: Progress,
+) -> list[CoverStats]:  # fmt: skip
+    """Paints them side by side. Those with equal footage share stored lists, so take turns."""
+    turns = {plan.results["frames"].folder: Lock() for plan in plans}
+
+    def paint_one(plan: CoverPlan, progress: Progress) -> CoverStats:
+        with turns[plan.results["frames"].folder]:
+            return _paint_camera(plan, settings, folder, keep_audio, progress)
+
+    return side_by_side(paint_one, plans, progress)
 
 
 def _paint_camera(

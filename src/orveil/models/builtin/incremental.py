@@ -4,7 +4,7 @@ A fixed camera shows much the same picture in each keyframe. So every layer's ke
 cached, and only the changed patches pass through the backbone, where they attend to all the others.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -12,11 +12,13 @@ import cv2
 import numpy as np
 
 from orveil.models.arrays import check_finite
+from orveil.models.builtin.backend import Backend
+from orveil.models.builtin.postprocess import RawDetections, decode_maps
 from orveil.models.preprocess import PATCH, window_patches
 
 # A patch has changed if any of its pixels, or their mean, differs by this much at half size.
-_PIXEL_CHANGE, _MEAN_CHANGE = 16, 5
-_NEIGHBOURHOOD = np.ones((3, 3), np.uint8)
+_PIXEL_CHANGE, _MEAN_CHANGE = 20, 5
+_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _MAX_CHANGED = 0.85  # of the patches; above it, the rest is too little to save time on
 _MAX_CACHED_PATCHES = 5000  # of 38 kB each
 
@@ -73,15 +75,24 @@ class _State:
         return changed
 
 
-class IncrementalNetwork:
-    """A `Network` around the ONNX Runtime session of an `IncrementalModule`."""
+class IncrementalNetwork(Backend):
+    """A `Backend` around the ONNX Runtime session of an `IncrementalModule`."""
 
     def __init__(self, session: Any) -> None:
+        super().__init__(self._run_whole)
         self._session, indices = session, len(PICTURE_INPUTS + LAYOUT_INPUTS)
         self._inputs = session.get_inputs()[indices:]
         self._outputs = [output.name for output in session.get_outputs()[len(OUTPUTS) :]]
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
+    def detect(
+        self, batch: list[np.ndarray], places: list[Hashable], cache: dict | None
+    ) -> Iterator[RawDetections]:
+        if cache is None:
+            return super().detect(batch, places, cache)
+        pairs = zip(batch, places, strict=True)
+        return (decode_maps(*self.update(image, cache, place)) for image, place in pairs)
+
+    def _run_whole(self, images: np.ndarray) -> list[np.ndarray]:
         buffers = self._allocate(_all_patches(images[0]).shape, keep=False)
         results = [self._run(image, _all_patches(image), buffers) for image in images]
         return list(map(np.stack, zip(*results, strict=True)))

@@ -1,26 +1,26 @@
 """Runs the built-in network on a frame: at several scales, in tiles, or on body crops."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.images import crop_box, crop_letterbox, resize
+from orveil.core.images import crop_box
 from orveil.core.settings import MIN_HEAD_SIZE
 from orveil.models import preprocess
 from orveil.models.arrays import Network
 from orveil.models.builtin import postprocess
+from orveil.models.builtin.backend import HOST, Backend, Image, ImageOps
 from orveil.models.builtin.postprocess import HEAD, PERSON, RawDetections, fuse_detections
-from orveil.models.preprocess import PAD_COLOUR, PATCH, BodyCrop
+from orveil.models.preprocess import PATCH, BodyCrop
 
 _DEFAULT_AREA = 672 * 378
 _MAX_UPSCALE = 2.5  # heads in a small frame are found better after upscaling
 _COARSE_SIDE = 224  # at this size, a head that fills the frame is like the largest in training
 _TILE, _TILE_OVERLAP = 48 * PATCH, 4 * PATCH
 _MARGIN_PX, _MIN_WINDOW_PX = 2 * PATCH, 8 * PATCH
-_BATCH_SIZE = 8
 # The network boxes large heads too small. So a smaller copy of the frame should answer for them.
 _LARGE_HEAD_PX, _LARGE_HEAD_SCORE = 60, 0.4  # a head that calls for the middle level
 _MIDDLE_SCALE = 0.58  # of the default level
@@ -42,7 +42,7 @@ class ScaleLevel:
 class InputImage:
     """One network input. A position in `picture` is `position * scale + shift` in the frame."""
 
-    picture: np.ndarray
+    picture: Image
     scale: np.ndarray
     shift: np.ndarray
     level: ScaleLevel
@@ -80,18 +80,20 @@ def finer_levels(width: int, height: int, smallest: float) -> list[ScaleLevel]:
 
 
 def level_inputs(
-    rgb: np.ndarray, level: ScaleLevel, where: np.ndarray | None = None
+    rgb: Image, level: ScaleLevel, where: np.ndarray | None = None, ops: ImageOps = HOST
 ) -> Iterator[InputImage]:
     """Yields one level's inputs: for the whole frame, or for heads that touch the boxes `where`."""
-    size = [preprocess.round_to_grid(side * level.scale) for side in rgb.shape[1::-1]]
-    scale, image = np.divide(rgb.shape[1::-1], size), resize(rgb, *size)
-    windows = [crop_letterbox(image, PATCH)]
+    size = [preprocess.round_to_grid(side * level.scale) for side in _size(rgb)]
+    scale, image = np.divide(_size(rgb), size), ops.resize(rgb, *size)
+    windows = [ops.letterbox(image)]
     if where is not None:
         regions = where / np.tile(scale, 2)
         large_enough = boxes.sizes(regions).max(axis=1) >= level.heads[0]
         windows = _windows_around(regions[large_enough], *windows)
     for window in _split_into_tiles(windows) if level.tiled else windows:
-        yield InputImage(_pad_to_grid(crop_box(image, window)), scale, window[:2] * scale, level)
+        part = crop_box(image, window)
+        padded = ops.pad(part, *map(preprocess.ceil_to_grid, _size(part)))
+        yield InputImage(padded, scale, window[:2] * scale, level)
 
 
 def crop_input(rgb: np.ndarray, body: np.ndarray) -> InputImage:
@@ -100,25 +102,21 @@ def crop_input(rgb: np.ndarray, body: np.ndarray) -> InputImage:
     return InputImage(crop.extract(rgb), scale, crop.origin, ScaleLevel(crop.scale))
 
 
-def _middle_inputs(default: InputImage, found: RawDetections) -> list[InputImage]:
+def _middle_inputs(default: InputImage, found: RawDetections, ops: ImageOps) -> list[InputImage]:
     """Returns a smaller copy of the default level's input, if a large head was `found`."""
     heads = found.of_kind(HEAD)
     large = (boxes.sizes(heads.box) / default.scale).max(axis=1) > _LARGE_HEAD_PX
     if not (heads.score[large] >= _LARGE_HEAD_SCORE).any():
         return []
-    sides = default.picture.shape[1::-1]
+    sides = _size(default.picture)
     size = [preprocess.round_to_grid(side * _MIDDLE_SCALE) for side in sides]
     level = ScaleLevel(default.level.scale * _MIDDLE_SCALE, (20, np.inf), (np.inf, np.inf))
     scale = default.scale * np.divide(sides, size)
-    return [InputImage(resize(default.picture, *size), scale, default.shift, level)]
+    return [InputImage(ops.resize(default.picture, *size), scale, default.shift, level)]
 
 
-def _pad_to_grid(image: np.ndarray) -> np.ndarray:
-    height, width = image.shape[:2]
-    shape = preprocess.ceil_to_grid(height), preprocess.ceil_to_grid(width), 3
-    padded = np.full(shape, PAD_COLOUR, np.uint8)
-    padded[:height, :width] = image
-    return padded
+def _size(image: Image) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
 
 
 def _windows_around(regions: np.ndarray, whole: np.ndarray) -> list[np.ndarray]:
@@ -160,28 +158,28 @@ class BuiltInDetector:
     def __init__(
         self, network: Network, read: Callable[..., RawDetections] = postprocess.decode_maps
     ) -> None:
-        self._network, self._read = network, read
+        self._backend = network if isinstance(network, Backend) else Backend(network, read)
 
-    def __call__(self, images: Iterable[np.ndarray]) -> list[RawDetections]:
-        """Returns the heads, faces and people in each image."""
-        groups = [
-            [one for level in default_levels(*rgb.shape[1::-1]) for one in level_inputs(rgb, level)]
-            for rgb in images
-        ]
-        first = self._run(groups)
-        second = self._run(map(_middle_inputs, (group[0] for group in groups), first))
+    def __call__(
+        self, images: Iterable[np.ndarray], cache: dict | None = None
+    ) -> list[RawDetections]:
+        """Returns the heads, faces and people in each image. `cache` is that of a `Frame`."""
+        groups = [self._inputs(rgb, default_levels(*_size(rgb))) for rgb in images]
+        first = self._run(groups, cache)
+        pairs = zip(groups, first, strict=True)
+        second = self._run((_middle_inputs(g[0], raw, self._backend) for g, raw in pairs), cache)
         return [
             fuse_detections(RawDetections.join(both)) for both in zip(first, second, strict=True)
         ]
 
     def heads(
-        self, rgb: np.ndarray, smallest: float, where: np.ndarray | None, only_finer: bool
-    ) -> RawDetections:
+        self, rgb: np.ndarray, smallest: float, where: np.ndarray | None, only_finer: bool,
+        cache: dict | None = None,
+    ) -> RawDetections:  # fmt: skip
         """Returns heads only, with the arguments of `Models.search_heads`."""
-        width, height = rgb.shape[1::-1]
-        levels = [] if only_finer else default_levels(width, height)
-        levels += finer_levels(width, height, smallest)
-        [found] = self._run([[v for level in levels for v in level_inputs(rgb, level, where)]])
+        levels = [] if only_finer else default_levels(*_size(rgb))
+        levels += finer_levels(*_size(rgb), smallest)
+        [found] = self._run([self._inputs(rgb, levels, where)], cache if where is None else None)
         heads = fuse_detections(found).of_kind(HEAD)
         return heads if where is None else heads[boxes.iou(heads.box, where).any(axis=1)]
 
@@ -189,17 +187,27 @@ class BuiltInDetector:
         """Returns all detections in a crop around each of the boxes."""
         return list(map(fuse_detections, self._run([crop_input(rgb, body)] for body in bodies)))
 
-    def _run(self, groups: Iterable[list[InputImage]]) -> list[RawDetections]:
+    def _inputs(
+        self, rgb: np.ndarray, levels: list[ScaleLevel], where: np.ndarray | None = None
+    ) -> list[InputImage]:
+        image = self._backend.upload(rgb) if levels else None
+        return [one for level in levels for one in level_inputs(image, level, where, self._backend)]
+
+    def _run(
+        self, groups: Iterable[list[InputImage]], cache: dict | None = None
+    ) -> list[RawDetections]:
         """Returns each group's unfused detections. Inputs of one shape share a batch."""
         by_shape: dict[tuple[int, ...], list[tuple[InputImage, list[RawDetections]]]] = {}
         results: list[list[RawDetections]] = []
         for group in groups:
             results.append([])
             for one in group:
-                by_shape.setdefault(one.picture.shape, []).append((one, results[-1]))
+                by_shape.setdefault(tuple(one.picture.shape), []).append((one, results[-1]))
+        size = self._backend.batch_size
         for inputs in by_shape.values():
-            for batch in (inputs[n : n + _BATCH_SIZE] for n in range(0, len(inputs), _BATCH_SIZE)):
-                outputs = self._network(np.stack([one.picture for one, _ in batch]))
-                for (one, result), *maps in zip(batch, *outputs, strict=True):
-                    result.append(one.to_frame(self._read(*maps)))
+            for batch in (inputs[n : n + size] for n in range(0, len(inputs), size)):
+                places: list[Hashable] = [(one.level.scale, *one.shift) for one, _ in batch]
+                found = self._backend.detect([one.picture for one, _ in batch], places, cache)
+                for (one, result), raw in zip(batch, found, strict=True):
+                    result.append(one.to_frame(raw))
         return list(map(RawDetections.join, results))

@@ -7,11 +7,10 @@ from typing import Any, Self
 import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from orveil.core import boxes, skeleton
 from orveil.core.tables import Category
-from orveil.models import preprocess
 from orveil.models.builtin import channels
 from orveil.models.builtin.channels import BOX, COARSE_STRIDE, FINE_STRIDE, SCORE
 
@@ -73,8 +72,28 @@ class RawDetections:
         return replace(self, box=box, head=head, points=points)
 
 
-def decode_maps(fine: np.ndarray, coarse: np.ndarray) -> RawDetections:
-    return RawDetections.join([*_decode_heads(fine), _decode_people(coarse, fine)])
+class MapReader:
+    """All that reads a whole map, so that a subclass can leave the maps on a device."""
+
+    def local_maxima(self, maps: Any, least: float) -> np.ndarray:
+        """Returns the (row, column) of each peak of the score's logit, from `least` up."""
+        logits = np.ascontiguousarray(maps[..., SCORE])
+        return np.argwhere((logits == cv2.dilate(logits, np.ones((3, 3)))) & (logits >= least))
+
+    def take(self, maps: Any, *indices: np.ndarray) -> np.ndarray:
+        return maps[indices]
+
+    def argmax(self, logits: Any, down: np.ndarray, across: np.ndarray) -> np.ndarray:
+        """Returns each person's best cell in each heatmap, given log priors by row and column."""
+        heat = -np.log1p(np.exp(-np.ascontiguousarray(logits.transpose(2, 0, 1)).clip(-80)))
+        priors = zip(down.swapaxes(1, 2).copy(), across.swapaxes(1, 2).copy(), strict=True)
+        totals = (heat + rows[:, :, None] + columns[:, None] for rows, columns in priors)
+        return np.array([total.reshape(len(heat), -1).argmax(axis=1) for total in totals])
+
+
+def decode_maps(fine: Any, coarse: Any, reader: MapReader | None = None) -> RawDetections:
+    reader = reader or MapReader()
+    return RawDetections.join([*_decode_heads(fine, reader), _decode_people(coarse, fine, reader)])
 
 
 def _decode_boxes(values: np.ndarray, centres: np.ndarray, stride: int) -> np.ndarray:
@@ -82,18 +101,19 @@ def _decode_boxes(values: np.ndarray, centres: np.ndarray, stride: int) -> np.nd
     return boxes.from_centres(centres + values[..., :2] * size, size)
 
 
-def _find_peaks(maps: np.ndarray, stride: int) -> tuple[np.ndarray, ...]:
+def _find_peaks(maps: Any, stride: int, reader: MapReader) -> tuple[np.ndarray, ...]:
     """Returns each peak's score, and its box, channels and centre averaged over agreeing cells."""
-    prob = expit(maps[..., SCORE])
-    cells = np.argwhere((prob == cv2.dilate(prob, np.ones((3, 3)))) & (prob >= _MIN_PEAK_SCORE))
-    cells = cells[np.argsort(-prob[tuple(cells.T)], kind="stable")[:_MAX_PEAKS]]
-    near = tuple((cells[:, None] + _NEIGHBOURS).clip(0, np.subtract(prob.shape, 1)).T)
-    values, centres = maps[near], preprocess.grid_centres(prob.shape, stride)[near]
-    votes, peak = _decode_boxes(values[..., BOX], centres, stride), len(_NEIGHBOURS) // 2
+    cells, peak = reader.local_maxima(maps, logit(_MIN_PEAK_SCORE)), len(_NEIGHBOURS) // 2
+    near = (cells[:, None] + _NEIGHBOURS).clip(0, np.subtract(maps.shape[:2], 1)).T
+    values = reader.take(maps, *near)
+    best = np.argsort(-values[peak, :, SCORE], kind="stable")[:_MAX_PEAKS]
+    values, centres = values[:, best], (np.dstack(near[::-1])[:, best] + 0.5) * stride
+    prob = expit(values[..., SCORE])
+    votes = _decode_boxes(values[..., BOX], centres, stride)
     agree = np.array([boxes.paired_iou(vote, votes[peak]) >= _CELL_VOTE_IOU for vote in votes])
-    weights = (agree * prob[near] ** 3)[..., None]
+    weights = (agree * prob**3)[..., None]
     means = ((v * weights).sum(axis=0) / weights.sum(axis=0) for v in (votes, values, centres))
-    return prob[near][peak], *means
+    return prob[peak], *means
 
 
 def _decode_points(
@@ -104,8 +124,8 @@ def _decode_points(
     return np.dstack([coords, expit(values[:, scores])])
 
 
-def _decode_heads(fine: np.ndarray) -> tuple[RawDetections, RawDetections]:
-    score, box, values, centres = _find_peaks(fine, FINE_STRIDE)
+def _decode_heads(fine: Any, reader: MapReader) -> tuple[RawDetections, RawDetections]:
+    score, box, values, centres = _find_peaks(fine, FINE_STRIDE, reader)
     heads = RawDetections.from_boxes(HEAD, box, score)
     parts = channels.HEAD_POINT_SCORES, channels.HEAD_OFFSETS
     heads.points[:, channels.HEAD_POINTS] = _decode_points(values, centres, box, *parts)
@@ -117,36 +137,41 @@ def _decode_heads(fine: np.ndarray) -> tuple[RawDetections, RawDetections]:
     return heads, replace(heads, kind=np.full(len(box), FACE), box=face, score=prob)
 
 
-def _decode_people(coarse: np.ndarray, fine: np.ndarray) -> RawDetections:
-    score, box, values, centres = _find_peaks(coarse, COARSE_STRIDE)
+def _decode_people(coarse: Any, fine: Any, reader: MapReader) -> RawDetections:
+    score, box, values, centres = _find_peaks(coarse, COARSE_STRIDE, reader)
     people = RawDetections.from_boxes(PERSON, box, score)
     parts = channels.PERSON_POINT_SCORES, channels.PERSON_OFFSETS
     people.points[:, channels.PERSON_POINTS] = _decode_points(values, centres, box, *parts)
-    heatmaps = expit(fine[..., channels.HEATMAPS])
-    for points, size in zip(people.points, boxes.sizes(box).mean(axis=1), strict=True):
-        radius = _REFINE_RADIUS * size
-        points[skeleton.BODY] = _refine_points(points[skeleton.BODY], heatmaps, radius)
+    if len(box):
+        rough, heatmaps = people.points[:, skeleton.BODY], fine[..., channels.HEATMAPS]
+        radius = _REFINE_RADIUS * boxes.sizes(box).mean(axis=1)
+        people.points[:, skeleton.BODY] = _refine_points(rough, heatmaps, radius, reader)
     shorter, longer = np.sort(boxes.sizes(box), axis=1).T
     side = np.maximum(_HEAD_GUESS_RATIOS[0] * longer, _HEAD_GUESS_RATIOS[1] * shorter)[:, None]
     guess = boxes.from_centres(people.points[:, skeleton.HEAD_CENTRE, :2], side)
     return replace(people, head=guess, head_score=np.zeros(len(box)))
 
 
-def _refine_points(rough: np.ndarray, heatmaps: np.ndarray, radius: float) -> np.ndarray:
-    """Snaps one person's regressed points to the more exact heatmap peaks near them."""
-    coords = [(np.arange(n) + 0.5) * FINE_STRIDE for n in heatmaps.shape[1::-1]]
-    across, down = (
-        np.exp(-(((line[:, None] - rough[:, axis]) / max(radius, FINE_STRIDE)) ** 2) / 2)
-        for axis, line in enumerate(coords)
-    )
-    affinity = (heatmaps * down[:, None].astype(np.float32) * across.astype(np.float32)) ** 4
-    rows, columns = np.divmod(affinity.reshape(-1, len(rough)).argmax(axis=0), len(across))
-    near = (np.column_stack([rows, columns])[:, None] + _NEIGHBOURS).T
-    near = near.clip(0, np.subtract(affinity.shape[:2], 1)[:, None, None])
-    weights = affinity[near[0], near[1], np.arange(len(rough))] + 1e-30
-    y, x = ((near + 0.5) * FINE_STRIDE * weights).sum(axis=1) / weights.sum(axis=0)
-    heat = heatmaps[rows, columns, np.arange(len(rough))]
-    return np.column_stack([x, y, np.sqrt(rough[:, 2] * heat)])
+def _refine_points(
+    rough: np.ndarray, heatmaps: Any, radius: np.ndarray, reader: MapReader
+) -> np.ndarray:
+    """Snaps people's regressed (person, point, 3) points to the more exact heatmap peaks nearby."""
+    height, width, count = heatmaps.shape
+    sigma = np.maximum(radius, FINE_STRIDE)[:, None, None]
+
+    def log_prior(cells: np.ndarray, axis: int) -> np.ndarray:
+        distance = (cells + 0.5) * FINE_STRIDE - rough[:, None, :, axis]
+        return (-((distance / sigma) ** 2) / 2).astype(np.float32)
+
+    priors = log_prior(np.arange(height)[:, None], 1), log_prior(np.arange(width)[:, None], 0)
+    rows, columns = np.divmod(reader.argmax(heatmaps, *priors)[:, None], width)
+    rows = (rows + _NEIGHBOURS[:, :1]).clip(0, height - 1)
+    columns = (columns + _NEIGHBOURS[:, 1:]).clip(0, width - 1)
+    heat = expit(reader.take(heatmaps, rows, columns, np.arange(count)))
+    weights = (heat * np.exp(log_prior(rows, 1) + log_prior(columns, 0))) ** 4 + 1e-30
+    x, y = ((c * weights).sum(axis=1) / weights.sum(axis=1) for c in (columns + 0.5, rows + 0.5))
+    score = np.sqrt(rough[..., 2] * heat[:, len(_NEIGHBOURS) // 2])
+    return np.dstack([x * FINE_STRIDE, y * FINE_STRIDE, score])
 
 
 def fuse_detections(found: RawDetections) -> RawDetections:

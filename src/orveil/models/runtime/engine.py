@@ -79,11 +79,12 @@ class Engine:
             return self._loaded[weights]
 
     def _load_torch(self, weights: Weights) -> Network:
-        from orveil.models.runtime import torch_backend
+        from orveil.models.runtime import batching, device_backend, torch_backend
 
         half = self.device.startswith("cuda") and not self._full_precision
         module = torch_backend.build_module(weights, self.device).module
-        return torch_backend.wrap_module(module, self.device, half)
+        wrap = device_backend.DeviceBackend if weights.kind == "network" else batching.wrap_module
+        return wrap(module, self.device, half)
 
     def _load_onnx(self, weights: Weights) -> Network | None:
         int8 = weights.int8 and self.uses_int8

@@ -1,9 +1,7 @@
-"""Builds each kind of network as a PyTorch module, and runs it with dynamic batching."""
+"""Builds each kind of network as a PyTorch module."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from orveil.models.adapters import hf_bodies
-from orveil.models.arrays import Network, Weights
+from orveil.models.arrays import Weights
 from orveil.models.backbone import FEATURE_DIM, Backbone
 from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.legacy_decoders import HeadDecoder, KeypointDecoder
@@ -19,9 +17,7 @@ from orveil.models.preprocess import PATCH, SCOPE_SIDE
 from orveil.models.runtime import calibration
 from orveil.models.scope_network import ScopeNetwork
 from orveil.models.students.resnet import ResNetStudent
-from orveil.models.torch_ops import normalize, to_numpy
-
-_Call = tuple[tuple[np.ndarray, ...], Future[list[np.ndarray]]]
+from orveil.models.torch_ops import normalize
 
 
 @dataclass(frozen=True)
@@ -104,43 +100,3 @@ def build_module(weights: Weights, device: str) -> ExportSpec:
     sizes = [fixed] if (fixed := hf_bodies.read_fixed_size(path)) else [(224, 160), (170, 250)]
     examples = _example_inputs(*sizes)
     return ExportSpec(detector, examples, r".*/(embedder|stages)", r"model/encoder/layers")
-
-
-def wrap_module(module: torch.nn.Module, device: str, half: bool) -> Network:
-    @torch.inference_mode()
-    def run(*inputs: np.ndarray) -> list[np.ndarray]:
-        with torch.autocast(torch.device(device).type, torch.float16, enabled=half):
-            outputs = module(*(torch.from_numpy(one).to(device) for one in inputs))
-        return list(map(to_numpy, outputs))
-
-    return DynamicBatcher(run)
-
-
-class DynamicBatcher:
-    """Batches the calls that arrive while the device is busy, if their inputs have one shape."""
-
-    def __init__(self, inner: Network) -> None:
-        self._inner, self._busy = inner, Lock()
-        self._waiting: list[_Call] = []
-
-    def __call__(self, *inputs: np.ndarray) -> list[np.ndarray]:
-        future: Future[list[np.ndarray]] = Future()
-        self._waiting.append((inputs, future))
-        with self._busy:
-            if not future.done():
-                self._run_batch(inputs[0].shape[1:])
-        return future.result()
-
-    def _run_batch(self, shape: tuple[int, ...]) -> None:
-        waiting = self._waiting[:]  # other threads keep appending
-        calls = [call for call in waiting if call[0][0].shape[1:] == shape]
-        self._waiting[: len(waiting)] = [c for c in waiting if c[0][0].shape[1:] != shape]
-        try:
-            outputs = self._inner(*map(np.concatenate, zip(*(c[0] for c in calls), strict=True)))
-        except BaseException as error:
-            for _, future in calls:
-                future.set_exception(error)
-            return
-        ends = np.cumsum([len(inputs[0]) for inputs, _ in calls])
-        for (inputs, future), end in zip(calls, ends, strict=True):
-            future.set_result([output[end - len(inputs[0]) : end] for output in outputs])

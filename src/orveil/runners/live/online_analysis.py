@@ -54,6 +54,8 @@ class OnlineAnalyser:
         self._scan: tuple[SearchFrame, KnownBoxes | None, Future[Detections]] | None = None
         self._scanned_at: float | None = None
         self._trusts_student = True
+        self._cache: dict = {}
+        self._refreshed_at = -np.inf
 
     def analyse(self, keys: list[BufferedFrame], released: float) -> AnalysedWindow:
         """Adds `keys` to the window and tracks it anew. Frames up to time `released` have left."""
@@ -78,7 +80,9 @@ class OnlineAnalyser:
         return AnalysedWindow(self._build_scene(keyframes), thumbnails)
 
     def _detect(self, key: BufferedFrame, frame: Frame) -> tuple[_KeyframeState, KnownBoxes | None]:
-        keys, known = [Keyframe(key.number, key.decoded)], None
+        if frame.time >= self._refreshed_at + first_pass.REFRESH_GAP:
+            self._cache, self._refreshed_at = {}, frame.time
+        keys, known = [Keyframe(key.number, key.decoded, cache=self._cache)], None
         if self._site:
             result = first_pass.run_student(keys, self._site, self._camera, self._fallback)
             if result.routes.by[0] == Route.STUDENT:

@@ -1,0 +1,72 @@
+"""Runs a PyTorch module on a device, gathering the calls of all threads into batches."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from orveil.models.arrays import Network
+from orveil.models.torch_ops import to_numpy
+
+_MAX_BATCH = 64  # images, which bounds the device's memory
+
+_Call = tuple[tuple[Any, ...], Future[list[Any]]]
+
+
+@torch.inference_mode()
+def run_module(module: nn.Module, half: bool, *inputs: Tensor) -> list[Tensor]:
+    with torch.autocast(inputs[0].device.type, torch.float16, enabled=half):
+        return list(module(*inputs))
+
+
+def wrap_module(module: nn.Module, device: str, half: bool) -> Network:
+    def run(*inputs: np.ndarray) -> list[np.ndarray]:
+        tensors = (torch.from_numpy(one).to(device) for one in inputs)
+        return list(map(to_numpy, run_module(module, half, *tensors)))
+
+    return DynamicBatcher(run)
+
+
+class DynamicBatcher:
+    """Batches the calls that arrive while the device is busy, if their inputs have one shape."""
+
+    def __init__(
+        self, inner: Callable[..., list[Any]], concatenate: Callable[[Any], Any] = np.concatenate
+    ) -> None:
+        self._inner, self._concatenate, self._busy = inner, concatenate, Lock()
+        self._waiting: list[_Call] = []
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        future: Future[list[Any]] = Future()
+        self._waiting.append((inputs, future))
+        with self._busy:
+            while not future.done():
+                self._run_batch(self._take(inputs[0].shape[1:]))
+        return future.result()
+
+    def _take(self, shape: tuple[int, ...]) -> list[_Call]:
+        waiting, rows = self._waiting[:], 0  # other threads keep appending
+        taken: list[_Call] = []
+        left: list[_Call] = []
+        for call in waiting:
+            [first, *_], _ = call
+            fits = first.shape[1:] == shape and (not taken or rows + len(first) <= _MAX_BATCH)
+            (taken if fits else left).append(call)
+            rows += len(first) * fits
+        self._waiting[: len(waiting)] = left
+        return taken
+
+    def _run_batch(self, calls: list[_Call]) -> None:
+        try:
+            outputs = self._inner(*map(self._concatenate, zip(*(c[0] for c in calls), strict=True)))
+        except BaseException as error:
+            for _, future in calls:
+                future.set_exception(error)
+            return
+        ends = np.cumsum([len(inputs[0]) for inputs, _ in calls]).tolist()
+        for (inputs, future), end in zip(calls, ends, strict=True):
+            future.set_result([output[end - len(inputs[0]) : end] for output in outputs])
