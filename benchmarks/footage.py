@@ -37,15 +37,10 @@ def as_1080p(source: Path, target: Path, seconds: float = np.inf) -> None:
     _copy(source, target, enlarge, HD_RATE, seconds)
 
 
-def repeated(source: Path, target: Path, times: int, seconds: float) -> None:
-    """Its first seconds, over and over."""
+def repeated(source: Path, target: Path, times: int) -> None:
     if not target.exists():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        once, ffmpeg = target.with_stem("once"), ["ffmpeg", "-v", "error", "-y"]
-        encoding = ["-t", str(seconds), "-preset", "veryfast", "-crf", "18"]
-        subprocess.run([*ffmpeg, "-i", source, *encoding, once], check=True)
-        looped = ["-stream_loop", str(times - 1), "-i", once, "-c", "copy"]
-        subprocess.run([*ffmpeg, *looped, target], check=True)
+        looped = ["-stream_loop", str(times - 1), "-i", source, "-c", "copy"]
+        subprocess.run(["ffmpeg", "-v", "error", *looped, target], check=True)
 
 
 def faces_in_1080p(source: Path, faces: dict[str, list]) -> dict[str, list]:

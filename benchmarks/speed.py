@@ -1,19 +1,26 @@
-"""Time, memory and faces hidden on 1080p, beside deface and plain re-encoding.
+"""The targets for speed on 1080p, in one run, beside deface and a plain transcode by FFmpeg.
 
-It takes one to two hours on two cores, of which adapting is 20 minutes.
+It takes about half an hour on two idle cores, of which adapting is 20 minutes.
 """
 
 import argparse
 import json
 import shutil
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 
-from benchmarks import footage, scoring, tools
+from benchmarks import footage, gpu, live, scoring, tools
+from orveil.models.runtime.engine import list_devices
 
-PARTS = ("peers", "default", "site", "length")
+PARTS = ("peers", "default", "site", "gpu", "live")
 CAMERAS = ("cam0.mp4", "cam1.mp4")
+CPU = ("--device", "cpu")
+TARGETS = {
+    "default": "CPU, default | 6 times as fast as deface",
+    "site": "CPU, `--site` | Within 1.5 times a plain transcode",
+    "gpu": "One GPU, four cameras, default | Within 1.5 times a plain transcode",
+    "live": "`live`, one camera | Keeps its rate with under 8% masked",
+}
 
 
 class Bench:
@@ -28,16 +35,19 @@ class Bench:
             self.labels[source.stem] = {
                 n: f for n, f in every if int(n) < seconds * footage.HD_RATE
             }
-        tools.orveil(self.sources, self.fresh("warm"), "--end", 1)  # this converts the models
+        self.warm_up()
 
-    @cached_property
-    def site(self) -> Path:
+    def warm_up(self, *options: object) -> None:
+        """Converts the models, which only a first run does."""
+        tools.orveil(self.sources[:1], self.fresh("warm"), "--end", 1, *CPU, *options)
+
+    def site(self, minutes: float) -> Path:
         if not (site := self.runs / "site").exists():
             for name in CAMERAS:
                 footage.as_1080p(self.terrace / "early" / name, self.runs / "early" / name)
             early = (self.runs / "early" / name for name in CAMERAS)
-            tools.said("adapt", *early, "-o", site, "--minutes", 20)
-        tools.orveil(self.sources, self.fresh("warm"), "--site", site, "--end", 1)
+            tools.said("adapt", *early, "-o", site, "--minutes", minutes)
+        self.warm_up("--site", site)
         return site
 
     def fresh(self, name: str) -> Path:
@@ -51,19 +61,6 @@ class Bench:
         print(f"| {name} | {cost} | {hidden} | {size:.0f} MB |", flush=True)
         return cost
 
-    def length(self, options: list[object], seconds: float) -> None:
-        costs = []
-        for times in (1, 10):
-            source = self.runs / f"length/{times * seconds}.mp4"
-            footage.repeated(self.sources[0], source, times, seconds)
-            costs.append(tools.orveil([source], self.fresh("length"), *options))
-        short, long = costs
-        print(
-            f"{options or 'default'}, {seconds} s: {short}; ten times that: {long}; ratios "
-            f"{long.seconds / short.seconds:.2f}, {long.peak_bytes / short.peak_bytes:.2f}",
-            flush=True,
-        )
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -71,32 +68,38 @@ def main() -> None:
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/speed"))
     parser.add_argument("--deface", type=Path, default=Path(".venv-deface/bin/deface"))
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seconds", type=int, default=30, help="of each camera")
+    parser.add_argument("--seconds", type=int, default=10, help="of each camera")
+    parser.add_argument("--minutes", type=float, default=20, help="of adapting")
     args = parser.parse_args()
     bench = Bench(args.data, args.runs, args.seconds)
-    sources = bench.sources
-    site = ["--site", bench.site] if {"site", "length"} & set(args.parts) else []
+    sources, results = bench.sources, dict.fromkeys(PARTS, "Not run")
+    site = bench.site(args.minutes) if "site" in args.parts else None
 
-    print("| Tool | Time | Peak memory | Hidden | Masked | Output |\n|---|---|---|---|---|---|")
-    rows = {}
-    if {"site", "peers"} & set(args.parts):
-        rows["ffmpeg"] = bench.row("ffmpeg", lambda out: tools.ffmpeg(sources, out), scored=False)
-    if "site" in args.parts:
-        rows["site"] = bench.row("site", lambda out: tools.orveil(sources, out, *site))
+    print("| Tool | Time | CPU time | Peak memory | Hidden | Masked | Output |")
+    print("|---|---|---|---|---|---|---|")
+    ffmpeg = bench.row("ffmpeg", lambda out: tools.ffmpeg(sources, out), scored=False)
+    if site:
+        ours = bench.row("--site", lambda out: tools.orveil(sources, out, "--site", site, *CPU))
+        results["site"] = f"{ours.seconds / ffmpeg.seconds:.2f} times"
     if "default" in args.parts:
-        rows["default"] = bench.row("default", lambda out: tools.orveil(sources, out))
+        ours = bench.row("default", lambda out: tools.orveil(sources, out, *CPU))
+        verify = tools.run([*tools.ORVEIL, "verify", args.runs / "out/default/covered.work", *CPU])
+        print(f"| verify, after it | {verify} | | | |", flush=True)
     if "peers" in args.parts:
-        for name, scale in (("deface", []), ("deface 640x360", ["--scale", "640x360"])):
-            rows[name] = bench.row(
-                name, lambda out, scale=scale: tools.deface(args.deface, sources, out, *scale)
-            )
-    for ours in ("default", "site"):
-        for peer in ("ffmpeg", "deface", "deface 640x360"):
-            if {ours, peer} <= rows.keys():
-                print(f"{ours} / {peer}: {rows[ours].seconds / rows[peer].seconds:.3f}", flush=True)
-    if "length" in args.parts:
-        bench.length(site, 15)
-        bench.length([], 6)
+        deface = bench.row("deface", lambda out: tools.deface(args.deface, sources, out))
+        scale = "--scale", "640x360"
+        bench.row("deface at 640x360", lambda out: tools.deface(args.deface, sources, out, *scale))
+        if "default" in args.parts:
+            results["default"] = f"{deface.seconds / ours.seconds:.1f} times"
+    if "gpu" in args.parts and (device := list_devices()[0]) != "cpu":
+        cameras = gpu.four_cameras(args.data, args.runs, 30)
+        results["gpu"] = f"{gpu.against_transcode(cameras, args.runs / 'gpu', device):.2f} times"
+    if "live" in args.parts:
+        results["live"] = live.measure_all(args.data, args.runs, ["cam0", "cam1"], list(CPU))
+
+    print("\n| Run | Target | Result |\n|---|---|---|")
+    for part, row in TARGETS.items():
+        print(f"| {row} | {results[part]} |")
 
 
 if __name__ == "__main__":

@@ -4,36 +4,41 @@ import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from PIL import Image
 
 from benchmarks.scoring import MAGENTA
 
+ORVEIL = (sys.executable, "-m", "orveil")
+
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    core_seconds: float
     peak_bytes: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.1f} s | {self.peak_bytes / 1e9:.2f} GB"
+        return f"{self.seconds:.1f} s | {self.core_seconds:.1f} s | {self.peak_bytes / 1e9:.2f} GB"
 
 
-def _run(command: list[object]) -> Cost:
+def run(command: list[object]) -> Cost:
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"failed: {process.args}")
     unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * unit)
+    return Cost(
+        time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit
+    )
 
 
 def said(*arguments: object) -> tuple[float, str, str]:
     """The seconds that an orveil command took, its output, and its notices."""
-    start, command = time.perf_counter(), [sys.executable, "-m", "orveil", *map(str, arguments)]
+    start, command = time.perf_counter(), [*ORVEIL, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         raise SystemExit(done.stderr)
@@ -42,30 +47,18 @@ def said(*arguments: object) -> tuple[float, str, str]:
 
 def orveil(sources: list[Path], output: Path, *options: object) -> Cost:
     command = "anonymize" if sources[0].suffix == ".mp4" else "images"
-    return _run(
-        [
-            sys.executable,
-            "-m",
-            "orveil",
-            command,
-            *sources,
-            "-o",
-            output,
-            "--color",
-            MAGENTA,
-            *options,
-        ]
-    )
+    return run([*ORVEIL, command, *sources, "-o", output, "--color", MAGENTA, *options])
 
 
 def ffmpeg(sources: list[Path], output: Path) -> Cost:
     """Only decodes and encodes, with its defaults for all but the preset."""
     output.mkdir(parents=True, exist_ok=True)
     costs = [
-        _run(["ffmpeg", "-v", "error", "-i", source, "-preset", "veryfast", output / source.name])
+        run(["ffmpeg", "-v", "error", "-i", source, "-preset", "veryfast", output / source.name])
         for source in sources
     ]
-    return Cost(sum(cost.seconds for cost in costs), max(cost.peak_bytes for cost in costs))
+    seconds, core_seconds, peaks = zip(*map(astuple, costs), strict=True)
+    return Cost(sum(seconds), sum(core_seconds), max(peaks))
 
 
 def deface(program: Path, sources: list[Path], output: Path, *options: object) -> Cost:
@@ -78,7 +71,7 @@ def deface(program: Path, sources: list[Path], output: Path, *options: object) -
     for link, source in zip(links, sources, strict=True):
         link.unlink(missing_ok=True)
         link.symlink_to(source.resolve())
-    cost = _run([program, *links, "--replacewith", "img", "--replaceimg", fill, *options])
+    cost = run([program, *links, "--replacewith", "img", "--replaceimg", fill, *options])
     for link in links:
         link.with_stem(f"{link.stem}_anonymized").replace(link)
     return cost
