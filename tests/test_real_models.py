@@ -15,7 +15,9 @@ from orveil.cli import demo_data
 from orveil.core import boxes
 from orveil.core.protocols import Frame
 from orveil.io.media import decoding, pictures
+from orveil.models.builtin import incremental
 from orveil.models.general import GeneralModels
+from orveil.models.runtime.engine import Engine
 from orveil.release import history
 
 MAGENTA = (255, 0, 255)
@@ -164,16 +166,34 @@ def test_run_with_converted_models_covers_her_without_pytorch(two_people, tmp_pa
         assert hidden(near(rgb, MAGENTA), WOMAN + np.array((5 * time, 0)), 12), time
 
 
-def test_int8_finds_what_full_precision_does(two_people):
-    frame, seen = Frame(0, 0, two_people), []
-    for full in (True, False):
-        models = GeneralModels(device="cpu", full_precision=full)
-        found = models.detect([frame])
-        seen.append([found.poses, found.heads])
-    for full, int8 in zip(*seen, strict=True):
-        overlap = boxes.iou(full.box[full.score >= 0.8], int8.box[int8.score >= 0.6])
+def assert_finds_the_same(expected, found, least_iou):
+    for sure, other in ((expected.poses, found.poses), (expected.heads, found.heads)):
+        overlap = boxes.iou(sure.box[sure.score >= 0.8], other.box[other.score >= 0.6])
         assert len(overlap) >= 2
-        assert overlap.max(axis=1).min() > 0.7
+        assert overlap.max(axis=1).min() > least_iou
+
+
+def test_int8_and_the_code_for_a_gpu_find_what_full_precision_does(two_people, monkeypatch):
+    frames = [Frame(0, 0, two_people)]
+    full = GeneralModels(device="cpu", full_precision=True).detect(frames)
+    assert_finds_the_same(full, GeneralModels(device="cpu").detect(frames), 0.7)
+    monkeypatch.setattr(Engine, "_load_onnx", lambda *_: None)
+    assert_finds_the_same(full, GeneralModels(device="cpu").detect(frames), 0.95)
+
+
+def test_face_that_appears_is_found_by_the_changed_patches_alone(two_people, monkeypatch):
+    (x, y), later = WOMAN.astype(int), two_people.copy()
+    later[300:352, 260:304] = two_people[y - 26 : y + 26, x - 22 : x + 22]
+    models, shares, indices = GeneralModels(device="cpu"), [], incremental.index_inputs
+    whole, cache = models.detect([Frame(1, 0.2, later)]), {}
+    models.detect([Frame(0, 0, two_people, cache=cache)])
+    monkeypatch.setattr(
+        incremental, "index_inputs", lambda c: shares.append(c.mean()) or indices(c)
+    )
+    found = models.detect([Frame(1, 0.2, later, cache=cache)])
+    assert 0 < max(shares) < 0.5
+    assert boxes.contains(found.heads.box[found.heads.score >= 0.6], np.array([282, 326])).any()
+    assert_finds_the_same(whole, found, 0.6)  # a body's box depends most on its context
 
 
 @pytest.mark.parametrize(

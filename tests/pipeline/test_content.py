@@ -1,6 +1,7 @@
 """`--hide` and `--role`, from the options to the released files, `verify` and the reports."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,7 +44,7 @@ from orveil.core.records import DoubtKind
 from orveil.core.settings import Hide, RenderSettings, RunSettings, validate
 from orveil.core.tables import Frames, Shape
 from orveil.core.timing import Spans
-from orveil.models import catalogue, selection
+from orveil.models import catalogue
 from orveil.models.content.loading import ContentModels
 from orveil.redaction import content_covers
 from orveil.redaction.apply_edits import make_covers
@@ -103,11 +104,8 @@ def test_bad_option_is_refused(command, clip, out, words, said):
 
 
 def test_missing_package_gives_the_command_that_installs_it(clip, out, work, monkeypatch, caplog):
-    def missing(name):
-        raise selection.metadata.PackageNotFoundError(name)
-
-    monkeypatch.setattr(selection.metadata, "distribution", missing)
-    advice, models = f"pip install rapidocr=={catalogue.TEXT.revision}", FakeModels()
+    monkeypatch.setitem(catalogue.CONTENT, "text", replace(catalogue.TEXT, revision="0.1"))
+    advice, models = "pip install rapidocr==0.1", FakeModels()
     with pytest.raises(OrveilError, match=advice):
         run([clip], out, models, content=ContentModels(), hide="text")
     assert not models.calls

@@ -1,10 +1,11 @@
-"""A work folder of version 3 and a site of version 2. Never write these samples anew."""
+"""Work folders of versions 3 and 4, and a site of version 2. Never write these samples anew."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+from contents import loudness
 from fakes import drawn
 from reviewing import Reviewer
 from safetensors.numpy import save_file
@@ -27,6 +28,22 @@ def test_work_folder_keeps_its_sign_off_margin_keep_zone_and_removal(command, tm
     assert (signed != again).mean(axis=(1, 2)).max() < 0.001
     report = json.loads((tmp_path / "again/report.json").read_text())
     assert (report["edits"], report["look"]["margin"]) == ({"keep": 1, "removal": 1}, 1.5)
+
+
+def test_work_folder_keeps_its_roles_text_screens_silences_and_blackouts(command, tmp_path):
+    shutil.copytree(STORED / "version-4", tmp_path, dirs_exist_ok=True)
+    assert Reviewer(tmp_path / "work").get()["status"]["signed_by"] == "Reviewer"
+    assert command("render", "work", "-o", "again", "--keep-audio")[0] == 0
+    for name in ("room.mp4", "lap.mp4"):
+        signed, again = filled(tmp_path / "out" / name), filled(tmp_path / "again" / name)
+        assert signed.any(axis=(1, 2)).all()
+        assert (signed != again).mean(axis=(1, 2)).max() < 0.001
+    spans = (0.1, 0.4), (1.1, 1.4), (2.45, 2.65)  # kept, speech, and silenced by a reviewer
+    heard = [loudness(tmp_path / "again/room.mp4", *span) > 0.01 for span in spans]
+    assert heard == [True, False, False]
+    report = json.loads((tmp_path / "again/report.json").read_text())
+    assert report["edits"] == {"silence": 1, "inside": 1}
+    assert report["look"]["hide"] == ["text", "screens", "speech"]
 
 
 def test_sites_network_takes_the_place_of_the_built_in_one(tmp_path):

@@ -96,7 +96,7 @@ Preset = Annotated[
     Option(case_sensitive=False, help="Slower makes smaller files: superfast, or ultrafast live."),
 ]
 FullPrecision = Annotated[
-    bool, Option("--full-precision", help="No int8 on a CPU, and no half precision on a GPU.")
+    bool, Option("--full-precision", help="No int8, half precision or reuse of unchanged patches.")
 ]
 KeepAudio = Annotated[
     bool, Option("--keep-audio/--no-keep-audio", help="Keep the sound, and voices unless hidden.")

@@ -17,7 +17,7 @@ from orveil.multiview.pair_sampling import TrackedCamera
 from orveil.multiview.relation_associator import RelationAssociator
 from orveil.multiview.sync_report import TimeFormat, describe_sync, no_footage_notice
 
-ONE_CAMERA_NOTICE = "Cross-view recovery is off: there is only one camera."
+ONE_CAMERA_NOTICE = "Cross-view recovery is off: there is only one camera of the room."
 
 _VOTE_DECAY_SECONDS = 4.0  # in which a track's vote for an id falls to a third
 _MIN_VOTE = 0.02

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from threading import Lock
 from typing import Literal
 
 import av
@@ -35,6 +36,7 @@ _X264_FIXED_CAMERA = "mbtree=1:rc-lookahead=10:b-adapt=0:scenecut=0:weightp=0:we
 # Without it, x264's rate control rounds as the CPU at hand does.
 _X264_DETERMINISTIC = "cpu-independent=1"
 _MIN_PAUSE_FRAMES = 25
+_OPENING = Lock()  # a GPU takes only so many streams, so none may come between a trial and its use
 
 
 # PyAV can neither read nor set a frame's order of fields, but FFmpeg's filters can.
@@ -78,7 +80,8 @@ def encode_video(
     first = next(frames)
     shift = output_shift(camera, first)
     with av.open(f"file:{path}", "w", format="mp4") as output:
-        video, tick = VideoEncoder(output, first, settings), first.track.tick
+        with _OPENING:
+            video, tick = VideoEncoder(output, first, settings), first.track.tick
         audio = None
         if silences is not None and (layout := audio_layout(camera)):
             blocks = silence(read_blocks(camera, layout), silences, first.timestamp)
@@ -198,6 +201,8 @@ class VideoEncoder:
         codec.colorspace = _BT601 if self._from_rgb else frame.colorspace
         codec.color_primaries, codec.color_trc = info.primaries, info.transfer
         self._ink = _rgb_to_yuv(settings.rgb, codec.colorspace, full)
+        if name.endswith("nvenc"):
+            codec.open()
 
     def add(self, frame: VideoFrame, paint: Painter, pts: int) -> None:
         # A new frame: the decoder still needs its own, which also holds captions and side data.

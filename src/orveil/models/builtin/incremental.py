@@ -10,8 +10,10 @@ from typing import Any
 
 import cv2
 import numpy as np
+from scipy.special import logit
 
 from orveil.models.arrays import check_finite
+from orveil.models.builtin import channels
 from orveil.models.builtin.backend import Backend
 from orveil.models.builtin.postprocess import RawDetections, decode_maps
 from orveil.models.preprocess import PATCH, window_patches
@@ -19,6 +21,8 @@ from orveil.models.preprocess import PATCH, window_patches
 # A patch has changed if any of its pixels, or their mean, differs by this much at half size.
 _PIXEL_CHANGE, _MEAN_CHANGE = 20, 5
 _NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_UNSURE_SCORES = 0.1, 0.4  # raw
+_AROUND_HEAD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MAX_CHANGED = 0.85  # of the patches; above it, the rest is too little to save time on
 _MAX_CACHED_PATCHES = 5000  # of 38 kB each
 
@@ -69,10 +73,19 @@ class _State:
         mean = cv2.resize(difference, None, None, 1 / side, 1 / side, cv2.INTER_AREA)
         changed = (peak[:, side // 2 :: side] > _PIXEL_CHANGE) | (mean > _MEAN_CHANGE)
         changed = cv2.dilate(changed.view(np.uint8), _NEIGHBOURHOOD) > 0
+        changed |= self._near_unsure_heads() & changed.any()
         changed |= changed.mean() > _MAX_CHANGED
         pixels = changed.repeat(side, axis=0).repeat(side, axis=1).view(np.uint8)
         self._reference = cv2.copyTo(small, pixels, self._reference)
         return changed
+
+    def _near_unsure_heads(self) -> np.ndarray:
+        """Marks where the reuse could tip a decision, so that a faint head always gets a new look."""
+        logits = np.ascontiguousarray(self.maps[0][..., channels.SCORE])
+        peaks = logits == cv2.dilate(logits, np.ones((5, 5), np.uint8))
+        peaks &= (logits > logit(_UNSURE_SCORES[0])) & (logits < logit(_UNSURE_SCORES[1]))
+        cells = peaks.reshape(len(peaks) // 2, 2, -1, 2).any(axis=(1, 3))
+        return cv2.dilate(cells.view(np.uint8), _AROUND_HEAD) > 0
 
 
 class IncrementalNetwork(Backend):

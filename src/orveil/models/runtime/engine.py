@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Lock
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from orveil.core import files
@@ -56,6 +57,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("orveil")) / "converted"
 
 
+def _convert(weights: Weights, path: Path, int8: bool) -> None:
+    from orveil.models.runtime import calibration, onnx_export
+
+    with files.temporary_folder(path.parent) as scratch:
+        images = calibration.draw_images() if int8 else []
+        files.replace_file(onnx_export.convert_to_onnx(weights, scratch, images), path)
+
+
 class Engine:
     """Loads and caches networks for one device. `callers` threads will run them at once."""
 
@@ -95,13 +104,12 @@ class Engine:
         # The runtime's errors share no base class. A missing or damaged file is converted again.
         with suppress(Exception):
             return wrap(open_session(str(path), self._threads))
-        from orveil.models.runtime import calibration, onnx_export
-
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # a site's are sensitive
-            with files.temporary_folder(path.parent) as scratch:
-                images = calibration.draw_images() if int8 else []
-                files.replace_file(onnx_export.convert_to_onnx(weights, scratch, images), path)
+            before = files.stamp(path)
+            with FileLock(path.parent.with_suffix(".lock")):  # a batch's workers start together
+                if files.stamp(path) == before:
+                    _convert(weights, path, int8)
         except ConversionError as error:
             log.warning("The %s model runs in PyTorch, more slowly: %s.", weights.kind, error)
             return None
