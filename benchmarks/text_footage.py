@@ -3,7 +3,7 @@
 import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import cycle
 from pathlib import Path
 
@@ -13,13 +13,21 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.footage import HD, HD_RATE
+from orveil.core import boxes
 
 SECONDS = 6  # so that a clip crosses the border between two chunks
-KINDS = ("fixed", "12 px", "angled", "clock", "half-second", "moving", "turning", "fading")
-CROSSING = "crossing"  # from one edge of the frame to the other
+_IN_SLOTS = (
+    "fixed", "12 px", "angled", "clock", "half-second", "moving", "turning", "fading",
+    "translucent", "white", "handwritten", "quarter turns",
+)  # fmt: skip
+_IN_LANES = ("crossing", "crossing", "ticker")  # these go from one edge of the frame to the other
+KINDS = (*_IN_SLOTS, "in a corner", *_IN_LANES[1:])
 _STYLES = ("plain", "outlined", "boxed", "plain", "colour only")
 _COLUMNS, _ROWS = 3, 3  # each caption has a slot of its own, so that no other's cover helps it
-_LANE = 60  # pixels below each row of slots, for a crossing caption
+_LANE = 60  # pixels below each row of slots, for a caption that crosses the frame
+_TRANSLUCENT = 0.35
+_SIZES = {"12 px": (12, 12), "fixed": (14, 70), "handwritten": (24, 50), "in a corner": (12, 20)}
+_LIGHT, _DARK = ((255, 255, 255), (255, 235, 60), (200, 200, 200)), ((0, 0, 0), (20, 30, 130))
 _EQUAL_LUMA = ((220, 60, 60), (40, 150, 70))
 _FIRST_NAMES = ("Maria", "John", "Aiko", "Pedro", "Ingrid", "Omar", "Chloe", "Viktor", "Priya")
 _SURNAMES = (
@@ -30,7 +38,7 @@ _SURNAMES = (
 
 @dataclass(frozen=True)
 class Caption:
-    """A line of text. `size`: its font's, in pixels. `speed`: its greatest, in pixels a second."""
+    """A line of text. `size`: the height of "Hg". `speed`: its greatest, in pixels a second."""
 
     kind: str
     surname: str
@@ -48,6 +56,7 @@ class Caption:
         """The top left corner, and the opacity of the ink and of what backs it, if it shows."""
         age, text, angle, centre = time - self.start, self.text, self.angle, np.array(self.centre)
         opacity = min(age, 3 - age, 1) if self.kind == "fading" else 1
+        opacity *= _TRANSLUCENT if self.kind == "translucent" else 1
         if opacity <= 0 or (self.kind == "half-second" and not 0 <= age < 0.5):
             return None
         if self.kind == "clock":
@@ -55,10 +64,13 @@ class Caption:
         elif self.kind in ("moving", "turning"):
             centre += (110, 70) * np.sin(self.speed / 130 * age * np.array([1, 0.8]) + (0, 1))
             angle += 15 * np.sin(2 * age) if self.kind == "turning" else 0
-        elif self.kind == CROSSING:
+        elif self.kind in _IN_LANES:
             centre[0] += self.speed * age
         ink, backing = _draw(text, self.font, self.size, self.style, round(angle, 1))
         corner = (centre - np.divide(ink.shape[::-1], 2)).round().astype(int)
+        if self.kind == "in a corner":  # its ink touches both edges
+            x, y, width, height = cv2.boundingRect((ink > 0).view(np.uint8))
+            corner = np.where(centre > 0, np.subtract(HD, (x + width, y + height)), (-x, -y))
         return corner, ink * opacity, backing * opacity
 
     def ink(self, time: float) -> tuple[np.ndarray, np.ndarray]:
@@ -68,6 +80,15 @@ class Caption:
         points = np.argwhere(layers[1].T >= 0.25) + layers[0]
         points = points[((points >= 0) & (points < HD)).all(axis=1)]
         return points[:, 1], points[:, 0]
+
+    def cut_out(self, rgb: np.ndarray, time: float) -> np.ndarray:
+        """Its part of a frame, turned level and enlarged to 40 px letters, as a reader likes it."""
+        rows, columns = self.ink(time)
+        turn = cv2.getRotationMatrix2D((0, 0), -self.angle, 40 / self.size)
+        corners = boxes.bounds(np.column_stack([columns, rows]) @ turn[:, :2].T)
+        turn[:, 2] = 12 - corners[:2]
+        size = (boxes.sizes(corners) + 24).astype(int).tolist()
+        return cv2.warpAffine(rgb, turn, size, None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
 
     def paint(self, rgb: np.ndarray, time: float) -> None:
         if layers := self.layers(time):
@@ -87,11 +108,12 @@ def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
     listed = subprocess.run(["fc-list", "-f", "%{file}\n"], capture_output=True, check=True)
     for path in map(Path, listed.stdout.decode().splitlines()):
         if path.stem == name and path.suffix in (".ttf", ".otf"):
-            return ImageFont.truetype(path, size)
+            _, top, _, bottom = ImageFont.truetype(path, 100).getbbox("Hg")
+            return ImageFont.truetype(path, size * 100 / (bottom - top))
     raise SystemExit(f"The font {name} is not installed. See benchmarks/text.py for the packages.")
 
 
-@cache
+@lru_cache(256)
 def _draw(text: str, name: str, size: int, style: str, angle: float) -> list[np.ndarray]:
     font, pad = _font(name, size), size // 3
     left, top, right, bottom = font.getbbox(text)
@@ -105,33 +127,55 @@ def _draw(text: str, name: str, size: int, style: str, angle: float) -> list[np.
     return [np.asarray(layer, np.float32) / 255 for layer in turned]
 
 
-def captions(background: np.ndarray, fonts: tuple[str, ...], seed: int) -> list[Caption]:
-    """A caption of every kind, and more. Plain ones are light or dark to suit the `background`."""
-    rng, made = np.random.default_rng(seed), []
+@dataclass(frozen=True)
+class Fonts:
+    printed: tuple[str, ...]
+    handwritten: tuple[str, ...]
+
+
+def captions(background: np.ndarray, fonts: Fonts, seed: int) -> list[Caption]:
+    """Thirteen captions. Four seeds in a row give three of each kind that has a slot."""
+    rng = np.random.default_rng(seed)
     width, height = HD[0] / _COLUMNS, HD[1] / _ROWS
     slots = [(width * (x + 0.5), height * y + 150) for x in range(_COLUMNS) for y in range(_ROWS)]
-    kinds = [*rng.permutation([*KINDS, "half-second"]).tolist(), *[CROSSING] * 2]
-    lanes = [(HD[0] / 2, height * (y + 1) - _LANE / 2) for y in rng.permutation(_ROWS)[:2]]
-    surnames = rng.permutation(_SURNAMES).tolist()
-    for kind, (x, y), surname in zip(kinds, slots + lanes, surnames, strict=False):
-        size = 12 if kind == "12 px" else round(14 * (5 if kind == "fixed" else 2.5) ** rng.random())
-        day, month, year = rng.integers((1, 1, 1935), (29, 13, 2010))
-        name = f"{rng.choice(_FIRST_NAMES)} {surname}"
-        text = name if size > 20 else f"{name} {day:02}.{month:02}.{year}"
-        style = str(rng.choice(_STYLES))
-        behind = background[int(y) - 20 : int(y) + 20, int(x) - 100 : int(x) + 100]
-        light = behind.mean() < 128 if style == "plain" else rng.random() < 0.6
-        colours = [(255, 255, 255), (255, 235, 60), (200, 200, 200)] if light else [(0, 0, 0), (20, 30, 130)]
-        angles = (90, 180, 270, *rng.uniform(-80, 80, 4)) if kind == "angled" else (0,)
-        made.append(
-            Caption(
-                kind, surname, text.upper() if rng.random() < 0.4 else text, str(rng.choice(fonts)),
-                size, style, colours[rng.integers(len(colours))], float(rng.choice(angles)), (x, y),
-                rng.choice((-1, 1)) * (rng.uniform(400, 900) if kind == CROSSING else rng.uniform(40, 500)),
-                rng.uniform(2.5, 3.5) if kind == CROSSING else rng.uniform(0, 3 if kind == "fading" else 5.4),
-            )
-        )  # fmt: skip
-    return made
+    lanes = [(HD[0] / 2, height * (y + 1) - 0.75 * _LANE) for y in rng.permutation(_ROWS)]
+    corner = (float(rng.choice((0, HD[0]))), float(rng.choice((0, HD[1]))))
+    in_slots = rng.permutation(np.roll(_IN_SLOTS, seed * len(slots))[: len(slots)]).tolist()
+    kinds, surnames = [*in_slots, *_IN_LANES, "in a corner"], rng.permutation(_SURNAMES).tolist()
+    return [
+        _caption(kind, surname, centre, background, fonts, rng)
+        for kind, surname, centre in zip(kinds, surnames, [*slots, *lanes, corner], strict=True)
+    ]
+
+
+def _caption(
+    kind: str, surname: str, centre: tuple[float, float], background: np.ndarray, fonts: Fonts,
+    rng: np.random.Generator,
+) -> Caption:  # fmt: skip
+    least, most = _SIZES.get(kind, (14, 35))
+    size = round(least * (most / least) ** rng.random())
+    day, month, year = rng.integers((1, 1, 1935), (29, 13, 2010))
+    name = f"{rng.choice(_FIRST_NAMES)} {surname}"
+    text = name if size > 20 else f"{name} {day:02}.{month:02}.{year}"
+    text = "  +++  ".join([text] * 30) if kind == "ticker" else text
+    plain = kind in ("translucent", "white", "handwritten")
+    style = "plain" if plain else str(rng.choice(_STYLES))
+    x, y = np.clip(centre, (100, 20), np.subtract(HD, (100, 20))).astype(int)
+    dark = background[y - 20 : y + 20, x - 100 : x + 100].mean() < 128
+    colours = _LIGHT if (dark if style == "plain" else rng.random() < 0.6) else _DARK
+    colour = _LIGHT[0] if kind == "white" else colours[rng.integers(len(colours))]
+    angles = {
+        "angled": rng.uniform(-80, 80), "handwritten": rng.uniform(-8, 8),
+        "quarter turns": rng.choice((90, 180, 270)),
+    }  # fmt: skip
+    speeds = {"crossing": (400, 900), "ticker": (80, 300)}.get(kind, (40, 500))
+    starts = (2.5, 3.5) if kind in _IN_LANES else (0, 3 if kind == "fading" else 5.4)
+    font = rng.choice(fonts.handwritten if kind == "handwritten" else fonts.printed)
+    return Caption(
+        kind, surname, text.upper() if rng.random() < 0.4 else text, str(font), size, style, colour,
+        float(angles.get(kind, 0)), centre, rng.choice((-1, 1)) * rng.uniform(*speeds),
+        rng.uniform(*starts),
+    )  # fmt: skip
 
 
 def filmed(video: Path, start: float = 0) -> Iterator[np.ndarray]:
