@@ -1,6 +1,7 @@
 """Finds text with PP-OCR's detector, a DB network (Liao et al., 2020). Nothing is ever read."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -8,18 +9,56 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.images import resize
 from orveil.models.content import text_regions
+from orveil.models.content.text_regions import CELL
 from orveil.models.runtime.engine import Engine
 from orveil.models.selection import LocalModel
-from orveil.models.content.text_regions import CELL
 
 _MIN_SIDE, _MAX_ZOOM = 480, 2.0  # a small frame is enlarged towards this shorter side
 _LEVEL_STEP = 3  # between the levels of the pyramid
 _COARSEST_SIDE = 400  # on a level this small, the network finds even text that fills it
-_TEXT_LEVEL = 0.3  # of the probability map
+_TEXT_LEVEL, _LIKELY = 0.3, 0.5  # of the probability map
 _UNCLIP_RATIO = 1.6  # the network marks a shrunken core of each line
 _MIN_CORE = 2  # pixels thick
+_THIN_CORE = 12  # pixels; a finer level outlines a thinner one better
+_LONG_CORE = 5.0  # times its thickness. Handles, wheels and hands pass for shorter text
+_RECHECK_SIZE, _RECHECK_LINE = (128, 96), 36  # pixels: of the patch, and of the line in it
+_RECHECK_PENALTY = 0.2
 _MAX_SLANT_WASTE = 2.5  # a slanted line's box may have this many times the line's area
 _DUPLICATE_IOA = 0.8
+
+
+@dataclass(frozen=True)
+class _Line:
+    """A line's core, a rotated rectangle, in the frame's pixels. `size`: length, then thickness."""
+
+    centre: np.ndarray
+    size: np.ndarray
+    angle: float
+    score: float
+
+    @property
+    def full_size(self) -> np.ndarray:
+        return self.size + _UNCLIP_RATIO * self.size.prod() / self.size.sum()
+
+    def along(self, distances: np.ndarray) -> np.ndarray:
+        """Returns the points on its axis at these distances from the centre, in pixels."""
+        turn = np.radians(self.angle)
+        return self.centre + distances[:, None] * (np.cos(turn), np.sin(turn))
+
+    def boxes(self) -> np.ndarray:
+        """Covers the whole line with one upright box, or a row of them if it slants."""
+        length, thickness = self.full_size
+        waste = boxes.areas(self._bounds(length)) / (length * thickness)
+        pieces = int(np.ceil(waste / _MAX_SLANT_WASTE))
+        centres = self.along(((np.arange(pieces) + 0.5) / pieces - 0.5) * length)
+        return self._bounds(length / pieces) + np.tile(centres, 2)
+
+    def _bounds(self, length: float) -> np.ndarray:
+        return boxes.bounds(cv2.boxPoints(((0, 0), (length, self.full_size[1]), self.angle)))
+
+    def lies_in(self, found: np.ndarray) -> bool:
+        points = self.along(np.linspace(-0.45, 0.45, 20) * self.size[0])
+        return bool(boxes.contains(found[:, None], points).any(axis=0).all())
 
 
 class TextDetector:
@@ -27,30 +66,59 @@ class TextDetector:
 
     def __init__(self, local: LocalModel, engine: Engine) -> None:
         self._model, self._network = local.model, engine.open_onnx(local.path)
+        self._sample = np.full((32, _RECHECK_SIZE[0], 3), 230, np.uint8)
+        font, dark = cv2.FONT_HERSHEY_SIMPLEX, (20, 20, 20)
+        cv2.putText(self._sample, "Sample text 0123", (8, 23), font, 0.7, dark, 1, cv2.LINE_AA)
 
     def __call__(
         self, rgb: np.ndarray, where: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the boxes and scores of text: anywhere, or that touches the boxes `where`."""
         height, width = rgb.shape[:2]
-        found = [np.empty((0, 5))]
+        found, scores = np.empty((0, 4)), np.empty(0)
         for level in _pyramid(rgb):
-            scale = np.tile(np.divide(level.shape[1::-1], (width, height)), 2)
-            lines = self._search(level, None if where is None else where * scale)
-            found.append(np.reshape(lines, (-1, 5)) / (*scale, 1))
-        rows = np.concatenate(found)
-        scores = self._model.calibrate_scores(rows[:, 4])
-        return _merge_duplicates(boxes.clip(rows[:, :4], width, height), scores)
+            scale = np.divide((width, height), level.shape[1::-1])
+            asked = None if where is None else where / np.tile(scale, 2)
+            for line in sorted(self._search(level, asked), key=lambda one: -one.size[0]):
+                is_long, is_thin = line.size[0] >= _LONG_CORE * line.size[1], line.size[1] < _THIN_CORE
+                line = replace(line, centre=line.centre * scale, size=line.size * scale.mean())
+                if is_thin and line.lies_in(found[scores >= _LIKELY]):
+                    continue
+                score = line.score if is_long else self._recheck(rgb, line)
+                if score >= _TEXT_LEVEL:
+                    found = np.vstack([found, own := line.boxes()])
+                    scores = np.append(scores, [score] * len(own))
+        found = boxes.clip(found, width, height)
+        return _merge_duplicates(found, self._model.calibrate_scores(scores))
 
-    def _search(self, rgb: np.ndarray, where: np.ndarray | None) -> list[np.ndarray]:
-        """Returns (x1, y1, x2, y2, raw score) for the text on one level."""
+    def _chances(self, rgb: np.ndarray) -> np.ndarray:
+        bgr = rgb.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
+        return self._network(bgr / 127.5 - 1)[0][0, 0]
+
+    def _search(self, rgb: np.ndarray, where: np.ndarray | None) -> list[_Line]:
         rgb = text_regions.pad(rgb)
         wanted = text_regions.candidate_cells(rgb, where)
         chances = np.zeros(rgb.shape[:2], np.float32)
         for crop in text_regions.crops(wanted):
-            bgr = rgb[crop].transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
-            np.maximum(chances[crop], self._network(bgr / 127.5 - 1)[0][0, 0], out=chances[crop])
+            np.maximum(chances[crop], self._chances(rgb[crop]), out=chances[crop])
         return list(_lines(chances, wanted)) if wanted.any() else []
+
+    def _recheck(self, rgb: np.ndarray, line: _Line) -> float:
+        """Scores a short line again: at a standard size, and beside real text.
+
+        The network was trained on pictures that all have text. In one without, it takes whatever
+        stands out for a letter.
+        """
+        if line.score < _LIKELY:
+            return 0.0
+        zoom = min(_RECHECK_LINE / line.full_size[1], _MAX_ZOOM)
+        reach = np.divide(_RECHECK_SIZE, 2 * zoom)
+        patch = cv2.getRectSubPix(rgb, (2 * reach).round().astype(int).tolist(), line.centre.tolist())
+        chances = self._chances(np.vstack([resize(patch, *_RECHECK_SIZE), self._sample]))
+        middle = ((reach * zoom).tolist(), (0.6 * zoom * line.size).tolist(), line.angle)
+        inside = np.zeros(chances.shape, np.uint8)
+        cv2.fillConvexPoly(inside[: _RECHECK_SIZE[1]], cv2.boxPoints(middle).astype(np.int32), (1,))
+        return min(line.score, cv2.mean(chances, inside)[0] - _RECHECK_PENALTY)
 
 
 def _pyramid(rgb: np.ndarray) -> Iterator[np.ndarray]:
@@ -62,8 +130,8 @@ def _pyramid(rgb: np.ndarray) -> Iterator[np.ndarray]:
         yield rgb
 
 
-def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the box and mean probability of each core that touches a `wanted` cell."""
+def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[_Line]:
+    """Yields each core that touches a `wanted` cell, with its mean probability."""
     cores = (chances > _TEXT_LEVEL).view(np.uint8)
     for outline in cv2.findContours(cores, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         x, y, width, height = cv2.boundingRect(outline)
@@ -74,21 +142,8 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[np.ndarray]:
         inside = np.zeros((height, width), np.uint8)
         cv2.drawContours(inside, [outline], 0, (1,), -1, offset=(-x, -y))
         score = cv2.mean(chances[y : y + height, x : x + width], inside)[0]
-        size = np.add(sides, 1)
-        size += _UNCLIP_RATIO * size.prod() / size.sum()
-        corners = cv2.boxPoints((centre, size.tolist(), angle)) + 0.5
-        for box in _upright_boxes(corners, size.prod()):
-            yield np.append(box, score)
-
-
-def _upright_boxes(corners: np.ndarray, area: float) -> np.ndarray:
-    """Covers a rotated rectangle with one upright box, or a row of them if it slants."""
-    if np.linalg.norm(corners[1] - corners[0]) > np.linalg.norm(corners[2] - corners[1]):
-        corners = np.roll(corners, 1, axis=0)
-    pieces = int(np.ceil(boxes.areas(boxes.bounds(corners)) / area / _MAX_SLANT_WASTE))
-    step = (corners[2] - corners[1]) / pieces
-    first = boxes.bounds(np.vstack([corners[:2], corners[:2] + step]))
-    return first + np.arange(pieces)[:, None] * np.tile(step, 2)
+        size, turn = np.sort(sides)[::-1] + 1, 90 * (sides[1] > sides[0])
+        yield _Line(np.add(centre, 0.5), size, angle + turn, score)
 
 
 def _merge_duplicates(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
