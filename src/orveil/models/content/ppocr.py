@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from orveil.core import boxes
 from orveil.core.images import resize
@@ -19,12 +20,15 @@ _COARSEST_SIDE = 400  # on a level this small, the network finds even text that 
 _TEXT_LEVEL, _LIKELY = 0.3, 0.5  # of the probability map
 _UNCLIP_RATIO = 1.6  # the network marks a shrunken core of each line
 _MIN_CORE = 2  # pixels thick
-_THIN_CORE = 12  # pixels; a finer level outlines a thinner one better
-_LONG_CORE = 5.0  # times its thickness. Handles, wheels and hands pass for shorter text
+_END_MARGIN = 0.5  # of the core's thickness, for a first or last letter that was missed
+_CERTAIN = 0.94  # handles, wheels and hands pass for short lines, but score less
+_LONG_CORE = 5.0  # times its thickness
+_LARGE_CORE, _LARGE_LEAST = 0.025, 0.87  # of the frame's shorter side; the score that it needs
 _RECHECK_SIZE, _RECHECK_LINE = (128, 96), 36  # pixels: of the patch, and of the line in it
 _RECHECK_PENALTY = 0.2
 _MAX_SLANT_WASTE = 2.5  # a slanted line's box may have this many times the line's area
 _DUPLICATE_IOA = 0.8
+_ROW_OVERLAP, _MAX_WORD_GAP = 0.6, 1.5  # of the taller box's height
 
 
 @dataclass(frozen=True)
@@ -40,14 +44,15 @@ class _Line:
     def full_size(self) -> np.ndarray:
         return self.size + _UNCLIP_RATIO * self.size.prod() / self.size.sum()
 
-    def along(self, distances: np.ndarray) -> np.ndarray:
-        """Returns the points on its axis at these distances from the centre, in pixels."""
-        turn = np.radians(self.angle)
-        return self.centre + distances[:, None] * (np.cos(turn), np.sin(turn))
+    def along(self, distances: np.ndarray, aside: float = 0) -> np.ndarray:
+        """Returns the points at these distances from the centre, on its axis or `aside` of it."""
+        cos, sin = np.cos(np.radians(self.angle)), np.sin(np.radians(self.angle))
+        return self.centre + distances[:, None] * (cos, sin) + aside * np.array([-sin, cos])
 
     def boxes(self) -> np.ndarray:
         """Covers the whole line with one upright box, or a row of them if it slants."""
         length, thickness = self.full_size
+        length += 2 * _END_MARGIN * self.size[1]
         waste = boxes.areas(self._bounds(length)) / (length * thickness)
         pieces = int(np.ceil(waste / _MAX_SLANT_WASTE))
         centres = self.along(((np.arange(pieces) + 0.5) / pieces - 0.5) * length)
@@ -57,8 +62,16 @@ class _Line:
         return boxes.bounds(cv2.boxPoints(((0, 0), (length, self.full_size[1]), self.angle)))
 
     def lies_in(self, found: np.ndarray) -> bool:
-        points = self.along(np.linspace(-0.45, 0.45, 20) * self.size[0])
+        steps = np.linspace(-0.5, 0.5, 20) * self.size[0]
+        points = np.vstack([self.along(steps, side * self.size[1]) for side in (-0.5, 0.5)])
         return bool(boxes.contains(found[:, None], points).any(axis=0).all())
+
+    def continues(self, found: np.ndarray) -> bool:
+        """Whether it is one more word at the end of a line that was `found`."""
+        length, thickness = self.full_size
+        ends = self.along(np.array([-1, 1]) * (length + thickness) / 2)
+        alike = np.abs(np.log2(boxes.sizes(found).min(axis=1) / thickness)) <= 1
+        return bool(boxes.contains(found[alike, None], ends).any())
 
 
 class TextDetector:
@@ -76,28 +89,36 @@ class TextDetector:
         """Returns the boxes and scores of text: anywhere, or that touches the boxes `where`."""
         height, width = rgb.shape[:2]
         found, scores = np.empty((0, 4)), np.empty(0)
-        for level in _pyramid(rgb):
+        for depth, level in enumerate(_pyramid(rgb)):
             scale = np.divide((width, height), level.shape[1::-1])
-            asked = None if where is None else where / np.tile(scale, 2)
-            for line in sorted(self._search(level, asked), key=lambda one: -one.size[0]):
-                is_long, is_thin = line.size[0] >= _LONG_CORE * line.size[1], line.size[1] < _THIN_CORE
+            lines = self._search(level, None if where is None else where / np.tile(scale, 2), depth)
+            for line in sorted(lines, key=lambda one: -one.size[0]):
                 line = replace(line, centre=line.centre * scale, size=line.size * scale.mean())
-                if is_thin and line.lies_in(found[scores >= _LIKELY]):
-                    continue
-                score = line.score if is_long else self._recheck(rgb, line)
-                if score >= _TEXT_LEVEL:
+                if (score := self._judge(rgb, line, found[scores >= _LIKELY])) >= _TEXT_LEVEL:
                     found = np.vstack([found, own := line.boxes()])
                     scores = np.append(scores, [score] * len(own))
-        found = boxes.clip(found, width, height)
-        return _merge_duplicates(found, self._model.calibrate_scores(scores))
+        found, scores = _merge(boxes.clip(found, width, height), scores)
+        return found, self._model.calibrate_scores(scores)
+
+    def _judge(self, rgb: np.ndarray, line: _Line, known: np.ndarray) -> float:
+        """Returns a line's raw score, or 0 if it adds nothing to the `known` boxes."""
+        if line.lies_in(known):
+            return 0.0
+        if line.score >= _CERTAIN or line.continues(known):
+            return line.score
+        if line.size[1] > _LARGE_CORE * min(rgb.shape[:2]):  # the network is sure of large text
+            return self._recheck(rgb, line) if line.score >= _LARGE_LEAST else 0.0
+        if line.size[0] >= _LONG_CORE * line.size[1]:
+            return line.score
+        return self._recheck(rgb, line) if line.score >= _LIKELY else 0.0
 
     def _chances(self, rgb: np.ndarray) -> np.ndarray:
         bgr = rgb.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
         return self._network(bgr / 127.5 - 1)[0][0, 0]
 
-    def _search(self, rgb: np.ndarray, where: np.ndarray | None) -> list[_Line]:
+    def _search(self, rgb: np.ndarray, where: np.ndarray | None, depth: int) -> list[_Line]:
         rgb = text_regions.pad(rgb)
-        wanted = text_regions.candidate_cells(rgb, where)
+        wanted = text_regions.candidate_cells(rgb, where, shrunk=depth > 0)
         chances = np.zeros(rgb.shape[:2], np.float32)
         for crop in text_regions.crops(wanted):
             np.maximum(chances[crop], self._chances(rgb[crop]), out=chances[crop])
@@ -109,8 +130,6 @@ class TextDetector:
         The network was trained on pictures that all have text. In one without, it takes whatever
         stands out for a letter.
         """
-        if line.score < _LIKELY:
-            return 0.0
         zoom = min(_RECHECK_LINE / line.full_size[1], _MAX_ZOOM)
         reach = np.divide(_RECHECK_SIZE, 2 * zoom)
         patch = cv2.getRectSubPix(rgb, (2 * reach).round().astype(int).tolist(), line.centre.tolist())
@@ -146,12 +165,15 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[_Line]:
         yield _Line(np.add(centre, 0.5), size, angle + turn, score)
 
 
-def _merge_duplicates(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Grows each box over those of no higher score that lie mostly inside it, and drops them."""
-    kept, inside = scores > 0, boxes.ioa(found, found) >= _DUPLICATE_IOA
-    for row in np.argsort(-scores, kind="stable"):
-        if kept[row] and (same := kept & inside[:, row] & (scores <= scores[row])).any():
-            found[row] = boxes.bounds(found[same].reshape(-1, 2))
-            kept[same], kept[row] = False, True
-    kept &= boxes.areas(found) > 0
-    return found[kept], scores[kept]
+def _merge(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Joins likely boxes that repeat each other or are words of one row, so a clock is one box."""
+    real = boxes.areas(found) > 0
+    found, scores = found[real], scores[real]
+    low, high, sizes = found[:, :2], found[:, 2:], boxes.sizes(found)
+    shared = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
+    taller, level = np.maximum(sizes[:, None, 1], sizes[:, 1]), sizes[:, 0] >= sizes[:, 1]
+    in_row = (shared >= taller[..., None] * (-_MAX_WORD_GAP, _ROW_OVERLAP)).all(axis=-1)
+    joined = (in_row & np.outer(level, level)) | (boxes.ioa(found, found) >= _DUPLICATE_IOA)
+    count, groups = connected_components(joined & np.outer(*[scores >= _LIKELY] * 2), False)
+    hulls = [boxes.bounds(found[groups == n].reshape(-1, 2)) for n in range(count)]
+    return np.reshape(hulls, (-1, 4)), np.array([scores[groups == n].max() for n in range(count)])

@@ -8,6 +8,7 @@ import numpy as np
 CELL = 16  # pixels; also the context that a crop has around its cells
 _STRIDE = 2  # cells: the network takes multiples of 32 pixels
 _EDGE_LEVEL = 12  # a smaller step between pixels two apart is noise or shading
+_SHRUNK_EDGE_LEVEL = 6  # shrinking averages noise away
 _MIN_EDGES = 1.0  # a cell's mean step above that level, in its weakest direction
 _MAX_CROP = 40  # cells a side, which bounds the memory that the network takes
 _CROP_COST = 12  # what one more run of the network costs, in cells
@@ -20,7 +21,7 @@ def pad(rgb: np.ndarray) -> np.ndarray:
     return cv2.copyMakeBorder(rgb, 0, below, 0, right, cv2.BORDER_REPLICATE)
 
 
-def candidate_cells(rgb: np.ndarray, where: np.ndarray | None) -> np.ndarray:
+def candidate_cells(rgb: np.ndarray, where: np.ndarray | None, shrunk: bool = False) -> np.ndarray:
     """Marks the cells, in the boxes `where`, that have edges in every direction as letters do."""
     height, width = rgb.shape[:2]
     asked = np.full((height // CELL, width // CELL), where is None)
@@ -31,7 +32,7 @@ def candidate_cells(rgb: np.ndarray, where: np.ndarray | None) -> np.ndarray:
     wide, edges = cv2.copyMakeBorder(rgb, 0, 2, 2, 2, cv2.BORDER_REPLICATE), []
     for down, right in _DIRECTIONS:
         steps = cv2.absdiff(rgb, wide[down : down + height, 2 + right : 2 + right + width])
-        steps = cv2.subtract(steps, (_EDGE_LEVEL,) * 3)
+        steps = cv2.subtract(steps, np.full(4, _SHRUNK_EDGE_LEVEL if shrunk else _EDGE_LEVEL, float))
         for _ in range(2):
             steps = cv2.resize(steps, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         means = cv2.resize(steps.astype(np.float32), asked.shape[::-1], None, 0, 0, cv2.INTER_AREA)
