@@ -146,7 +146,7 @@ def _clips(material: Material, data: Path, runs: Path, rounds: int) -> None:
         hidden, plain = (runs / f"{source.stem}-{name}" / source.name for name in ("text", "plain"))
         seconds = _cpu_seconds(source, hidden.parent, "--hide", "text")
         cells = [""] * 6
-        if source.stem.endswith(("-0", "-1")):
+        if not drawn or source.stem == "terrace-1":
             without = _cpu_seconds(source, plain.parent)
             pairs = zip(_fills(hidden), _fills(plain), strict=True)
             cells[4] = f"{np.mean([(both & ~heads).mean() for both, heads in pairs]):.2%}"
@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/text"))
     parser.add_argument("--material", choices=MATERIALS, default="report")
-    parser.add_argument("--rounds", type=int, default=2, help="clips with captions, of each scene")
+    parser.add_argument("--rounds", type=int, default=1, help="clips with captions, of each scene")
     parser.add_argument("--photos", type=Path, help="ICDAR 2003's SceneTrialTrain")
     parser.add_argument("--masks", type=Path, help="ICDAR 2013's Challenge2_Training_Task2_GT")
     args = parser.parse_args()

@@ -131,10 +131,13 @@ class ObjectScanner:
         lost = [old for old, new in zip(changed, arrived, strict=True) if new is None]
         known = still + [new for new in arrived if new]
         things, fresh = self._identify(found, scores, known, len(still), rgb, time)
-        fresh = self._bridge(lost, fresh, frames, max(rgb.shape))
         for thing in things + fresh:
             self._add(scan, thing, thing.box, detected=thing.seen == time)
-        back = self._follow([t for t in fresh if t.template], time, (earlier[-1:] + frames)[-2::-1])
+        new = [thing for thing in fresh if thing.template]
+        back = self._follow(new, time, (earlier[-1:] + frames)[-2::-1])
+        tracks = {thing.track for thing in self._things}
+        sudden = [t for t, was in zip(new, back, strict=True) if not (was or t.track in tracks)]
+        self._bridge(lost, sudden, frames, max(rgb.shape))
         if earlier:  # what showed in the last scan, and was missed there, showed before it too
             missed = [t for t in back if t and t.track not in {old.track for old in changed}]
             self._follow(missed, self._time, earlier[-2::-1])
@@ -164,7 +167,8 @@ class ObjectScanner:
         for frame in frames if things else []:
             rgb = last_rgb if last_rgb is not None and frame is frames[-1] else frame.decoded.rgb()
             for thing, follower in zip(things, followers, strict=True):
-                self._add(frame, thing, follower.step(rgb, frame.decoded.time))
+                box = follower.step(rgb, frame.decoded.time)
+                self._add(frame, thing, _held_at_edges(box, thing.box, rgb.shape))
         return [
             replace(thing, box=one.box, velocity=one.velocity) if one.match >= _KEEP_MATCH else None
             for thing, one in zip(things, followers, strict=True)
@@ -189,13 +193,15 @@ class ObjectScanner:
             if best is None:
                 template = Template(rgb, box) if sure else None
                 fresh.append(_Thing(next(self._ids), box, score, time, template))
-            elif _holds(places[best], box):  # it keeps its box, so that the cover is steady
-                old = known[best]
-                if best in settled and overlap[row, best] >= _SAME_IOA:
+                continue
+            old = known[best]
+            is_held, is_whole = _holds(old.box, box), overlap[row, best] >= _SAME_IOA
+            if is_held and is_whole:  # it keeps its box, so that the cover is steady
+                if best in settled:
                     template = old.template and Template(rgb, old.box)
                     settled[best] = replace(old, seen=time, template=template)
-            else:
-                old, track = known[best], next(self._ids)
+            elif sure or not is_held:
+                track = next(self._ids)
                 if best in settled and boxes.ioa(places[[best]], box[None])[0, 0] >= _SAME_IOA:
                     track = settled.pop(best).track
                 template = old.template and Template(rgb, box)
@@ -206,24 +212,21 @@ class ObjectScanner:
         return [t for n, t in settled.items() if n < still or t.seen >= recent], fresh
 
     def _bridge(
-        self, lost: list[_Thing], fresh: list[_Thing], frames: list[Keyframe], side: int
-    ) -> list[_Thing]:
+        self, lost: list[_Thing], sudden: list[_Thing], frames: list[Keyframe], side: int
+    ) -> None:
         """Takes each lost thing for the nearest new one of its size, and covers the way there."""
-        tracks = {thing.track for thing in self._things}
-        free = {n for n, thing in enumerate(fresh) if thing.template and thing.track not in tracks}
-        fresh, seconds = list(fresh), frames[-1].decoded.time - self._time
+        free, seconds = dict(enumerate(sudden)), max(frames[-1].decoded.time - self._time, 1e-6)
         for old in lost:
             ways = {
-                n: float(np.hypot(*boxes.centres(fresh[n].box - old.box)))
-                for n in sorted(free)
-                if _similar_size(old.box, fresh[n].box)
+                n: float(np.hypot(*boxes.centres(new.box - old.box)))
+                for n, new in free.items()
+                if _similar_size(old.box, new.box)
             }
             if ways and min(ways.values()) <= _MAX_JUMP * side:
-                free.remove(row := min(ways, key=ways.__getitem__))
+                new = free.pop(min(ways, key=ways.__getitem__))
                 for frame in frames[:-1]:
-                    share = (frame.decoded.time - self._time) / max(seconds, 1e-6)
-                    self._add(frame, fresh[row], old.box + share * (fresh[row].box - old.box))
-        return fresh
+                    share = (frame.decoded.time - self._time) / seconds
+                    self._add(frame, old, old.box + share * (new.box - old.box))
 
     def _add(self, frame: Keyframe, thing: _Thing, box: np.ndarray, detected: bool = False) -> None:
         """Adds a row, or widens the one that the thing has in this frame."""
@@ -236,6 +239,13 @@ class ObjectScanner:
 
 def _boxes_of(things: list[_Thing]) -> np.ndarray:
     return np.reshape([thing.box for thing in things], (-1, 4))
+
+
+def _held_at_edges(box: np.ndarray, before: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A thing that the frame's edge cut may go on beyond it, and come into view as it moves."""
+    size = shape[1::-1]
+    low = np.where(before[:2] <= 0, np.minimum(box[:2], 0), box[:2])
+    return np.append(low, np.where(before[2:] >= size, np.maximum(box[2:], size), box[2:]))
 
 
 def _holds(outer: np.ndarray, inner: np.ndarray) -> bool:

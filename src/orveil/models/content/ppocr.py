@@ -22,8 +22,9 @@ _UNCLIP_RATIO = 1.6  # the network marks a shrunken core of each line
 _MIN_CORE = 2  # pixels thick
 _END_MARGIN = 0.5  # of the core's thickness, for a first or last letter that was missed
 _CERTAIN = 0.94  # handles, wheels and hands pass for short lines, but score less
-_LONG_CORE = 5.0  # times its thickness
-_LARGE_CORE, _LARGE_LEAST = 0.025, 0.87  # of the frame's shorter side; the score that it needs
+_WORD_CORE, _LONG_CORE = 2.5, 5.0  # times its thickness
+_LARGE_CORE = 0.025  # of the frame's shorter side. A false cover this large costs much
+_LARGE_LEAST = 0.87  # the score that a large, short line needs
 _RECHECK_SIZE, _RECHECK_LINE = (128, 96), 36  # pixels: of the patch, and of the line in it
 _RECHECK_PENALTY = 0.2
 _MAX_SLANT_WASTE = 2.5  # a slanted line's box may have this many times the line's area
@@ -97,20 +98,19 @@ class TextDetector:
                 if (score := self._judge(rgb, line, found[scores >= _LIKELY])) >= _TEXT_LEVEL:
                     found = np.vstack([found, own := line.boxes()])
                     scores = np.append(scores, [score] * len(own))
-        found, scores = _merge(boxes.clip(found, width, height), scores)
+        found, scores = _merge(_reach_edges(boxes.clip(found, width, height), width), scores)
         return found, self._model.calibrate_scores(scores)
 
     def _judge(self, rgb: np.ndarray, line: _Line, known: np.ndarray) -> float:
         """Returns a line's raw score, or 0 if it adds nothing to the `known` boxes."""
         if line.lies_in(known):
             return 0.0
-        if line.score >= _CERTAIN or line.continues(known):
+        elongation, is_large = np.divide(*line.size), line.size[1] > _LARGE_CORE * min(rgb.shape[:2])
+        is_certain = line.score >= _CERTAIN and (elongation >= _WORD_CORE or not is_large)
+        if is_certain or (elongation >= _LONG_CORE and not is_large) or line.continues(known):
             return line.score
-        if line.size[1] > _LARGE_CORE * min(rgb.shape[:2]):  # the network is sure of large text
-            return self._recheck(rgb, line) if line.score >= _LARGE_LEAST else 0.0
-        if line.size[0] >= _LONG_CORE * line.size[1]:
-            return line.score
-        return self._recheck(rgb, line) if line.score >= _LIKELY else 0.0
+        least = _LARGE_LEAST if is_large and elongation < _LONG_CORE else _LIKELY
+        return self._recheck(rgb, line) if line.score >= least else 0.0
 
     def _chances(self, rgb: np.ndarray) -> np.ndarray:
         bgr = rgb.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
@@ -163,6 +163,13 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[_Line]:
         score = cv2.mean(chances[y : y + height, x : x + width], inside)[0]
         size, turn = np.sort(sides)[::-1] + 1, 90 * (sides[1] > sides[0])
         yield _Line(np.add(centre, 0.5), size, angle + turn, score)
+
+
+def _reach_edges(found: np.ndarray, width: int) -> np.ndarray:
+    """Extends rows that end near the frame's side, where a letter may be half in view."""
+    near = np.minimum(*(boxes.sizes(found) * (0.25, 1)).T)
+    found[found[:, 0] < near, 0], found[found[:, 2] > width - near, 2] = 0, width
+    return found
 
 
 def _merge(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
