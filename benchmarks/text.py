@@ -176,7 +176,9 @@ def _photographs(photos: list[text_photos.Photo], runs: Path) -> None:
     fills = (next(_fills(files[one.path.stem])) for one in photos)
     words = [one.ink_counts(fill) for one, fill in zip(photos, fills, strict=True)]
     counts = np.array([own.sum(axis=0) for own in words])
-    print("\n| Photographs | Ink covered | Photographs hidden | Words hidden |\n" + "|---" * 4 + "|")
+    print(
+        "\n| Photographs | Ink covered | Photographs hidden | Words hidden |\n" + "|---" * 4 + "|"
+    )
     hidden = (shares(one) >= HIDDEN_FROM for one in (counts, np.concatenate(words)))
     cells = " | ".join(f"{one.sum()}/{len(one)}" for one in hidden)
     print(f"| {len(photos)} | {shares(counts).mean():.2%} | {cells} |")

@@ -190,7 +190,9 @@ def filmed(video: Path, start: float = 0) -> Iterator[np.ndarray]:
 def still(picture: Path, sway: float = 0) -> Iterator[np.ndarray]:
     """A picture as a camera films it, with noise, and swaying by so many pixels."""
     rgb, rng = _filling(cv2.imread(str(picture), cv2.IMREAD_COLOR_RGB)), np.random.default_rng(0)
-    noise = [rng.normal(0, 3, (*HD[::-1], 1)).round().astype(np.int8).repeat(3, 2) for _ in range(7)]
+    noise = [
+        rng.normal(0, 3, (*HD[::-1], 1)).round().astype(np.int8).repeat(3, 2) for _ in range(7)
+    ]
     for number, own in zip(range(SECONDS * HD_RATE), cycle(noise), strict=False):
         shift = sway * np.sin(np.multiply((2.1, 1.3), number / HD_RATE))
         matrix = np.column_stack([np.eye(2), shift])

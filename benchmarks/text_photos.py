@@ -34,7 +34,9 @@ def load(photos: Path, masks: Path, copies: Path) -> list[Photo]:
     known = []
     for image in ElementTree.parse(photos / "words.xml").getroot():
         tags = image.iter("taggedRectangle")
-        places = np.reshape([[float(t.get(k)) for k in ("x", "y", "width", "height")] for t in tags], (-1, 4))
+        places = np.reshape(
+            [[float(t.get(k)) for k in ("x", "y", "width", "height")] for t in tags], (-1, 4)
+        )
         places[:, 2:] += places[:, :2]
         if (path := photos / image.findtext("imageName")).exists() and len(places):
             known.append((path, _size(path), places))

@@ -18,7 +18,7 @@ _MIN_SIDE, _MAX_ZOOM = 480, 2.0  # a small frame is enlarged towards this shorte
 _LEVEL_STEP = 3  # between the levels of the pyramid
 _COARSEST_SIDE = 400  # on a level this small, the network finds even text that fills it
 _TEXT_LEVEL, _LIKELY = 0.3, 0.5  # of the probability map
-_UNCLIP_RATIO = 1.6  # the network marks a shrunken core of each line
+_UNCLIP_RATIO = 1.4  # the network marks a shrunken core of each line
 _MIN_CORE = 2  # pixels thick
 _END_MARGIN = 0.5  # of the core's thickness, for a first or last letter that was missed
 _CERTAIN = 0.94  # handles, wheels and hands pass for short lines, but score less
@@ -30,6 +30,7 @@ _RECHECK_PENALTY = 0.2
 _MAX_SLANT_WASTE = 2.5  # a slanted line's box may have this many times the line's area
 _DUPLICATE_IOA = 0.8
 _ROW_OVERLAP, _MAX_WORD_GAP = 0.6, 1.5  # of the taller box's height
+_MAX_ROW_GAP = 0.1  # of its length: a long row goes on where the background has its colour
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,10 @@ class TextDetector:
         """Returns a line's raw score, or 0 if it adds nothing to the `known` boxes."""
         if line.lies_in(known):
             return 0.0
-        elongation, is_large = np.divide(*line.size), line.size[1] > _LARGE_CORE * min(rgb.shape[:2])
+        elongation, is_large = (
+            np.divide(*line.size),
+            line.size[1] > _LARGE_CORE * min(rgb.shape[:2]),
+        )
         is_certain = line.score >= _CERTAIN and (elongation >= _WORD_CORE or not is_large)
         if is_certain or (elongation >= _LONG_CORE and not is_large) or line.continues(known):
             return line.score
@@ -132,7 +136,9 @@ class TextDetector:
         """
         zoom = min(_RECHECK_LINE / line.full_size[1], _MAX_ZOOM)
         reach = np.divide(_RECHECK_SIZE, 2 * zoom)
-        patch = cv2.getRectSubPix(rgb, (2 * reach).round().astype(int).tolist(), line.centre.tolist())
+        patch = cv2.getRectSubPix(
+            rgb, (2 * reach).round().astype(int).tolist(), line.centre.tolist()
+        )
         chances = self._chances(np.vstack([resize(patch, *_RECHECK_SIZE), self._sample]))
         middle = ((reach * zoom).tolist(), (0.6 * zoom * line.size).tolist(), line.angle)
         inside = np.zeros(chances.shape, np.uint8)
@@ -167,7 +173,8 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[_Line]:
 
 def _reach_edges(found: np.ndarray, width: int) -> np.ndarray:
     """Extends rows that end near the frame's side, where a letter may be half in view."""
-    near = np.minimum(*(boxes.sizes(found) * (0.25, 1)).T)
+    lengths, heights = boxes.sizes(found).T
+    near = np.maximum(np.minimum(lengths / 4, heights), _MAX_ROW_GAP * lengths)
     found[found[:, 0] < near, 0], found[found[:, 2] > width - near, 2] = 0, width
     return found
 
@@ -179,7 +186,8 @@ def _merge(found: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarra
     low, high, sizes = found[:, :2], found[:, 2:], boxes.sizes(found)
     shared = np.minimum(high[:, None], high) - np.maximum(low[:, None], low)
     taller, level = np.maximum(sizes[:, None, 1], sizes[:, 1]), sizes[:, 0] >= sizes[:, 1]
-    in_row = (shared >= taller[..., None] * (-_MAX_WORD_GAP, _ROW_OVERLAP)).all(axis=-1)
+    gap = np.maximum(_MAX_WORD_GAP * taller, _MAX_ROW_GAP * np.maximum(sizes[:, :1], sizes[:, 0]))
+    in_row = (shared[..., 0] >= -gap) & (shared[..., 1] >= _ROW_OVERLAP * taller)
     joined = (in_row & np.outer(level, level)) | (boxes.ioa(found, found) >= _DUPLICATE_IOA)
     count, groups = connected_components(joined & np.outer(*[scores >= _LIKELY] * 2), False)
     hulls = [boxes.bounds(found[groups == n].reshape(-1, 2)) for n in range(count)]

@@ -32,7 +32,9 @@ def candidate_cells(rgb: np.ndarray, where: np.ndarray | None, shrunk: bool = Fa
     wide, edges = cv2.copyMakeBorder(rgb, 0, 2, 2, 2, cv2.BORDER_REPLICATE), []
     for down, right in _DIRECTIONS:
         steps = cv2.absdiff(rgb, wide[down : down + height, 2 + right : 2 + right + width])
-        steps = cv2.subtract(steps, np.full(4, _SHRUNK_EDGE_LEVEL if shrunk else _EDGE_LEVEL, float))
+        steps = cv2.subtract(
+            steps, np.full(4, _SHRUNK_EDGE_LEVEL if shrunk else _EDGE_LEVEL, float)
+        )
         for _ in range(2):
             steps = cv2.resize(steps, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         means = cv2.resize(steps.astype(np.float32), asked.shape[::-1], None, 0, 0, cv2.INTER_AREA)
