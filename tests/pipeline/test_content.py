@@ -297,3 +297,16 @@ def test_render_does_not_scan_a_source_that_changed(room, tmp_path, out, work):
     with pytest.raises(InputError, match="changed since"):
         render(work, out, content=content, hide="text")
     assert not content.calls
+
+
+def test_verify_searches_for_text_with_the_covers_blended_in(room, out, work):
+    seen = []
+
+    class Watching(FakeContent):
+        def __getitem__(self, role):
+            find = super().__getitem__(role)
+            return lambda rgb: seen.append(near(rgb, (255, 0, 255))[140:].any()) or find(rgb)
+
+    run([room], out, hide="text", color="#ff00ff")
+    verify(work, Watching(), FakeModels())
+    assert set(seen) == {False}

@@ -1,24 +1,29 @@
 """Searches the released frames afresh for heads, text, screens and a scope outside the body."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+import cv2
 import numpy as np
 
+from orveil.core.images import Plane, shrink
 from orveil.core.parallel import parallel_map
 from orveil.core.protocols import ContentDetectors, Frame, Models
 from orveil.core.records import DoubtKind, Role
-from orveil.core.settings import AnalysisSettings
-from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Detections
+from orveil.core.settings import AnalysisSettings, Style
+from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Detections, Shape
 from orveil.io.media.keyframes import DEFAULT_GAP
 from orveil.redaction.cover_plan import CoverPlan
+from orveil.redaction.painting import paint
 from orveil.release import findings
 from orveil.release.history import Finding
 
 _SCREENS_GAP = 5.0  # seconds; the detector is slow, and most screens stay where they are
 # Where text is not hidden, it is only warned of: so many frames are searched, but one a minute.
 _WARNING_FRAMES, _MAX_WARNING_GAP = 8, 60.0
+_INPAINTED_AREA = 240 * 135
+_RIM = np.array([-3, -3, 3, 3])  # where compression mixes a cover with the picture
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,15 @@ def search_output(
 
     def uncovered(task: tuple[OutputFrame, list[_Search]]) -> dict[DoubtKind, Detections]:
         output, due = task
-        found = ((search, search.detect(output.frame)) for search in due)
+        found = (
+            (
+                s,
+                s.detect(
+                    _inpainted(output) if s.kind == DoubtKind.TEXT_IN_OUTPUT else output.frame
+                ),
+            )
+            for s in due
+        )
         return {
             s.kind: findings.keep_uncovered(
                 rows[rows.score >= s.least], output.covers, plan, s.kind
@@ -104,6 +117,19 @@ def _searches(
     if "screens" in results:
         screens, screens_gap = partial(objects, "screens"), gap and max(gap, _SCREENS_GAP)
         yield _Search(DoubtKind.SCREEN_IN_OUTPUT, screens, HIGH_SCORE, screens_gap)
+
+
+def _inpainted(output: OutputFrame) -> Frame:
+    """Blends rectangular covers into the picture: a strip between two looks like a line of text."""
+    frame, blocks = output.frame, output.covers[output.covers.shape == Shape.BLOCK]
+    if not len(blocks):
+        return frame
+    hole = np.zeros(frame.rgb.shape[:2], np.uint8)
+    paint([Plane(hole, 1, 255)], replace(blocks, box=blocks.box + _RIM), Style.FILL)
+    small = shrink(frame.rgb, _INPAINTED_AREA)
+    filled = cv2.inpaint(small, shrink(hole, _INPAINTED_AREA), 1, cv2.INPAINT_TELEA)
+    rgb = cv2.copyTo(cv2.resize(filled, hole.shape[::-1]), hole, frame.rgb.copy())
+    return Frame(frame.number, frame.time, rgb)
 
 
 def _sample_frames(frames: Iterable[OutputFrame], gap: float) -> Iterator[OutputFrame]:
