@@ -56,7 +56,7 @@ MATERIALS = {
         },
     ),
     "report": Material(
-        100,
+        200,
         Fonts(
             ("Carlito-Regular", "Carlito-BoldItalic", "OCRB", "C059-Roman", "P052-Italic",
              "URWGothic-Book", "URWBookman-Demi", "NimbusMonoPS-Bold", "NimbusSansNarrow-Regular"),

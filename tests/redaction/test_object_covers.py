@@ -42,7 +42,7 @@ def test_every_box_lies_in_an_opaque_cover_wherever_the_chunk_ends(stays, cut):
 
 
 def test_a_clock_whose_box_changes_is_one_steady_cover():
-    covers = plan([(n, (100, 50 - n // 7 % 2, 200 + n // 5 % 3 * 4, 70)) for n in range(100)])
+    covers = plan([(n, (100, 50 - n // 7 % 2, 200 + n // 5 % 3 * 4, 70)) for n in range(110)])
     assert (covers.frame.tolist(), len(np.unique(covers.box, axis=0))) == (list(range(100)), 1)
 
 

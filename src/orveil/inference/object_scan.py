@@ -151,7 +151,7 @@ class ObjectScanner:
             self._changes = _ChangeDetector(rgb)
             return [], [], None
         changes, places = self._changes(rgb), _boxes_of(self._things)
-        touched = boxes.ioa(places, changes).any(axis=1)
+        touched = np.asarray(boxes.ioa(places, changes).any(axis=1))
         still = [thing for thing, moved in zip(self._things, touched, strict=True) if not moved]
         changed = [
             t for t, moved in zip(self._things, touched, strict=True) if moved and t.template
@@ -188,7 +188,7 @@ class ObjectScanner:
         for row in np.argsort(-scores, kind="stable")[: np.sum(scores >= LOW_SCORE)]:
             box, score = found[row].round(), float(scores[row])
             sure = score >= COVER_SCORE
-            near = [n for n in np.flatnonzero(same[row]) if known[n].template or not sure]
+            near = [n for n in np.flatnonzero(same[row]).tolist() if known[n].template or not sure]
             best = max(near, key=overlap[row].__getitem__, default=None)
             if best is None:
                 template = Template(rgb, box) if sure else None

@@ -27,10 +27,12 @@ _LARGE_CORE = 0.025  # of the frame's shorter side. A false cover this large cos
 _LARGE_LEAST = 0.87  # the score that a large, short line needs
 _RECHECK_SIZE, _RECHECK_LINE = (128, 96), 36  # pixels: of the patch, and of the line in it
 _RECHECK_PENALTY = 0.2
+_DOUBTFUL, _FAINT = 0.85, 0.4  # a word with the first score that fails its recheck gets the second
 _MAX_SLANT_WASTE = 2.5  # a slanted line's box may have this many times the line's area
 _DUPLICATE_IOA = 0.8
 _ROW_OVERLAP, _MAX_WORD_GAP = 0.6, 1.5  # of the taller box's height
 _MAX_ROW_GAP = 0.1  # of its length: a long row goes on where the background has its colour
+_TICKER_SHARE, _TICKER_LENGTH = 0.35, 14  # of the frame's width; times its height
 
 
 @dataclass(frozen=True)
@@ -99,22 +101,22 @@ class TextDetector:
                 if (score := self._judge(rgb, line, found[scores >= _LIKELY])) >= _TEXT_LEVEL:
                     found = np.vstack([found, own := line.boxes()])
                     scores = np.append(scores, [score] * len(own))
-        found, scores = _merge(_reach_edges(boxes.clip(found, width, height), width), scores)
-        return found, self._model.calibrate_scores(scores)
+        found, scores = _merge(boxes.clip(found, width, height), scores)
+        return _reach_edges(found, width), self._model.calibrate_scores(scores)
 
     def _judge(self, rgb: np.ndarray, line: _Line, known: np.ndarray) -> float:
         """Returns a line's raw score, or 0 if it adds nothing to the `known` boxes."""
         if line.lies_in(known):
             return 0.0
-        elongation, is_large = (
-            np.divide(*line.size),
-            line.size[1] > _LARGE_CORE * min(rgb.shape[:2]),
-        )
+        elongation = line.size[0] / line.size[1]
+        is_large = line.size[1] > _LARGE_CORE * min(rgb.shape[:2])
         is_certain = line.score >= _CERTAIN and (elongation >= _WORD_CORE or not is_large)
         if is_certain or (elongation >= _LONG_CORE and not is_large) or line.continues(known):
             return line.score
         least = _LARGE_LEAST if is_large and elongation < _LONG_CORE else _LIKELY
-        return self._recheck(rgb, line) if line.score >= least else 0.0
+        score = self._recheck(rgb, line) if line.score >= least else 0.0
+        is_doubtful = line.score >= _DOUBTFUL and elongation >= _WORD_CORE
+        return max(score, _FAINT * is_doubtful)
 
     def _chances(self, rgb: np.ndarray) -> np.ndarray:
         bgr = rgb.transpose(2, 0, 1)[None, ::-1].astype(np.float32, order="C")
@@ -172,9 +174,13 @@ def _lines(chances: np.ndarray, wanted: np.ndarray) -> Iterator[_Line]:
 
 
 def _reach_edges(found: np.ndarray, width: int) -> np.ndarray:
-    """Extends rows that end near the frame's side, where a letter may be half in view."""
+    """Extends rows that end near the frame's side, where a letter may be half in view.
+
+    A very long row is taken for a ticker, which runs from side to side.
+    """
     lengths, heights = boxes.sizes(found).T
     near = np.maximum(np.minimum(lengths / 4, heights), _MAX_ROW_GAP * lengths)
+    near[(lengths >= _TICKER_SHARE * width) & (lengths >= _TICKER_LENGTH * heights)] = width
     found[found[:, 0] < near, 0], found[found[:, 2] > width - near, 2] = 0, width
     return found
 
