@@ -24,6 +24,7 @@ import numpy as np
 from benchmarks import scoring, text_footage, text_photos, tools
 from benchmarks.footage import HD_RATE
 from benchmarks.text_footage import Caption, Fonts, filmed, still
+from orveil.io.media import decoding
 
 HIDDEN_FROM = 0.99  # of the ink
 _READ_FROM = 0.8  # the likeness of a word that Tesseract gives to the surname
@@ -99,10 +100,10 @@ def shares(counts: np.ndarray) -> np.ndarray:
 def names_read(video: Path, drawn: list[Caption], chosen: np.ndarray) -> set[str]:
     """The surnames that Tesseract reads, when it gets each caption cut out, level and enlarged."""
     read = set()
-    for number, rgb in enumerate(scoring._frames(video)):
+    for number, frame in enumerate(decoding.read_frames(video, 0)):
         for caption in (one for one, due in zip(drawn, chosen[number], strict=True) if due):
             if caption.kind != "clock" and caption.surname not in read:
-                words = _read(caption.cut_out(rgb, number / HD_RATE))
+                words = _read(caption.cut_out(frame.rgb(), number / HD_RATE))
                 likeness = partial(SequenceMatcher, None, caption.surname.lower())
                 if any(likeness(word).ratio() >= _READ_FROM for word in words):
                     read.add(caption.surname)
@@ -134,10 +135,6 @@ def _cpu_seconds(source: Path, output: Path, *options: str) -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
-def _fills(video: Path) -> Iterator[np.ndarray]:
-    return map(scoring._fill, scoring._frames(video))
-
-
 def _clips(material: Material, data: Path, runs: Path, rounds: int) -> None:
     print("| Clip | Ink covered | In the worst frame | Names read, before | After |", end="")
     print(" Masked for text | CPU time, to the run without |\n" + "|---" * 7 + "|")
@@ -148,11 +145,11 @@ def _clips(material: Material, data: Path, runs: Path, rounds: int) -> None:
         cells = [""] * 6
         if not drawn or source.stem == "terrace-1":
             without = _cpu_seconds(source, plain.parent)
-            pairs = zip(_fills(hidden), _fills(plain), strict=True)
+            pairs = zip(scoring.fills(hidden), scoring.fills(plain), strict=True)
             cells[4] = f"{np.mean([(both & ~heads).mean() for both, heads in pairs]):.2%}"
             cells[5] = f"{seconds / without:.2f} ({seconds:.1f} s / {without:.1f} s)"
         if drawn:
-            counts = ink_counts(drawn, _fills(hidden))
+            counts = ink_counts(drawn, scoring.fills(hidden))
             for caption, own in zip(drawn, counts.swapaxes(0, 1), strict=True):
                 by_kind[caption.kind].append(own)
             chosen = _frames_to_read(counts)
@@ -173,7 +170,7 @@ def _clips(material: Material, data: Path, runs: Path, rounds: int) -> None:
 def _photographs(photos: list[text_photos.Photo], runs: Path) -> None:
     tools.orveil([one.path for one in photos], output := runs / "photographs", "--hide", "text")
     files = {path.stem: path for path in output.iterdir()}
-    fills = (next(_fills(files[one.path.stem])) for one in photos)
+    fills = (next(scoring.fills(files[one.path.stem])) for one in photos)
     words = [one.ink_counts(fill) for one, fill in zip(photos, fills, strict=True)]
     counts = np.array([own.sum(axis=0) for own in words])
     print(

@@ -73,3 +73,13 @@ def test_stills_are_covered_whichever_way_up(tmp_path, out, content):
 def test_the_detector_takes_a_picture_of_any_size(content, size):
     found, scores = content["text"](np.zeros((*size, 3), np.uint8))
     assert (found.shape, scores.shape) == ((0, 4), (0,))
+
+
+def test_a_ticker_is_covered_from_side_to_side_even_where_it_cannot_be_made_out(content):
+    rgb = ROOM.copy()
+    rgb[:, 330:] = WHITE
+    cv2.putText(
+        rgb, "Ingrid Okafor 1.2.1960 +++ " * 4, (-9, 99), cv2.FONT_HERSHEY_SIMPLEX, 0.4, WHITE
+    )
+    [box], _ = content["text"](rgb)
+    assert (box[0], box[2]) == (0, 480)
