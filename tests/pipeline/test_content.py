@@ -102,8 +102,8 @@ def test_bad_option_is_refused(command, clip, out, words, said):
 
 
 def test_missing_package_gives_the_command_that_installs_it(clip, out, work, monkeypatch, caplog):
-    def missing(name):
-        raise selection.metadata.PackageNotFoundError(name)
+    def missing(name, installed=selection.metadata.distribution):
+        return installed("no-such-package" if name == "rapidocr" else name)
 
     monkeypatch.setattr(selection.metadata, "distribution", missing)
     advice, models = f"pip install rapidocr=={catalogue.TEXT.revision}", FakeModels()
