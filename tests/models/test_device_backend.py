@@ -35,7 +35,9 @@ class Projection(torch.nn.Module):
         for stride, count in ((7, channels.NUM_FINE), (14, channels.NUM_COARSE)):
             cells = functional.avg_pool2d(images.permute(0, 3, 1, 2) / 255, stride)
             values = cells.permute(0, 2, 3, 1) @ torch.randn(3, count, generator=random)
-            values[..., channels.SCORE] = 20 * (cells.mean(dim=1) - 1)
+            values[..., channels.SCORE] = 20 * (
+                cells.mean(dim=1) - cells.mean(dim=1).amax((1, 2), True)
+            )
             maps.append(values * self.gain)
         return maps
 

@@ -56,7 +56,7 @@ def _silence_warnings() -> Iterator[None]:
 
 
 def _export(spec: ExportSpec, path: Path) -> None:
-    module, example, outputs = spec.module, spec.examples[0], None
+    module, example, outputs = spec.module, spec.examples[0], tuple[str, ...]()
     inputs = tuple(f"input{n}" for n in range(len(example)))
     dynamic_axes = {"input0": {1: "rows", 2: "columns"}} if len(spec.examples) > 1 else None
     if isinstance(module, BuiltInNetwork):
@@ -67,8 +67,8 @@ def _export(spec: ExportSpec, path: Path) -> None:
         module.eval(),
         tuple(map(torch.from_numpy, example)),
         path,
-        input_names=inputs,
-        output_names=outputs,
+        input_names=list(inputs),
+        output_names=list(outputs),
         dynamic_axes=dynamic_axes,
         opset_version=20,
         dynamo=False,  # its export takes minutes
