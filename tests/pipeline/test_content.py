@@ -1,6 +1,7 @@
 """`--hide` and `--role`, from the options to the released files, `verify` and the reports."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ from contents import (
 from fakes import (
     GLOW,
     INK,
+    SIZE,
     SKIN,
     TISSUE,
     FakeContent,
@@ -42,7 +44,7 @@ from orveil.core.records import DoubtKind
 from orveil.core.settings import Hide, RenderSettings, RunSettings, validate
 from orveil.core.tables import Frames, Shape
 from orveil.core.timing import Spans
-from orveil.models import catalogue, selection
+from orveil.models import catalogue
 from orveil.models.content.loading import ContentModels
 from orveil.redaction import content_covers
 from orveil.redaction.apply_edits import make_covers
@@ -102,11 +104,8 @@ def test_bad_option_is_refused(command, clip, out, words, said):
 
 
 def test_missing_package_gives_the_command_that_installs_it(clip, out, work, monkeypatch, caplog):
-    def missing(name, installed=selection.metadata.distribution):
-        return installed("no-such-package" if name == "rapidocr" else name)
-
-    monkeypatch.setattr(selection.metadata, "distribution", missing)
-    advice, models = f"pip install rapidocr=={catalogue.TEXT.revision}", FakeModels()
+    monkeypatch.setitem(catalogue.CONTENT, "text", replace(catalogue.TEXT, revision="0.1"))
+    advice, models = "pip install rapidocr==0.1", FakeModels()
     with pytest.raises(OrveilError, match=advice):
         run([clip], out, models, content=ContentModels(), hide="text")
     assert not models.calls
@@ -249,6 +248,19 @@ def test_endoscope_is_black_outside_and_left_alone_inside_but_for_text(tmp_path,
     render(work, out)
     assert [near(rgb, TISSUE).any() for rgb in read_video(path)[1][43:46]] == [True, True, False]
     assert "blackout was lifted" in html_report.build_page(status_of(work))
+
+
+def test_text_seen_outside_the_body_is_covered_only_if_its_blackout_is_lifted(tmp_path, out, work):
+    inside = np.full((*SIZE[::-1], 3), TISSUE, np.uint8)
+    frames = [inside] * 12 + [with_patch(drawn((100, 40)), NAME, INK)] * 12 + [inside] * 12
+    run([video(tmp_path / "lap.mp4", frames)], out, roles={"lap": "endoscope"})
+    written = read_video(out / "lap.mp4")[1]
+    assert all(near(rgb, TISSUE).all() for rgb in [*written[:12], *written[24:]])
+
+    edit(work, InsideBody(camera="lap", start=0, end=4))
+    render(work, out)
+    assert read_video(out / "lap.mp4")[1][18].max() > 100
+    assert not showing(out / "lap.mp4", NAME, INK).any()
 
 
 def test_verify_finds_an_endoscope_that_was_left_clear_outside(tmp_path, out, work):

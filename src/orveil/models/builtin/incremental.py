@@ -4,19 +4,25 @@ A fixed camera shows much the same picture in each keyframe. So every layer's ke
 cached, and only the changed patches pass through the backbone, where they attend to all the others.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
+from scipy.special import logit
 
 from orveil.models.arrays import check_finite
+from orveil.models.builtin import channels
+from orveil.models.builtin.backend import Backend
+from orveil.models.builtin.postprocess import RawDetections, decode_maps
 from orveil.models.preprocess import PATCH, window_patches
 
 # A patch has changed if any of its pixels, or their mean, differs by this much at half size.
-_PIXEL_CHANGE, _MEAN_CHANGE = 16, 5
-_NEIGHBOURHOOD = np.ones((3, 3), np.uint8)
+_PIXEL_CHANGE, _MEAN_CHANGE = 20, 5
+_NEIGHBOURHOOD = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_UNSURE_SCORES = 0.1, 0.4  # raw
+_AROUND_HEAD = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MAX_CHANGED = 0.85  # of the patches; above it, the rest is too little to save time on
 _MAX_CACHED_PATCHES = 5000  # of 38 kB each
 
@@ -67,21 +73,39 @@ class _State:
         mean = cv2.resize(difference, None, None, 1 / side, 1 / side, cv2.INTER_AREA)
         changed = (peak[:, side // 2 :: side] > _PIXEL_CHANGE) | (mean > _MEAN_CHANGE)
         changed = cv2.dilate(changed.view(np.uint8), _NEIGHBOURHOOD) > 0
+        changed |= self._near_unsure_heads() & changed.any()
         changed |= changed.mean() > _MAX_CHANGED
         pixels = changed.repeat(side, axis=0).repeat(side, axis=1).view(np.uint8)
         self._reference = cv2.copyTo(small, pixels, self._reference)
         return changed
 
+    def _near_unsure_heads(self) -> np.ndarray:
+        """Marks where the reuse could tip a decision, so that a faint head always gets a new look."""
+        logits = np.ascontiguousarray(self.maps[0][..., channels.SCORE])
+        peaks = logits == cv2.dilate(logits, np.ones((5, 5), np.uint8))
+        peaks &= (logits > logit(_UNSURE_SCORES[0])) & (logits < logit(_UNSURE_SCORES[1]))
+        cells = peaks.reshape(len(peaks) // 2, 2, -1, 2).any(axis=(1, 3))
+        return cv2.dilate(cells.view(np.uint8), _AROUND_HEAD) > 0
 
-class IncrementalNetwork:
-    """A `Network` around the ONNX Runtime session of an `IncrementalModule`."""
+
+class IncrementalNetwork(Backend):
+    """A `Backend` around the ONNX Runtime session of an `IncrementalModule`."""
 
     def __init__(self, session: Any) -> None:
+        super().__init__(self._run_whole)
         self._session, indices = session, len(PICTURE_INPUTS + LAYOUT_INPUTS)
         self._inputs = session.get_inputs()[indices:]
         self._outputs = [output.name for output in session.get_outputs()[len(OUTPUTS) :]]
 
-    def __call__(self, images: np.ndarray) -> list[np.ndarray]:
+    def detect(
+        self, batch: list[np.ndarray], places: list[Hashable], cache: dict | None
+    ) -> Iterator[RawDetections]:
+        if cache is None:
+            return super().detect(batch, places, cache)
+        pairs = zip(batch, places, strict=True)
+        return (decode_maps(*self.update(image, cache, place)) for image, place in pairs)
+
+    def _run_whole(self, images: np.ndarray) -> list[np.ndarray]:
         buffers = self._allocate(_all_patches(images[0]).shape, keep=False)
         results = [self._run(image, _all_patches(image), buffers) for image in images]
         return list(map(np.stack, zip(*results, strict=True)))
