@@ -8,7 +8,6 @@ fonts-breip. docs/text.md says where the photographs come from.
 import argparse
 import os
 import re
-import resource
 import shutil
 import subprocess
 from collections.abc import Callable, Iterable, Iterator
@@ -130,9 +129,7 @@ def _frames_to_read(counts: np.ndarray) -> np.ndarray:
 def _cpu_seconds(source: Path, output: Path, *options: str) -> float:
     for folder in (output, output.with_suffix(".work")):
         shutil.rmtree(folder, ignore_errors=True)
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    tools.orveil([source], output, *options)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return tools.orveil([source], output, *options).core_seconds
 
 
 def _clips(material: Material, data: Path, runs: Path, rounds: int) -> None:
