@@ -80,7 +80,7 @@ class _State:
         return changed
 
     def _near_unsure_heads(self) -> np.ndarray:
-        """Marks where the reuse could tip a decision, so that a faint head always gets a new look."""
+        """Marks where reuse could tip a decision, so that a faint head always gets a new look."""
         logits = np.ascontiguousarray(self.maps[0][..., channels.SCORE])
         peaks = logits == cv2.dilate(logits, np.ones((5, 5), np.uint8))
         peaks &= (logits > logit(_UNSURE_SCORES[0])) & (logits < logit(_UNSURE_SCORES[1]))
@@ -102,8 +102,8 @@ class IncrementalNetwork(Backend):
     ) -> Iterator[RawDetections]:
         if cache is None:
             return super().detect(batch, places, cache)
-        pairs = zip(batch, places, strict=True)
-        return (decode_maps(*self.update(image, cache, place)) for image, place in pairs)
+        maps = (self.update(one, cache, place) for one, place in zip(batch, places, strict=True))
+        return (decode_maps(fine, coarse) for fine, coarse in maps)
 
     def _run_whole(self, images: np.ndarray) -> list[np.ndarray]:
         buffers = self._allocate(_all_patches(images[0]).shape, keep=False)

@@ -66,7 +66,7 @@ class IncrementalModule(nn.Module):
         pixels = (images.permute(0, 3, 1, 2).float() - mean) / std
         patches = self.backbone.embed(pixels).reshape(-1, EMBED_DIM)
         tokens = torch.cat([self.backbone.first, functional.embedding(changed, patches)[None]], 1)
-        outputs, updated = [], []
+        outputs, updated = [], list[Tensor]()
         for n, (layer, kind) in enumerate(zip(self.backbone.layers, _LAYOUT_OF_LAYER, strict=True)):
             windows = _CachedWindows(layouts[3 * kind : 3 * kind + 3], cache[2 * n : 2 * n + 2])
             tokens = layer(tokens, windows)

@@ -74,4 +74,5 @@ class DeviceBackend(Backend):
     ) -> Iterator[RawDetections]:
         outputs = [maps.float() for maps in self._forward(torch.stack([*map(self.upload, batch)]))]
         check_finite(torch.stack([maps.abs().amax() for maps in outputs]).cpu().numpy())
-        return (decode_maps(*maps, _TensorReader()) for maps in zip(*outputs, strict=True))
+        pairs = zip(*outputs, strict=True)
+        return (decode_maps(fine, coarse, _TensorReader()) for fine, coarse in pairs)
