@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -51,14 +52,15 @@ def orveil(sources: list[Path], output: Path, *options: object) -> Cost:
 
 
 def ffmpeg(sources: list[Path], output: Path) -> Cost:
-    """Only decodes and encodes, with its defaults for all but the preset."""
+    """Only decodes and encodes, all sources at once, with its defaults for all but the preset."""
     output.mkdir(parents=True, exist_ok=True)
-    costs = [
-        run(["ffmpeg", "-v", "error", "-i", source, "-preset", "veryfast", output / source.name])
+    commands = [
+        ["ffmpeg", "-v", "error", "-i", source, "-preset", "veryfast", output / source.name]
         for source in sources
     ]
-    seconds, core_seconds, peaks = zip(*map(astuple, costs), strict=True)
-    return Cost(sum(seconds), sum(core_seconds), max(peaks))
+    with ThreadPoolExecutor(len(sources)) as pool:
+        seconds, core_seconds, peaks = zip(*map(astuple, pool.map(run, commands)), strict=True)
+    return Cost(max(seconds), sum(core_seconds), sum(peaks))
 
 
 def deface(program: Path, sources: list[Path], output: Path, *options: object) -> Cost:

@@ -20,6 +20,7 @@ from orveil.runners.batch.workers import BatchWorker
 
 FPS = 5
 DEADLY = (352, 180)  # a video of this size kills whoever looks at it
+BREAKS_GPU = (368, 180)  # and one of this size makes all later calls in that process fail
 _DEADLY_ONCE_FROM = 11  # seconds, which is in the third chunk
 _PATIENCE = 120  # seconds, for a machine under load
 
@@ -90,13 +91,16 @@ class Loader:
 class _Mortal(FakeModels):
     def __init__(self, loader):
         super().__init__()
-        self._loader = loader
+        self._loader, self._broken = loader, False
 
     def detect_bodies(self, frame):
         loader = self._loader
         loader.note(frame.time)
         if frame.time == 0 and frame.rgb.std():  # not the blank on which the models are tried
             loader.meet(frame.rgb.shape[1])
+        self._broken |= frame.rgb.shape[1::-1] == BREAKS_GPU
+        if self._broken:
+            raise RuntimeError("CUDA error: an illegal memory access was encountered\nMore.")
         is_due = loader.dies_once and frame.time >= _DEADLY_ONCE_FROM and not loader.who("died")
         if is_due or frame.rgb.shape[1::-1] == DEADLY:
             loader.note("died")

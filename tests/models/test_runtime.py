@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import tiny_models
+import torch
 from fakes import drawn
 from safetensors.torch import save_file
 
@@ -91,3 +92,23 @@ def test_calls_of_one_size_share_a_batch_and_each_gets_its_own_rows():
         results = list(pool.map(batching.DynamicBatcher(doubling), inputs))
     np.testing.assert_equal(results, [[2 * rows] for rows in inputs])
     assert max(sizes) > 2
+
+
+@pytest.mark.parametrize("fitting", [1, 3])
+def test_batch_too_large_for_the_device_is_split_until_it_fits(fitting):
+    sizes = []
+
+    def doubling(rows):
+        sizes.append(len(rows))
+        if len(rows) > fitting:
+            raise torch.OutOfMemoryError
+        return [2 * rows]
+
+    batcher, rows = batching.DynamicBatcher(doubling), np.arange(22).reshape(11, 2)
+    np.testing.assert_equal(batcher(rows), [2 * rows])
+    sizes.clear()
+    np.testing.assert_equal(batcher(rows), [2 * rows])
+    assert max(sizes) == fitting
+    fitting = 0
+    with pytest.raises(OrveilError, match="--device cpu"):
+        batcher(rows)

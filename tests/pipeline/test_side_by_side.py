@@ -3,6 +3,7 @@
 import shutil
 from itertools import count
 from threading import Barrier
+from time import sleep
 
 import pytest
 from fakes import clear_frames, run, walk, write_video
@@ -45,3 +46,25 @@ def test_first_error_ends_the_work_that_would_go_on():
 
     with pytest.raises(KeyError):
         side_by_side(work, [False, True], Progress())
+
+
+@pytest.mark.parametrize("failing_pass", [1, 2, 3])
+def test_camera_stops_within_its_chunk_when_another_fails(tmp_path, out, monkeypatch, failing_pass):
+    sources = [write_video(tmp_path / f"{n}.mp4", walk(4 - n)) for n in range(2)]
+    both, read, passes, late = Barrier(2, timeout=20), decoding.read_frames_exact, [], []
+
+    def failing(path, *rest):
+        passes.append(path)
+        is_due = passes.count(path) == failing_pass
+        both.wait()
+        if is_due and path == sources[1]:
+            raise KeyError
+        for frame in read(path, *rest):
+            if is_due:
+                late.append(sleep(0.05))
+            yield frame
+
+    monkeypatch.setattr(decoding, "read_frames_exact", failing)
+    with pytest.raises(KeyError):
+        run(sources, out)
+    assert len(late) < len(walk(4)) / 2

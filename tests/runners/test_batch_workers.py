@@ -7,7 +7,7 @@ from multiprocessing import connection
 from pathlib import Path
 
 import pytest
-from batching import DEADLY, Loader, contents, film, rows
+from batching import BREAKS_GPU, DEADLY, Loader, contents, film, rows
 from fakes import clear_frames
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,6 +94,17 @@ def test_each_gpu_runs_two_cases_at_once_and_a_crash_costs_only_its_own(
     for name in "bd":
         assert told.count(f"Notice: {name}: It has no camera 'side'") == 1
         assert f"\n{name}: Painting..." in told
+
+
+def test_worker_whose_gpu_fails_is_replaced(command, monkeypatch, tmp_path):
+    film(Path("archive/a/cam.mp4"), size=BREAKS_GPU)
+    film(Path("archive/b/cam.mp4"))
+    monkeypatch.setattr(loading, "load_models", Loader(tmp_path / "notes"))
+
+    code, _, told = command("batch", "archive", "-o", "out", "--jobs", 1, "--device", "cpu")
+
+    assert (code, statuses()) == (1, {"a": "failed", "b": "done"})
+    assert "a: The GPU failed: CUDA error: an illegal memory access" in told
 
 
 def test_ctrl_c_stops_every_worker_and_leaves_nothing_locked(command, monkeypatch, tmp_path):

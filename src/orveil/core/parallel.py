@@ -52,9 +52,12 @@ class _SharedProgress(Progress):
     def __init__(self, inner: Progress) -> None:
         self._inner, self._lock, self.stopped = inner, Lock(), False
 
-    def advance(self, units: float = 1) -> None:
+    def check(self) -> None:
         if self.stopped:
             raise CancelledError
+
+    def advance(self, units: float = 1) -> None:
+        self.check()
         with self._lock:
             self._inner.advance(units)
 

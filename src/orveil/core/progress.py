@@ -1,6 +1,6 @@
 """The interface through which long work reports its progress."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -15,8 +15,14 @@ class Progress:
     def advance(self, units: float = 1) -> None:
         """Records that this many more units of the current task are done."""
 
+    def check(self) -> None:
+        """Raises if the work should stop. Loops call it where they have nothing to report."""
+
     def through(self, task: str, items: Sequence[_Item]) -> Iterator[_Item]:
         self.begin(task, len(items))
+        yield from self.counting(items)
+
+    def counting(self, items: Iterable[_Item]) -> Iterator[_Item]:
         for item in items:
             yield item
             self.advance()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,11 @@ class _LazyFrame(Frame):
     def __init__(self, keyframe: "Keyframe") -> None:
         vars(self).update(vars(keyframe), time=keyframe.decoded.time)
 
-    @cached_property
+    @property  # in Python 3.11, `cached_property` has one lock for all frames
     def rgb(self) -> np.ndarray:
-        return vars(self)["decoded"].rgb()
+        if "rgb" not in (own := vars(self)):
+            own["rgb"] = own["decoded"].rgb()
+        return own["rgb"]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def index_cameras(
 
 
 def _mark_keyframes(
-    camera: Camera, analysis: Analysis, monitor: DroppedFrameMonitor
+    camera: Camera, analysis: Analysis, monitor: DroppedFrameMonitor, progress: Progress
 ) -> Iterator[FlaggedFrame]:
     frames = open_footage(camera).frames()
     last = 0.0
@@ -53,6 +53,7 @@ def _mark_keyframes(
                 f"{camera.parts[frame.part].path}: its clock jumps by over "
                 f"{limits.MAX_PAUSE // 3600} hours at {last:.1f} s. Split the file there."
             )
+        progress.check()
         monitor.update(frame)
         last = frame.time
         yield FlaggedFrame(frame, key or analysis.uses_every_frame(camera), changed)
@@ -82,7 +83,7 @@ def _index_camera(
     """Yields each chunk's keyframes, which must be exhausted before the next chunk is taken."""
     chunks = frames = keys = 0
     end, monitor = 0.0, DroppedFrameMonitor(results.camera)
-    flagged = _mark_keyframes(results.camera, analysis, monitor)
+    flagged = _mark_keyframes(results.camera, analysis, monitor, progress)
     for chunk, group in groupby(flagged, lambda item: int(results.chunk_at(item.frame.time))):
         for skipped in range(chunks, chunk):
             yield skipped, _chunk_keyframes(results, skipped, frames, iter(()), [])

@@ -167,7 +167,8 @@ def missing_chunks(
     def read(results: CameraResults, progress: Progress) -> Iterator[ChunkTask]:
         take = _reader(results, progress)
         for chunk in todo[results]:
-            yield results, chunk, take(results.keyframes(chunk), needed(results, chunk))
+            keys = take(results.keyframes(chunk), needed(results, chunk))
+            yield results, chunk, progress.counting(keys)
 
     return by_footage(todo, read)
 
@@ -189,7 +190,7 @@ def run_on_every_frame(
         for chunk in chunks:
             frames = results["frames"].read(chunk, "frames", Frames)
             if take is None:
-                take = _reader(results, Progress(), frames[:1] if _can_seek(results) else None)
+                take = _reader(results, progress, frames[:1] if _can_seek(results) else None)
             results[stage].write(chunk, rows=work(take(frames, lambda _: True)))
             progress.advance()
 
@@ -223,15 +224,17 @@ def _reader(
         source = enumerate(footage.frames_from(first.time[0]), first.frame[0])
 
     def read(number: int, time: float) -> DecodedFrame:
-        decoded = next((frame for at, frame in source if at == number), None)
-        if decoded is None or not np.isclose(decoded.time, time):
-            raise InputError(f"{results.camera.path}: changed while it was read. Run again.")
-        return decoded
+        for at, decoded in source:
+            progress.check()
+            if at == number and np.isclose(decoded.time, time):
+                return decoded
+            if at >= number:
+                break
+        raise InputError(f"{results.camera.path}: changed while it was read. Run again.")
 
     def take(keys: Frames, needed: Callable[[int], bool]) -> Iterator[Keyframe]:
         for number, time in zip(keys.frame.tolist(), keys.time.tolist(), strict=True):
             decoded = read(number, time) if needed(number) else cast(DecodedFrame, _Unread(time))
             yield Keyframe(number, decoded)
-            progress.advance()
 
     return take

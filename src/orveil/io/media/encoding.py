@@ -17,7 +17,6 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from orveil.core.images import Painter, Plane
-from orveil.core.parallel import CORES
 from orveil.core.records import Camera
 from orveil.core.settings import Codec, Preset, RenderSettings
 from orveil.core.timing import Spans
@@ -35,6 +34,7 @@ _LUMA_WEIGHTS = {_BT709: (0.2126, 0.0722), _BT601: (0.299, 0.114), 9: (0.2627, 0
 _X264_FIXED_CAMERA = "mbtree=1:rc-lookahead=10:b-adapt=0:scenecut=0:weightp=0:weightb=0"
 # Without it, x264's rate control rounds as the CPU at hand does.
 _X264_DETERMINISTIC = "cpu-independent=1"
+_X264_THREADS = 6  # fixed, since the bytes depend on it, and each thread holds frames
 _MIN_PAUSE_FRAMES = 25
 _OPENING = Lock()  # a GPU takes only so many streams, so none may come between a trial and its use
 
@@ -187,8 +187,8 @@ class VideoEncoder:
             codec.gop_size = max(1, round(info.rate))
         else:
             codec.thread_type = "FRAME"
-        if name == "libx264" and not at_once:  # its own rule, but on a worker's share of the cores
-            codec.thread_count = max(CORES, 2) * 3 // 2
+        if name == "libx264" and not at_once:
+            codec.thread_count = _X264_THREADS
         if settings.codec is Codec.H265 and output.format.name == "mp4":
             codec.codec_tag = "hvc1"  # Apple's players know no other
         if aspect := info.aspect:

@@ -1,6 +1,8 @@
 """Runs cases on models that are loaded once, and tells a case's fault from the whole batch's."""
 
 import errno
+import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +26,9 @@ from orveil.runners.batch.case import CaseOutcome, CaseStatus, CaseTask
 from orveil.runners.batch.request import BatchRequest
 from orveil.store.work_folder import WorkFolder
 
+log = logging.getLogger("orveil")
+
+_GPU_FAULT = re.compile("(CUDA|cuDNN|HIP) error")  # as PyTorch words it
 _DISK_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS}
 _TRIAL_FRAME = Frame(0, 0.0, np.full((180, 320, 3), 128, np.uint8))  # networks load on first use
 
@@ -63,6 +68,9 @@ class BatchWorker:
             stop = cause if isinstance(cause, InputError) else OrveilError(str(error))
             return CaseOutcome(CaseStatus.NOT_RUN, fatal_error=stop)
         except Exception as error:
+            if isinstance(error, RuntimeError) and _GPU_FAULT.match(str(error)):
+                log.warning("The GPU failed: %s", str(error).splitlines()[0])
+                raise  # it would fail every later case of this process, which so must end
             reason, fatal = _describe_error(error), _disk_error(error, task.output)
             return CaseOutcome(CaseStatus.FAILED, reason, fatal_error=fatal)
 
