@@ -55,7 +55,7 @@ def store(results: CameraResults, doubts: list[Doubt]) -> None:
 
 
 def _cache_path(results: CameraResults, revision: int) -> Path:
-    key = result_key(revision, sorted(results.keys.items()))
+    key = result_key(revision, sorted(results.keys.items()), *results.role_key)
     return results.root / "doubts" / key / "doubts.json"
 
 

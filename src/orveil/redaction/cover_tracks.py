@@ -60,7 +60,8 @@ def read_heads(results: CameraResults) -> Iterator[Tracks]:
 
 
 def _cache_folder(results: CameraResults) -> Path:
-    return results.root / "tracks-of-covers" / result_key(_REVISION, sorted(results.keys.items()))
+    key = result_key(_REVISION, sorted(results.keys.items()), *results.role_key)
+    return results.root / "tracks-of-covers" / key
 
 
 @dataclass

@@ -37,9 +37,13 @@ class EditedRecording:
     def hash_with(
         self, chosen: list[list[Correction]], *more: object, without: Collection[str] = ()
     ) -> str:
-        """Hashes the corrections with the stages' keys, `without` those of some stages."""
+        """Hashes the corrections with the roles and the stages' keys, `without` some stages."""
         results = [
-            (entry.camera.output, {n: key for n, key in entry.results.items() if n not in without})
+            (
+                entry.camera.output,
+                {n: key for n, key in entry.results.items() if n not in without},
+                *entry.role_key,
+            )
             for entry in self.work.manifest.cameras
         ]
         dumps = [[c.model_dump_json(exclude_defaults=True) for c in group] for group in chosen]

@@ -58,7 +58,8 @@ def export_key(plans: Sequence[CoverPlan]) -> str:
     inputs = []
     for plan in plans:
         dumps = [correction.model_dump_json() for _, correction in plan.corrections]
-        inputs.append((plan.results.camera.name, plan.results.keys, plan.region, dumps))
+        results = plan.results
+        inputs.append((results.camera.name, results.keys, plan.region, dumps, *results.role_key))
     return result_key(inputs, version("orveil"))[:_KEY_DIGITS]
 
 

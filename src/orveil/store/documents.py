@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from orveil.core import skeleton
 from orveil.core.errors import InputError
 from orveil.core.files import atomic_write
-from orveil.core.records import Camera, ModelRecord, Record
+from orveil.core.records import Camera, ModelRecord, Record, Role
 from orveil.core.settings import AnalysisSettings, RenderSettings
 
 _Document = TypeVar("_Document", bound=Record)
@@ -63,6 +63,14 @@ class CameraEntry(Record):
     nearby: str | None = None  # the source relative to the work folder, for when both have moved
     sha256: str
     results: dict[str, str]  # the key of each stage's current result
+
+    @property
+    def role_key(self) -> tuple[Role, ...]:
+        """What a hash of the covers needs besides `results`.
+
+        A screen has the results of a room's camera, but other covers. An endoscope has its own.
+        """
+        return (Role.SCREEN,) if self.camera.role is Role.SCREEN else ()
 
 
 class WorkManifest(Record):
