@@ -15,6 +15,7 @@ from orveil.cli import options, terminal
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.protocols import ContentDetectors, Models
 from orveil.core.records import DOUBT_REASONS, DoubtKind
+from orveil.core.settings import Hide
 from orveil.io.formats import coco_json
 from orveil.release import finalizing, history, html_report, status_sync, study_report, verification
 from orveil.release.review_status import ReviewStatus
@@ -118,7 +119,8 @@ def _verify_case(
             terminal.warn(
                 f"Text shows in {', '.join(list(verdict.text)[:_MAX_NAMES_SHOWN])}, and may be a "
                 f"name or a date. Places: {sum(map(len, verdict.text.values()))}. Render with "
-                "--hide text, or cover them with zones in `orveil review`."
+                f"--hide {','.join([Hide.TEXT, *work.manifest.look.hide])}, or cover them with "
+                "zones in `orveil review`."
             )
         if open_doubts := status.doubt_summary().open:
             terminal.warn(f"Open doubts: {open_doubts}. See them with `orveil review {path}`.")

@@ -12,7 +12,7 @@ from orveil.core.images import Plane
 from orveil.core.parallel import WORKERS, side_by_side
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
-from orveil.core.settings import RenderSettings
+from orveil.core.settings import Hide, RenderSettings
 from orveil.io.formats import zone_file
 from orveil.io.media.audio_decoding import audio_layout
 from orveil.io.media.footage import fingerprint, open_footage
@@ -31,6 +31,7 @@ from orveil.release.output_folder import OutputFolder, find_output_faults
 from orveil.release.review_status import ReviewStatus
 from orveil.store import edit_log, work_folder
 from orveil.store.camera_results import CameraResults
+from orveil.store.documents import WorkManifest
 from orveil.store.work_folder import WorkFolder
 
 log = logging.getLogger("orveil")
@@ -190,6 +191,7 @@ def render_again(
             store_zones(work, zone_file.read(zones_file, [one.camera for one in cameras], case))
         # Only in memory until it is published, so that a render that fails ends no sign-off.
         look = work.manifest.look.model_copy(update=changes)
+        _warn_of_dropped_kinds(work.manifest, look, output)
         manifest, stored = work.manifest.model_copy(update={"look": look}), work.manifest.cameras
         detectors = detectors or ContentModels(None, manifest.analysis.full_precision, WORKERS)
         work.manifest = content_stages.with_content(manifest, keep_audio, detectors)
@@ -197,6 +199,23 @@ def render_again(
             check_sources(cameras, progress)
             content_stages.find_content(work, detectors, progress)
         return log_notices(render(work, output, keep_audio, progress))
+
+
+def _warn_of_dropped_kinds(last: WorkManifest, look: RenderSettings, output: Path) -> None:
+    """`--hide` is easily taken to add to the last list, and would then quietly uncover things."""
+    dropped = {
+        kind
+        for camera in (entry.camera for entry in last.cameras)
+        for kind in last.look.content_of(camera, keep_audio=True)
+        if kind not in look.content_of(camera, keep_audio=True)
+    }
+    if dropped:
+        names = (f"{kind}{' in kept sound' * (kind == Hide.SPEECH)}" for kind in sorted(dropped))
+        log.warning(
+            "%s: no longer hidden: %s. --hide replaces the last render's list. "
+            "To hide that again, give --hide %s.",
+            output, ", ".join(names), ",".join(k for k in Hide if k in {*dropped, *look.hide}),
+        )  # fmt: skip
 
 
 def check_zones(batch: Path, zones_file: Path) -> None:
