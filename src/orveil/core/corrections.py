@@ -116,13 +116,17 @@ class CoverZone(_BaseCorrection):
 
 
 class KeepZone(_BaseCorrection):
-    """A zone to keep in view, such as vital signs. Only a sure head is covered there."""
+    """A zone to keep in view, such as vital signs. Only a sure head is covered there.
+
+    `objects_only`: it uncovers only text and screens, and every head keeps its cover.
+    """
 
     mark: Literal["keep"] = "keep"
     box: Box
     start: float | None = None
     end: float | None = None
     label: str = ""
+    objects_only: bool = False
 
 
 class Blackout(SpanCorrection):

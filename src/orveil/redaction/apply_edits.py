@@ -40,6 +40,7 @@ def correct_covers(
     if len(frames):
         edits = [(edit, c) for edit, c in edits if _overlaps_frames(c, frames)]
     spared = [c for _, c in edits if isinstance(c, _Sparing)]
+    spared = [c for c in spared if not (isinstance(c, KeepZone) and c.objects_only)]
     covers = _model_covers(scene, region, frames, spared, margin)
     whole = np.array([0, 0, scene.width, scene.height])
     for edit, correction in edits:

@@ -101,8 +101,11 @@ class EditedRecording:
             notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
         if taken := {edit for edit, c in self.uncovered if isinstance(c, CoverRemoval | NotAHead)}:
             notices.append(f"Covers that a reviewer deleted, moved or made smaller: {len(taken)}.")
-        if any(plan.keep_zones for plan in self.plans):
+        zones = [zone for plan in self.plans for zone in plan.keep_zones]
+        if not all(zone.objects_only for zone in zones):
             notices.append("In the zones of kind keep, only the heads that are sure are covered.")
+        if in_view := sum(zone.objects_only for zone in zones):
+            notices.append(f"Zones in which a reviewer left text and screens in view: {in_view}.")
         if inside := self.edit_counts.get("inside"):
             notices.append(f"Spans in which a reviewer lifted the endoscope's blackout: {inside}.")
         if sparse := [results.camera.name for results in self.cameras if _is_sparse(results)]:

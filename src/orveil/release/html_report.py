@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
-from orveil.core.corrections import Correction, CoverZone, PathCorrection, Uncovering
+from orveil.core.corrections import Correction, CoverZone, KeepZone, PathCorrection, Uncovering
 from orveil.core.errors import InputError
 from orveil.core.files import REPORT_FILE, atomic_write, check_outside_output, sha256
 from orveil.core.records import DOUBT_REASONS, ModelRecord, Role
@@ -232,7 +232,10 @@ def _uncovered_row(correction: Uncovering) -> list[str]:
     fixed = getattr(correction, "box", ())
     box = correction.path[0][1:] if isinstance(correction, PathCorrection) else fixed
     place = ", ".join(f"{side:.0f}" for side in box)
-    return [_UNCOVERED[correction.mark], correction.camera, _during(correction), place]
+    what = _UNCOVERED[correction.mark]
+    if isinstance(correction, KeepZone) and correction.objects_only:
+        what = "In a zone, no text or screen is covered"
+    return [what, correction.camera, _during(correction), place]
 
 
 def _during(correction: Correction) -> str:

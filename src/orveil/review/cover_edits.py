@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -236,7 +237,8 @@ def _add_zone(request: schemas.AddZone, recording: Recording) -> Draft:
     keeps = request.do == "keep"
     if keeps and "text" not in results and "screens" not in results:
         raise InputError(f"Neither text nor screens are hidden in {results.camera.name}.")
-    zone = (corrections.KeepZone if keeps else corrections.CoverZone)(
+    kind = partial(corrections.KeepZone, objects_only=True) if keeps else corrections.CoverZone
+    zone = kind(
         camera=results.camera.name,
         box=box,
         start=None if request.start is None else start,

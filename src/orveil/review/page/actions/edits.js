@@ -67,7 +67,7 @@ export async function addZone(camera, box, kind) {
   const label = await askZoneLabel(kind);
   if (label === null) return;
   await saveEdit({ do: kind, camera, box, ...(label && { label }), ...selectedSpan(camera) });
-  if (kind === "keep") update({ tool: "box" }); // or the next drag over a head would uncover it
+  if (kind === "keep") update({ tool: "box" }); // or the next drag over a head would cover nothing
 }
 
 export function blackOut(everywhere) {
