@@ -1,7 +1,8 @@
 """Computes each frame's covers from a camera's stored results and corrections."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,12 +33,16 @@ from orveil.store.work_folder import WorkFolder
 
 @dataclass(frozen=True)
 class CoverPlan:
-    """Decides one camera's covers. `corrections` holds only those that change its output."""
+    """Decides one camera's covers. `corrections` holds only those that change its output.
+
+    `same_sound`: the plans of the other cameras in its file, whose outputs have the same sound.
+    """
 
     results: CameraResults
     region: Region
     corrections: NumberedCorrections = ()
     margin: float = 1.0
+    same_sound: Sequence["CoverPlan"] = ()
 
     @staticmethod
     def load_all(work: WorkFolder) -> list["CoverPlan"]:
@@ -54,7 +59,15 @@ class CoverPlan:
             corrections = active.by_camera[results.camera.name]
             visible = [pair for pair in corrections if isinstance(pair[1], PixelCorrection)]
             plans.append(CoverPlan(results, settings.region, visible, settings.margin))
-        return plans
+        by_file = defaultdict(list)
+        for plan in plans:
+            by_file[plan.results.camera.path].append(plan)
+        return [
+            replace(
+                plan, same_sound=[p for p in by_file[plan.results.camera.path] if p is not plan]
+            )
+            for plan in plans
+        ]
 
     @cached_property
     def cuts(self) -> Spans:
@@ -77,17 +90,26 @@ class CoverPlan:
     @cached_property
     def silences(self) -> Spans:
         """The spans in which kept sound is silenced: speech, blackouts and the reviewers' own."""
-        timeline = self.results.timeline
-        step = timeline.seconds / max(timeline.frames - 1, 1)  # a blackout's last frame lasts
-        black = [(c.start, c.end) for _, c in self.corrections if isinstance(c, Blackout)]
-        spans = [(start, end + step) for start, end in (*black, *self.outside_body.spans)]
-        spans += [(c.start, c.end) for _, c in self.corrections if isinstance(c, Silence)]
-        spans += self.results.spans("speech").spans
+        spans = [*self._own_silences, *self.results.spans("speech").spans]
+        for other in self.same_sound:  # each hears the speech itself
+            early, late = _shift_in_file(other.results, self.results)
+            spans += [(start + early, end + late) for start, end in other._own_silences]
         # Sound may reach beyond the frames, where no reviewer can place a span.
         return Spans.of(
-            (start if start > 0 else -np.inf, end if end < timeline.seconds else np.inf)
+            (
+                start if start > 0 else -np.inf,
+                end if end < self.results.timeline.seconds else np.inf,
+            )
             for start, end in spans
         )
+
+    @cached_property
+    def _own_silences(self) -> list[tuple[float, float]]:
+        """The silences of this camera's blackouts, and those that reviewers added to it."""
+        step = _frame_seconds(self.results)  # a blackout's last frame lasts
+        black = [(c.start, c.end) for _, c in self.corrections if isinstance(c, Blackout)]
+        spans = [(start, end + step) for start, end in (*black, *self.outside_body.spans)]
+        return spans + [(c.start, c.end) for _, c in self.corrections if isinstance(c, Silence)]
 
     def check_not_all_cut(self) -> None:
         results, stage = self.results, self.results["frames"]
@@ -119,6 +141,27 @@ class CoverPlan:
             for row, (number, time) in enumerate(zip(frames.frame, frames.time, strict=True)):
                 if not self.cuts.contains(time):
                     yield frames[row : row + 1], covers[covers.frame == number]
+
+
+def _frame_seconds(results: CameraResults) -> float:
+    return results.timeline.seconds / max(results.timeline.frames - 1, 1)
+
+
+def _shift_in_file(source: CameraResults, target: CameraResults) -> tuple[float, float]:
+    """Returns the least and the most to add to a time, to find its sound in another camera.
+
+    Camera sync is left out, since it aligns pictures and the sound keeps the file's clock.
+    """
+    a, b = source.camera, target.camera
+    if (a.stream, a.start) == (b.stream, b.start):
+        return 0, 0
+    # Only the offsets say how much later one track of a file begins than another.
+    shift = a.start - b.start if a.stream == b.stream else a.offset - b.offset
+    # A camera's first frame lies up to one frame after its `start`.
+    return (
+        shift - _frame_seconds(target) * bool(b.start),
+        shift + _frame_seconds(source) * bool(a.start),
+    )
 
 
 def zone_has_frames(results: CameraResults, zone: CoverZone | KeepZone) -> bool:
