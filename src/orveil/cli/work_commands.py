@@ -108,10 +108,11 @@ def _verify_case(
         status = ReviewStatus(work)
     if not verdict.faults:
         shown = Counter(f.kind for own in verdict.found.values() for f in own if not f.covered)
+        heads = shown.pop(DoubtKind.FOUND_IN_OUTPUT, 0)
+        search = f"Searched {verdict.searched} afresh; uncovered heads: {heads}."
         terminal.echo(
             f"Verified {status.output}: {verdict.frames} frames, {verdict.covers} covers. "
-            f"Searched {verdict.searched} afresh; uncovered heads: "
-            f"{shown.pop(DoubtKind.FOUND_IN_OUTPUT, 0)}."
+            f"{search if status.seeks_heads or heads else html_report.NO_HEAD_SOUGHT}"
         )
         for kind, count in shown.items():
             terminal.warn(f"{DOUBT_REASONS[kind]}: {count}.")

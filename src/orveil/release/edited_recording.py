@@ -59,6 +59,10 @@ class EditedRecording:
     def stills(self) -> bool:
         return self.cameras[0].camera.kind == "picture"
 
+    @property
+    def seeks_heads(self) -> bool:
+        return any(results.camera.role is not Role.ENDOSCOPE for results in self.cameras)
+
     @cached_property
     def edits(self) -> list[edit_log.Edit]:
         """The edits that change what is released."""

@@ -67,6 +67,7 @@ class VerifyRecord(Record):
     """The result of a verification. `found`: by camera, what should have been hidden.
 
     `text`: the text in the cameras where it is not hidden, which is only a warning.
+    `searched`: the frames that were searched for heads, which an endoscope's are not.
     """
 
     at: datetime

@@ -28,6 +28,7 @@ RENDER_FAULTS = {
     "stale": "The files are older than the last edit or analysis.",
     "missing": "The files are missing from the output folder.",
 }
+NO_HEAD_SOUGHT = "No head is sought, since every camera is an endoscope."
 _SEARCHES = {
     "text": "searched frames for text",
     "screens": "searched frames for screens",
@@ -161,6 +162,8 @@ def _covers_section(report: ReleaseReport, status: ReviewStatus) -> Iterator[str
     covered = f"Every {region} that was found is covered, {style}."
     if status.uncovered:
         covered = f"Covers hide each person's {region}, {style}, but reviewers took some away."
+    if not status.seeks_heads:
+        covered = NO_HEAD_SOUGHT
     sound = "kept" if report.keep_audio else "dropped"
     dropped = f"Sound is {sound}. Captions, data streams and metadata are dropped."
     yield tag("p", f"{covered} {'Metadata is dropped.' if status.stills else dropped}")
@@ -252,14 +255,15 @@ def _review_section(status: ReviewStatus) -> Iterator[str]:
         check = f"Failed on {_format_utc(verdict.at)}."
     elif verdict:
         units = "photographs" if status.stills else "frames"
+        heads = f"{verdict.searched} {units} were searched afresh for heads."
         check = (
             f"Passed on {_format_utc(verdict.at)}: {verdict.frames} {units}"
             f"{'' if status.stills else ' at their times'}, with {verdict.covers} covers in their "
-            f"pixels, no other stream or metadata, and the hashes below. {verdict.searched} "
-            f"{units} were searched afresh for heads."
+            f"pixels, no other stream or metadata, and the hashes below. "
+            f"{heads if status.seeks_heads else NO_HEAD_SOUGHT}"
         )
         if more := [text for role, text in _SEARCHES.items() if role in verdict.models]:
-            check += f" It also {', and '.join(more)}, with the same models as hide them."
+            check += f" The check also {', and '.join(more)}, with the same models as hide them."
     summary = {
         "Check of the files": check,
         "Screens and text": _zones_checked(status),

@@ -13,7 +13,7 @@ import numpy as np
 from orveil.core.errors import InputError
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors, Frame, Models
-from orveil.core.records import DoubtKind
+from orveil.core.records import DoubtKind, Role
 from orveil.core.settings import RenderSettings
 from orveil.io.media import decoding, inspection, pictures
 from orveil.io.media.footage import open_footage
@@ -125,7 +125,7 @@ def _verify_cameras(
         except _MismatchError as error:
             faults.append(f"{path}: {error}.")
             continue
-        searched += count
+        searched += 0 if camera.role is Role.ENDOSCOPE else count
         warned = None if "text" in plan.results else DoubtKind.TEXT_IN_OUTPUT
         found[camera.name] = [one for one in shown if one.kind != warned]
         if warnings := [one for one in shown if one.kind == warned]:
