@@ -135,7 +135,7 @@ def _describe_camera(status: ReviewStatus, camera: int) -> Json:
         **vars(edit_log.camera_clock(results)),
         "hides": [stage for stage in CONTENT_STAGES if stage in results],
         "sound": is_audible,
-        "silences": listed(plan.silences) if is_audible else [],
+        "silences": listed(sound.released_silences(status, camera)) if is_audible else [],
         "outside": listed(plan.outside_body),
     }
 

@@ -34,6 +34,17 @@ def is_audible(status: ReviewStatus, camera: int) -> bool:
         return True
 
 
+def released_silences(status: ReviewStatus, camera: int) -> Spans:
+    """Returns what is silent in the files, or will be if they need a new render.
+
+    An older release left the sound under a blackout, and its render is still current.
+    """
+    rendered = status.history.rendered
+    if rendered and not rendered.silences and status.render != "stale":
+        return Spans()
+    return status.plans[camera].silences
+
+
 def clip(recording: Recording, camera: int, start: float, end: float, is_source: bool) -> bytes:
     """Returns a span as a WAV file. As released, it is silent where it is silenced or cut."""
     results, status = recording.results(camera), recording.status
@@ -41,6 +52,5 @@ def clip(recording: Recording, camera: int, start: float, end: float, is_source:
         raise InputError(NO_SOUND)
     if not 0 < end - start <= MAX_CLIP_SECONDS:
         raise InputError(f"A clip must end after it starts, within {MAX_CLIP_SECONDS} seconds.")
-    plan = status.plans[camera]
-    silent = Spans() if is_source else Spans.of(plan.silences.spans + plan.cuts.spans)
-    return wav_clip(results.camera, start, end, silent)
+    silent = released_silences(status, camera).spans + status.plans[camera].cuts.spans
+    return wav_clip(results.camera, start, end, Spans() if is_source else Spans.of(silent))

@@ -2,6 +2,7 @@
 
 import { get, post, recordingPath } from "../core/api.js";
 import { showMessage, state, update } from "../core/state.js";
+import { invalidateSound } from "../playback/sound.js";
 import { refresh } from "./recordings.js";
 import { save } from "./saving.js";
 
@@ -15,6 +16,7 @@ export async function pollJob() {
   if (requestId !== lastRequestId) return;
   // Refresh first, so that the panel never shows the old status as the job's result.
   if (state.job.running && !job.running) {
+    invalidateSound(); // a render silences the blackouts that an older release's did not
     await refresh();
     if (job.error) showMessage(job.error, "error");
   }
