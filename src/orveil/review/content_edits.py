@@ -74,7 +74,7 @@ def _lift_blackout(request: schemas.LiftBlackout, recording: Recording) -> Draft
         raise InputError(
             "The endoscope's model blacks out nothing there. An added blackout goes with Delete."
         )
-    if not all(recording.was_served(request.camera, one.start, one.end) for one in lifted):
+    if not all(recording.was_every_frame_served(request.camera, c.start, c.end) for c in lifted):
         raise InputError("Watch the whole span first: one frame can show a face.")
     closings: list[Correction] = []
     if request.doubt is not None:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.records import Doubt
 from orveil.core.tables import Covers, Frames
+from orveil.core.timing import TIME_TOLERANCE
 from orveil.redaction import cover_tracks
 from orveil.redaction.cover_plan import load_scene
 from orveil.redaction.cover_rules import Scene
@@ -20,6 +21,7 @@ from orveil.release.study import Member
 from orveil.store import work_folder
 from orveil.store.camera_results import CameraResults
 from orveil.store.edit_log import MAX_CACHED_LOGS
+from orveil.store.frame_lookup import frame_at, frames_in_span
 
 _BACKGROUND_LOCK = threading.Lock()  # one computation at a time leaves the page a core
 _cached_scene = lru_cache(32)(load_scene)
@@ -153,9 +155,19 @@ class Recording:
         return cameras[camera]
 
     def was_served(self, camera: int, start: float, end: float) -> bool:
-        """Returns whether a page was sent the pictures of each whole second of a span."""
+        """Returns whether a page was sent each whole second of a span, and some of a short one."""
         served = self.served[self.results(camera).camera.name]
-        return served.issuperset(range(math.ceil(start), int(end)))
+        has_some = not served.isdisjoint(range(int(start), int(end) + 1))
+        return has_some and served.issuperset(range(math.ceil(start), int(end)))
+
+    def was_every_frame_served(self, camera: int, start: float, end: float) -> bool:
+        results = self.results(camera)
+        served = self.served[results.camera.name]
+        frames = frames_in_span(results, start - TIME_TOLERANCE, end + TIME_TOLERANCE)
+        # A second's pictures begin with the frame that is still showing from the second before.
+        if len(frames) and (following := int(frames.time[0]) + 1) in served:
+            frames = frames[frames.frame != frame_at(results, following).frame[0]]
+        return served.issuperset(frames.time.astype(int).tolist())
 
     def scene(self, camera: int, chunk: int) -> Scene:
         return _cached_scene(self.results(camera), chunk)
