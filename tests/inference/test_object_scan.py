@@ -1,5 +1,6 @@
 """The scanner and the follower, on a red name that a stand-in detector finds."""
 
+from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 
@@ -10,8 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orveil.core import boxes
-from orveil.core.tables import Tracks
+from orveil.core.tables import Frames, Tracks
 from orveil.inference.first_pass import Keyframe
+from orveil.inference.object_carrying import carry_over
 from orveil.inference.object_following import Follower, Template
 from orveil.inference.object_scan import TEXT, ObjectScanner
 
@@ -147,3 +149,14 @@ def test_any_box_can_be_followed_even_off_the_frame(place, speed):
     box = np.array([*place[:2], *np.add(place[:2], place[2:])], float)
     follower = Follower(Template(written(100, 90), box), box, 0, np.array([speed, 0.0]))
     assert (boxes.sizes(follower.step(written(104, 90), 0.1)) >= boxes.sizes(box) - 1e-6).all()
+
+
+@pytest.mark.parametrize("speed", [0, 1])
+def test_text_that_is_only_faint_in_the_next_chunk_keeps_its_box_until_it_goes(speed):
+    pictures = [written(20 + speed * n, 90) for n in range(29)] + [ROOM] * 11
+    frames, numbers = keyframes(pictures), np.arange(10, 40)
+    before = ObjectScanner(detect, TEXT).scan(frames[:10])
+    faint = ObjectScanner(partial(detect, score=0.2), TEXT).scan(frames[10:])
+    rows = carry_over(before, faint, Frames(numbers, numbers / FPS, numbers * 0), TEXT.memory)
+    assert leaks(pictures, Tracks.join([before, rows])) == []
+    assert rows.frame.max() == 28

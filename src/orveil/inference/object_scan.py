@@ -195,7 +195,7 @@ class ObjectScanner:
                 fresh.append(_Thing(next(self._ids), box, score, time, template))
                 continue
             old = known[best]
-            is_held, is_whole = _holds(old.box, box), overlap[row, best] >= _SAME_IOA
+            is_held, is_whole = holds(old.box, box), overlap[row, best] >= _SAME_IOA
             if is_held and is_whole:  # it keeps its box, so that the cover is steady
                 if best in settled:
                     template = old.template and Template(rgb, old.box)
@@ -248,7 +248,8 @@ def _held_at_edges(box: np.ndarray, before: np.ndarray, shape: tuple[int, ...]) 
     return np.append(low, np.where(before[2:] >= size, np.maximum(box[2:], size), box[2:]))
 
 
-def _holds(outer: np.ndarray, inner: np.ndarray) -> bool:
+def holds(outer: np.ndarray, inner: np.ndarray) -> bool:
+    """Returns whether `inner` lies in `outer`, but for the detector's jitter."""
     excess = (inner - outer) * (-1, -1, 1, 1)
     return bool(excess.max() <= _HELD_TOLERANCE * boxes.sizes(outer).min())
 

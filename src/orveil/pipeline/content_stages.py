@@ -3,6 +3,7 @@
 They need only the stage `frames`, so that a render can add them to a finished analysis.
 """
 
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +13,9 @@ import numpy as np
 
 from orveil.core.progress import Progress
 from orveil.core.protocols import ContentDetectors
-from orveil.core.tables import Scores, Table, Tracks
+from orveil.core.tables import Frames, Scores, Table, Tracks
 from orveil.core.timing import Spans
-from orveil.inference import listening, object_scan
+from orveil.inference import listening, object_carrying, object_scan
 from orveil.inference.first_pass import Keyframe
 from orveil.pipeline import scheduler
 from orveil.redaction import endoscope, speech
@@ -43,8 +44,22 @@ def _find_objects(
         return Tracks.join(scanner().scan(shot) for _, shot in shots)
 
     for outside, alike in groupby(cameras, lambda results: results.spans("scope")):
-        work = partial(scan, outside)
-        scheduler.run_on_every_frame(list(alike), stage, f"Finding {stage}", work, progress)
+        work, task = partial(scan, outside), f"Finding {stage}"
+        scheduler.run_on_every_frame(list(alike), stage, task, work, progress, as_drafts=True)
+    for results in cameras:
+        _join_chunks(results, stage, policy.memory)
+
+
+def _join_chunks(results: CameraResults, stage: str, memory: float) -> None:
+    """Finishes the drafts in order, so that a thing keeps its cover from one chunk to the next."""
+    store, outside = results[stage], results.spans("scope")
+    for chunk in store.missing(results.timeline.chunks):
+        before = store.read(range(max(chunk - 1, 0), chunk), "rows", Tracks)
+        rows = store.drafts.read(chunk, "rows", Tracks)
+        frames = results["frames"].read(chunk, "frames", Frames)
+        rows = object_carrying.carry_over(before[~outside.mask(before.time)], rows, frames, memory)
+        store.write(chunk, rows=rows)
+    shutil.rmtree(store.drafts.folder, ignore_errors=True)
 
 
 def _classify_scope(
@@ -91,7 +106,7 @@ def _by_chunk(results: CameraResults, blocks: Iterator[Scores]) -> Iterator[Scor
     yield from [Scores.empty()] * (count - done)
 
 
-_SCANNING = ("inference.object_scan", "inference.object_following")
+_SCANNING = ("inference.object_scan", "inference.object_following", "inference.object_carrying")
 
 # fmt: off
 CONTENT_STAGES = {

@@ -21,7 +21,7 @@ from orveil.io.media.decoding import LENGTH_TOLERANCE
 from orveil.io.media.footage import open_footage
 from orveil.io.media.frame_types import DecodedFrame
 from orveil.pipeline.box_files import BoxFiles
-from orveil.store.camera_results import CameraResults
+from orveil.store.camera_results import CameraResults, ChunkStore
 
 _MAX_BATCH_PIXELS = 80e6  # about 120 MB, as decoded
 
@@ -174,14 +174,15 @@ def missing_chunks(
 
 def run_on_every_frame(
     cameras: list[CameraResults], stage: str, task: str,
-    work: Callable[[Iterator[Keyframe]], Table], progress: Progress,
+    work: Callable[[Iterator[Keyframe]], Table], progress: Progress, as_drafts: bool = False,
 ) -> None:  # fmt: skip
     """Stores what `work` makes of all the frames of each chunk that the stage lacks.
 
     Each thread decodes a run of chunks itself, since a chunk's frames are too many to queue.
     """
     shares = -(-WORKERS // len(cameras))
-    runs = [(results, run) for results in cameras for run in _split(results, stage, shares)]
+    stores = {r: r[stage].drafts if as_drafts else r[stage] for r in cameras}
+    runs = [(r, run) for r in cameras for run in _split(r, [r[stage], stores[r]], shares)]
     progress.begin(task, sum(len(run) for _, run in runs))
 
     def do(run: tuple[CameraResults, list[int]], progress: Progress) -> None:
@@ -190,14 +191,15 @@ def run_on_every_frame(
             frames = results["frames"].read(chunk, "frames", Frames)
             if take is None:
                 take = _reader(results, Progress(), frames[:1] if _can_seek(results) else None)
-            results[stage].write(chunk, rows=work(take(frames, lambda _: True)))
+            stores[results].write(chunk, rows=work(take(frames, lambda _: True)))
             progress.advance()
 
     side_by_side(do, runs, progress)
 
 
-def _split(results: CameraResults, stage: str, shares: int) -> list[list[int]]:
-    missing = results[stage].missing(results.timeline.chunks)
+def _split(results: CameraResults, stores: list[ChunkStore], shares: int) -> list[list[int]]:
+    """Shares out the chunks that none of the stores has."""
+    missing = sorted(set.intersection(*(set(s.missing(results.timeline.chunks)) for s in stores)))
     runs = np.array_split(missing, shares if _can_seek(results) else 1)
     return [run.tolist() for run in runs if len(run)]
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import singledispatch
-from functools import partial
+from functools import partial, singledispatch
 from itertools import pairwise
 from typing import Any
 

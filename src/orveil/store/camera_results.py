@@ -34,6 +34,11 @@ class ChunkStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    @property
+    def drafts(self) -> "ChunkStore":
+        """Holds chunks that still await what the chunks before them add."""
+        return ChunkStore(self.folder / "drafts")
+
     def _path(self, chunk: int) -> Path:
         return self.folder / f"{chunk:06}.npz"
 
