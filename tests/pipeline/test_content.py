@@ -33,6 +33,7 @@ from fakes import (
     read_video,
     run,
     walk,
+    write_video,
 )
 from hypothesis import given
 from hypothesis import strategies as st
@@ -46,7 +47,7 @@ from orveil.core.tables import Frames, Shape
 from orveil.core.timing import Spans
 from orveil.models import catalogue
 from orveil.models.content.loading import ContentModels
-from orveil.redaction import content_covers
+from orveil.redaction import content_covers, cover_tracks
 from orveil.redaction.apply_edits import make_covers
 from orveil.release import finalizing, html_report, rendering
 from orveil.release.review_status import ReviewStatus
@@ -322,3 +323,59 @@ def test_verify_searches_for_text_with_the_covers_blended_in(room, out, work):
     run([room], out, hide="text", color="#ff00ff")
     verify(work, Watching(), FakeModels())
     assert set(seen) == {False}
+
+
+def test_another_role_ends_the_sign_off_and_has_its_own_doubts_and_tracks(tmp_path, out, work):
+    source = video(tmp_path / "cam.mp4", [drawn((160, 40))] * 3)
+
+    def run_as(role):
+        models = FakeModels(body=0, head=0.45, close=0)
+        run([source], out, models, roles={"cam": role}, hide="text")
+        status = status_of(work)
+        tracks = cover_tracks.find_tracks(status.cameras[0])
+        return status.plan_key, status.answers.basis, status.model_doubts, len(tracks)
+
+    on_screen = run_as("screen")
+    assert clear_frames(out / "cam.mp4") == [0, 1, 2]
+    verify(work, FakeContent(), FakeModels(head=0))
+    assert finalizing.sign_off([work], "A. Name", Progress(), accept_open=True)
+    assert all(a != b for a, b in zip(run_as("room"), on_screen, strict=True))
+    assert (status_of(work).sign_off, clear_frames(out / "cam.mp4")) == (None, [])
+
+
+@pytest.mark.parametrize("offset", [0, 0.5])
+def test_tiles_of_one_file_share_their_silences(tmp_path, out, work, offset):
+    inside = np.full((32, 64, 3), TISSUE, np.uint8)
+    frames = [inside] * 10 + [inside * 0] * 2 + [inside] * 14
+    source = video(tmp_path / "two.mp4", frames, tone(2.6))
+    layout = {"grid": "2x1", "roles": {"two-tile1": "endoscope"}, "keep_audio": True}
+    run([source], out, **layout, offsets={"two-tile2": -offset}, start=0.1)
+    assert loudness(out / "two-tile2.mp4", 0.9 - offset, 1.1 - offset) < 1e-4
+    edit(work, Blackout(camera="two-tile2", start=1.8 - offset, end=1.9 - offset))
+    render(work, out, sound=True)
+    assert loudness(out / "two-tile1.mp4", 1.8, 2) < 1e-4
+    assert loudness(out / "two-tile1.mp4", 1.4, 1.5) > 0.08
+
+
+def test_screen_that_turns_faint_keeps_its_cover_through_later_chunks(tmp_path, out, work):
+    class Fading(FakeContent):
+        """Sure only of the first frame, which has a mark in its corner."""
+
+        def __getitem__(self, role):
+            def detect(rgb, where=None):
+                found, scores = FakeContent()[role](rgb)
+                return found, scores if rgb[2, 2].max() > 200 else scores / 4
+
+            return detect
+
+    kept, never_sure = (20, 20, 40, 40), (44, 44, 60, 60)
+    room = with_patch(np.zeros((64, 64, 3), np.uint8), kept, GLOW)
+    frames = [with_patch(room, (0, 0, 8, 8), INK)] + [with_patch(room, never_sure, GLOW)] * 23
+    source = write_video(tmp_path / "cam.mp4", frames, 2)
+    first = run([source], out, content=Fading(), hide="screens")
+    assert not showing(out / "cam.mp4", kept, GLOW).any()
+    assert showing(out / "cam.mp4", never_sure, GLOW)[1:].min() > 0.7
+    folder = WorkFolder(work).cameras()[0]["screens"].folder
+    (folder / "000001.npz").unlink()
+    assert run([source], out, content=Fading(), hide="screens").files == first.files
+    assert len(list(folder.iterdir())) == 3

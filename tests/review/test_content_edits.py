@@ -3,6 +3,7 @@
 import io
 import json
 import wave
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -19,11 +20,26 @@ from contents import (
     video,
     with_patch,
 )
-from fakes import GLOW, INK, TISSUE, FakeContent, drawn, near, read_video, run
+from fakes import (
+    GLOW,
+    INK,
+    TISSUE,
+    FakeContent,
+    FakeModels,
+    drawn,
+    near,
+    read_video,
+    run,
+    write_video,
+)
 from reviewing import Reviewer
 
+from orveil.core.corrections import KeepZone
 from orveil.core.progress import Progress
+from orveil.release import history
+from orveil.release.review_status import ReviewStatus
 from orveil.review import cvat_import, exporters
+from orveil.store import edit_log
 from orveil.store.work_folder import WorkFolder
 
 NORTH, LAP, VITALS, SOUTH = range(4)
@@ -119,6 +135,8 @@ def test_silence_is_heard_as_released_and_reaches_every_microphone(recording):
 
 def test_bad_edit_is_refused(recording):
     reviewer = Reviewer(recording(mixed))
+    for second in (1, 2):
+        reviewer.get(f"/cameras/{LAP}/pictures", second=second)
     for do, fields, said in [
         ("silence", {"start": 2, "end": 1}, "must not end before"),
         ("silence", {"start": 1}, "Bad end"),
@@ -189,6 +207,7 @@ def test_each_edit_ends_a_sign_off_and_reaches_the_files(recording):
         "inside": {"camera": LAP, "start": 0, "end": 1.7},
     }
     assert reviewer.job("verify")["verify"] == "passed"
+    reviewer.get(f"/cameras/{LAP}/pictures", second=1)
     for do, fields in edits.items():
         reviewer.post("/release", by="A. Name", accept_open=True)
         assert reviewer.get()["status"]["signed_by"]
@@ -219,8 +238,11 @@ def test_lifting_declares_only_the_frames_that_were_black(recording):
     reviewer = Reviewer(recording(unsure))
     [doubt] = open_doubts(reviewer)
     with refused("Watch the whole span"):
-        reviewer.do("inside", start=0, end=2.2, doubt=doubt["id"])
-    reviewer.get("/cameras/0/pictures", second=1)
+        reviewer.do("inside", start=1.2, end=1.4)
+    for second in (1, 0, 2):
+        with refused("Watch the whole span"):
+            reviewer.do("inside", start=0, end=2.2, doubt=doubt["id"])
+        reviewer.get("/cameras/0/pictures", second=second)
     with refused("not about this blackout"):
         reviewer.do("inside", start=0, end=2, doubt=doubt["id"])
     [span] = reviewer.do("inside", start=0, end=2.2, doubt=doubt["id"]).spans
@@ -338,3 +360,46 @@ def test_mixed_roles_are_exported_and_an_import_leaves_text_and_blackouts(record
     reviewer = Reviewer(path)
     assert sources(reviewer, 0.5, LAP) == ["drawn", "text"]
     assert sources(reviewer, 1.7, LAP) == ["outside"]
+
+
+def test_lift_needs_only_the_seconds_that_show_its_frames(tmp_path):
+    """A frame at 0.8 s still shows at 1 s, and the blackout's margin reaches past the last one."""
+    source = write_video(tmp_path / "lap.mp4", [drawn()] * 6, Fraction(101, 40))
+    run([source], tmp_path / "out", roles={"lap": "endoscope"})
+    reviewer = Reviewer(tmp_path / "out.work")
+    reviewer.get("/cameras/0/pictures", second=1)
+    with refused("Watch the whole span"):
+        reviewer.do("inside", start=0.5, end=2)
+    [span] = reviewer.do("inside", start=1, end=2).spans
+    assert span["start"] < 0.8
+
+
+def test_keep_zone_from_the_page_spares_no_head_unlike_one_from_a_file(tmp_path):
+    source = video(tmp_path / "cam.mp4", [with_patch(drawn((164, 40)), NAME, INK)] * 3)
+    run([source], tmp_path / "out", FakeModels(body=0, head=0.45, close=0), hide="text")
+    work, whole = WorkFolder(tmp_path / "out.work"), (0, 0, 320, 180)
+    reviewer = Reviewer(work.path)
+    head, text = sources(reviewer, 0.1)
+    reviewer.do("keep", box=whole)
+    assert (sources(reviewer, 0.1), text) == ([head], "text")
+    assert not any("heads that are sure" in one for one in ReviewStatus(work).notices)
+    with refused("Watch the whole span"):
+        reviewer.do("clear", time=0.1, point=(164, 40), start=0, end=0.2)
+    edit_log.add(work.path, work.cameras(), "", [KeepZone(camera="cam", box=whole)], "zones file")
+    assert sources(reviewer, 0.1) == []
+
+
+def test_blackout_is_heard_in_an_older_render_until_it_must_be_rendered_again(tmp_path):
+    source = video(tmp_path / "cam.mp4", [drawn(size=(64, 64))] * 10, tone(1))
+    run([source], tmp_path / "out", keep_audio=True)
+    reviewer = Reviewer(work := tmp_path / "out.work")
+    reviewer.do("blackout", start=0.3, end=0.5)
+    # As an older release recorded its render, in which a blackout kept its sound.
+    older = {"plan": ReviewStatus(WorkFolder(work)).plan_key, "silences": False}
+    history.update(work, rendered=history.read(work).rendered.model_copy(update=older))
+    assert (heard(reviewer, 0.3, 0.5) > 0.08, reviewer.get()["cameras"][0]["silences"]) == (
+        True,
+        [],
+    )
+    reviewer.do("silence", start=0.8, end=0.8)
+    assert (heard(reviewer, 0.3, 0.5), len(reviewer.get()["cameras"][0]["silences"])) == (0, 2)

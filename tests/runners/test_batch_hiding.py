@@ -13,6 +13,7 @@ from reviewing import Reviewer
 from orveil.core import machine
 from orveil.core.errors import OrveilError
 from orveil.models.runtime import engine
+from orveil.release import history, rendering
 from orveil.runners import loading
 from orveil.runners.batch import forecast
 
@@ -202,3 +203,22 @@ def test_dry_run_scales_the_time_to_the_footage_and_the_workers(planned, monkeyp
     assert "GPU: unknown, since no rate was measured" in said and "Not counted: --hide." in said
     said = planned("", "--ray=auto")[2]
     assert "That is" not in said and "GPU: unknown" in said
+
+
+def test_render_says_for_each_case_what_it_no_longer_hides(batch, command, monkeypatch):
+    monkeypatch.setattr(rendering, "ContentModels", lambda *_: FakeContent())
+    batch("--hide", "text")
+    told = " ".join(command("render", WORK, "-o", OUT, "--hide", "screens")[2].split())
+    assert f"{OUT / 'a'}: no longer hidden: text." in told
+    assert ("give --hide text,screens" in told, name_shows()) == (True, True)
+    assert "no longer" not in command("render", WORK, "-o", OUT, "--hide", "text,screens")[2]
+
+
+def test_nothing_claims_a_search_for_heads_in_an_endoscope(batch, command):
+    batch("--role", "cam=endoscope")
+    said = command("verify", WORK)[1]
+    assert ("uncovered heads" in said, "No head is sought" in said) == (False, True)
+    command("report", WORK / "a")
+    page = (WORK / "a/report.html").read_text()
+    assert "afresh for heads" not in page and "Every head that was found" not in page
+    assert history.read(WORK / "a").verdict.searched == 0
