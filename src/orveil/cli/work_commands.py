@@ -15,6 +15,7 @@ from orveil.cli import options, terminal
 from orveil.core.errors import InputError, OrveilError
 from orveil.core.protocols import ContentDetectors, Models
 from orveil.core.records import DOUBT_REASONS, DoubtKind
+from orveil.core.settings import Hide
 from orveil.io.formats import coco_json
 from orveil.release import finalizing, history, html_report, status_sync, study_report, verification
 from orveil.release.review_status import ReviewStatus
@@ -107,10 +108,11 @@ def _verify_case(
         status = ReviewStatus(work)
     if not verdict.faults:
         shown = Counter(f.kind for own in verdict.found.values() for f in own if not f.covered)
+        heads = shown.pop(DoubtKind.FOUND_IN_OUTPUT, 0)
+        search = f"Searched {verdict.searched} afresh; uncovered heads: {heads}."
         terminal.echo(
             f"Verified {status.output}: {verdict.frames} frames, {verdict.covers} covers. "
-            f"Searched {verdict.searched} afresh; uncovered heads: "
-            f"{shown.pop(DoubtKind.FOUND_IN_OUTPUT, 0)}."
+            f"{search if status.seeks_heads or heads else html_report.NO_HEAD_SOUGHT}"
         )
         for kind, count in shown.items():
             terminal.warn(f"{DOUBT_REASONS[kind]}: {count}.")
@@ -118,7 +120,8 @@ def _verify_case(
             terminal.warn(
                 f"Text shows in {', '.join(list(verdict.text)[:_MAX_NAMES_SHOWN])}, and may be a "
                 f"name or a date. Places: {sum(map(len, verdict.text.values()))}. Render with "
-                "--hide text, or cover them with zones in `orveil review`."
+                f"--hide {','.join([Hide.TEXT, *work.manifest.look.hide])}, or cover them with "
+                "zones in `orveil review`."
             )
         if open_doubts := status.doubt_summary().open:
             terminal.warn(f"Open doubts: {open_doubts}. See them with `orveil review {path}`.")

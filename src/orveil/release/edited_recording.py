@@ -37,9 +37,13 @@ class EditedRecording:
     def hash_with(
         self, chosen: list[list[Correction]], *more: object, without: Collection[str] = ()
     ) -> str:
-        """Hashes the corrections with the stages' keys, `without` those of some stages."""
+        """Hashes the corrections with the roles and the stages' keys, `without` some stages."""
         results = [
-            (entry.camera.output, {n: key for n, key in entry.results.items() if n not in without})
+            (
+                entry.camera.output,
+                {n: key for n, key in entry.results.items() if n not in without},
+                *entry.role_key,
+            )
             for entry in self.work.manifest.cameras
         ]
         dumps = [[c.model_dump_json(exclude_defaults=True) for c in group] for group in chosen]
@@ -54,6 +58,10 @@ class EditedRecording:
     @property
     def stills(self) -> bool:
         return self.cameras[0].camera.kind == "picture"
+
+    @property
+    def seeks_heads(self) -> bool:
+        return any(results.camera.role is not Role.ENDOSCOPE for results in self.cameras)
 
     @cached_property
     def edits(self) -> list[edit_log.Edit]:
@@ -97,8 +105,11 @@ class EditedRecording:
             notices.append(f"Spans in which a reviewer left someone clear on purpose: {clear}.")
         if taken := {edit for edit, c in self.uncovered if isinstance(c, CoverRemoval | NotAHead)}:
             notices.append(f"Covers that a reviewer deleted, moved or made smaller: {len(taken)}.")
-        if any(plan.keep_zones for plan in self.plans):
+        zones = [zone for plan in self.plans for zone in plan.keep_zones]
+        if not all(zone.objects_only for zone in zones):
             notices.append("In the zones of kind keep, only the heads that are sure are covered.")
+        if in_view := sum(zone.objects_only for zone in zones):
+            notices.append(f"Zones in which a reviewer left text and screens in view: {in_view}.")
         if inside := self.edit_counts.get("inside"):
             notices.append(f"Spans in which a reviewer lifted the endoscope's blackout: {inside}.")
         if sparse := [results.camera.name for results in self.cameras if _is_sparse(results)]:

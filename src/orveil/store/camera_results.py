@@ -34,6 +34,11 @@ class ChunkStore:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
+    @property
+    def drafts(self) -> "ChunkStore":
+        """Holds chunks that still await what the chunks before them add."""
+        return ChunkStore(self.folder / "drafts")
+
     def _path(self, chunk: int) -> Path:
         return self.folder / f"{chunk:06}.npz"
 
@@ -111,6 +116,7 @@ class CameraResults:
             source = moved.parent.resolve() / moved.name if moved.is_file() else moved.resolve()
             self.camera = self.camera.moved_to(source)
         self.keys, self.root = entry.results, work / "results"
+        self.role_key = entry.role_key
         self._stages = {name: ChunkStore(self.root / name / key) for name, key in self.keys.items()}
         self._chunk_seconds = chunk_seconds
         self._timeline_path = self["frames"].folder / "timeline.json"
