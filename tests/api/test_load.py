@@ -37,7 +37,11 @@ def render(work, out, monkeypatch):
         masks.append(luma == planes[0].ink)
         return share
 
+    def in_turn(work, cameras, progress):
+        return [work(camera, progress) for camera in cameras]
+
     monkeypatch.setattr(rendering, "paint", paint)
+    monkeypatch.setattr(rendering, "side_by_side", in_turn)
     rendering.render_again(work, out, {}, False, Progress(), detectors=FakeContent())
     return masks
 

@@ -44,7 +44,7 @@ class OnlyInCrops:
     def __init__(self, _):
         pass
 
-    def __call__(self, pictures):
+    def __call__(self, pictures, cache=None):
         return [RawDetections.join([]) for _ in pictures]
 
     def heads(self, *_):

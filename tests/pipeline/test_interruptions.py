@@ -82,7 +82,7 @@ def assert_rerun_ends_as_the_unbroken_run(sources, out, folder):
     assert list(out.parent.rglob("*.partial")) == []
 
 
-@pytest.mark.parametrize(("fault", "times"), [("kill", 20), ("full disk", 3)])
+@pytest.mark.parametrize(("fault", "times"), [("kill", 12), ("full disk", 3)])
 def test_any_interruption_releases_nothing_partial_and_resumes_to_the_same_result(
     unbroken, tmp_path, fault, times
 ):

@@ -74,7 +74,7 @@ def test_older_file_keeps_its_seed_and_every_edit(tmp_path, version):
     add(tmp_path, "new")
     after = edit_log.read(tmp_path)
     assert (after.seed, after.edits[:-1]) == (before.seed, before.edits)
-    assert json.loads((tmp_path / edit_log.EDITS_FILE).read_text())["version"] == 3
+    assert json.loads((tmp_path / edit_log.EDITS_FILE).read_text())["version"] == 4
 
 
 def test_undo_takes_only_ones_own_last_edit_and_frees_no_id(tmp_path):

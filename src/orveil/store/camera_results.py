@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 from zipfile import BadZipFile
 
@@ -26,6 +27,12 @@ _SPAN_STAGES = ("scope", "speech")  # these also store the spans that their scor
 _SYNC_FILE, _SPANS_FILE = "ties.json", "spans.json"
 _Rows = TypeVar("_Rows", bound=Table)
 _RecordT = TypeVar("_RecordT", bound=Record)
+
+# NumPy parses each header with `ast`, which is not safe in threads in some releases of Python 3.11.
+_READING = Lock()
+if hasattr(os, "register_at_fork"):
+    _release = _READING.release
+    os.register_at_fork(before=_READING.acquire, after_in_parent=_release, after_in_child=_release)
 
 
 class ChunkStore:
@@ -84,7 +91,7 @@ def _table_columns(arrays: Mapping[str, np.ndarray], table: str) -> dict[str, np
 @contextmanager
 def _open_npz(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
     try:
-        with np.load(path, allow_pickle=False) as arrays:
+        with _READING, np.load(path, allow_pickle=False) as arrays:
             yield arrays
     except (BadZipFile, EOFError, KeyError, ValueError, zlib.error) as error:
         raise InputError(
