@@ -15,6 +15,7 @@ def test_built_wheel_runs_outside_the_checkout_with_its_own_weights(tmp_path):
     subprocess.run([*pip, Path(__file__).parents[1]], check=True)
     for model in (*catalogue.BUILT_IN, catalogue.SCOPE):
         assert (site / "orveil/models/weights" / f"{model.name}.safetensors").is_file()
+    assert (site / "orveil/models/weights" / catalogue.TEXT_LINES.files[0]).is_file()
     pictures.write(tmp_path / "room.png", drawn(size=(96, 64)))
     script = "import orveil.cli; print(orveil.__file__); orveil.cli.main()"
     printed = subprocess.check_output(

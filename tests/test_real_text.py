@@ -7,6 +7,7 @@ from contents import verify
 from fakes import FakeModels, near, read_video, run, write_video
 from PIL import Image
 
+from orveil.core.tables import COVER_SCORE
 from orveil.models.content.loading import ContentModels
 from orveil.models.runtime.calibration import draw_image
 
@@ -83,3 +84,13 @@ def test_a_ticker_is_covered_from_side_to_side_even_where_it_cannot_be_made_out(
     )
     [box], _ = content["text"](rgb)
     assert (box[0], box[2]) == (0, 480)
+
+
+def test_a_row_of_keys_is_left_clear_beside_a_name(content):
+    rgb = ROOM.copy()
+    for left in range(60, 200, 14):
+        cv2.rectangle(rgb, (left, 300), (left + 9, 314), WHITE, -1)
+    cv2.putText(rgb, "Okafor", (60, 100), cv2.FONT_HERSHEY_SIMPLEX, 0.6, WHITE, 1, cv2.LINE_AA)
+    assert any(line.centre[1] > 290 for line in content["text"]._propose(rgb))
+    found, scores = content["text"](rgb)
+    assert [box[1] < 100 < box[3] for box in found[scores >= COVER_SCORE]] == [True]

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 
 from orveil.models import catalogue, hub
 from orveil.models.builtin.network import BuiltInNetwork
-from training import datasets, fit, packing, scope, validate
+from training import datasets, fit, lines, packing, scope, validate
 from training.samples import Samples
 
 # How many of the backbone's last layers each network fine-tunes.
@@ -20,7 +20,7 @@ TUNED_LAYERS = {"network": 5, "verifier": 0}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["pack", *TUNED_LAYERS, "validate", "scope"])
+    parser.add_argument("step", choices=["pack", *TUNED_LAYERS, "validate", "scope", "lines"])
     parser.add_argument("--shared", type=Path, default=Path("../shared"))
     parser.add_argument("--repositories", type=Path, default=Path("training/cache/repositories"))
     parser.add_argument("--cache", type=Path, default=Path("training/cache"))
@@ -33,7 +33,8 @@ def main() -> None:
     parser.add_argument("--tuned-layers", type=int, choices=range(13))
     parser.add_argument("--start-from", type=Path, help="weights to begin with")
     parser.add_argument("--verifier", action="store_true", help="validate that network")
-    parser.add_argument("--steps", type=int, default=scope.STEPS, help="of the scope's network")
+    parser.add_argument("--steps", type=int, help="of `scope` or `lines`")
+    parser.add_argument("--fonts", type=Path, default=Path("/usr/share/fonts"), help="for `lines`")
     args = parser.parse_args()
     torch.set_num_threads(1)
     cv2.setNumThreads(0)
@@ -42,7 +43,11 @@ def main() -> None:
     folders = datasets.Folders(args.shared / "data/train", args.repositories)
     reserved = args.shared / "tools/reserved.py"
     if args.step == "scope":
-        scope.train(folders, reserved, args.cache, args.steps, args.device, args.start_from)
+        steps = args.steps or scope.STEPS
+        scope.train(folders, reserved, args.cache, steps, args.device, args.start_from)
+    elif args.step == "lines":
+        steps = args.steps or lines.STEPS
+        lines.train(folders, reserved, args.cache, steps, args.device, args.start_from, args.fonts)
     elif args.step == "pack":
         packing.pack(folders, reserved, args.cache, args.sets, args.pictures)
     elif args.step == "validate":

@@ -122,7 +122,8 @@ def _format_cell(value: float | None) -> str:
 def print_models() -> None:
     headings = ("Name", "Finds", "Source", "Revision", "Licence", "Here")
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None)
-    for model in (*catalogue.FROM_HUB, *catalogue.BUILT_IN, *catalogue.CONTENT.values()):
+    content = *catalogue.CONTENT.values(), catalogue.TEXT_LINES
+    for model in (*catalogue.FROM_HUB, *catalogue.BUILT_IN, *content):
         here = "yes" if model.built_in or model.in_package or hub.find_local(model) else "no"
         finds = "heads, faces, bodies, pose" if model is catalogue.NETWORK else model.role
         table.add_row(model.name, finds, model.source, model.revision[:8], model.licence, here)

@@ -84,6 +84,11 @@ TEXT = ModelSpec(
     in_package=True,
 )  # fmt: skip
 
+# It checks each line that `TEXT` proposes.
+TEXT_LINES = ModelSpec(
+    "orveil-lines", "text lines", _BUILT_IN_SOURCE, "1", _APACHE, files=("orveil-lines.onnx",)
+)
+
 SCREENS = replace(DETR, role="screens", low=0.08, high=0.5, adapter="screens:ScreenDetector")
 
 SPEECH = ModelSpec(

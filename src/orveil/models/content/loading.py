@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 from threading import Lock
 from typing import Any
 
+from orveil.core.files import sha256_of_all
 from orveil.core.records import ModelRecord
 from orveil.models import catalogue, selection
 from orveil.models.runtime.engine import Engine, select_device
@@ -31,7 +32,13 @@ class ContentModels:
         return self._located[role]
 
     def record(self, role: str) -> ModelRecord:
-        return self._locate(role).record()
+        """Text has two models, which share a record."""
+        record = (local := self._locate(role)).record()
+        if role != "text":
+            return record
+        check = selection.locate(catalogue.TEXT_LINES)
+        name, sha256 = f"{record.name}, {check.model.name}", sha256_of_all([local.path, check.path])
+        return record.model_copy(update={"name": name, "sha256": sha256})
 
     def __getitem__(self, role: str) -> Any:
         with self._loading:

@@ -12,10 +12,10 @@ from orveil.models.adapters import hf_bodies
 from orveil.models.arrays import Weights
 from orveil.models.backbone import FEATURE_DIM, Backbone
 from orveil.models.builtin.network import BuiltInNetwork
+from orveil.models.classifier import Classifier
 from orveil.models.legacy_decoders import HeadDecoder, KeypointDecoder
 from orveil.models.preprocess import PATCH, SCOPE_SIDE
 from orveil.models.runtime import calibration
-from orveil.models.scope_network import ScopeNetwork
 from orveil.models.students.resnet import ResNetStudent
 from orveil.models.torch_ops import normalize
 
@@ -87,7 +87,7 @@ def build_module(weights: Weights, device: str) -> ExportSpec:
             module = _Wrapper(KeypointDecoder.load(path, target), _run_keypoints)
             return ExportSpec(module, [(f, box) for f in features])
         case "scope":
-            return ExportSpec(ScopeNetwork.load(path, target), _example_inputs((SCOPE_SIDE,) * 2))
+            return ExportSpec(Classifier.load(path, target), _example_inputs((SCOPE_SIDE,) * 2))
         case "student":
             module = _Wrapper(ResNetStudent.load(path, target), _run_student)
             examples = _example_inputs((96, 64), (64, 128))

@@ -1,4 +1,4 @@
-"""The network that tells the inside of a body from all else: a truncated MobileNetV3-Large."""
+"""A small network that answers one question about a picture: a truncated MobileNetV3-Large."""
 
 from pathlib import Path
 
@@ -61,7 +61,7 @@ class _InvertedResidual(nn.Module):
         return grid + change if self._residual else change
 
 
-class ScopeNetwork(nn.Module):
+class Classifier(nn.Module):
     """Its trunk's weights have the names that timm gives them."""
 
     def __init__(self) -> None:
@@ -77,10 +77,10 @@ class ScopeNetwork(nn.Module):
         self.features = nn.Sequential(
             _conv(channels, _FEATURES), nn.BatchNorm2d(_FEATURES), nn.Hardswish()
         )
-        self.outside = nn.Linear(_FEATURES, 1)
+        self.outside = nn.Linear(_FEATURES, 1)  # its name in the endoscope's weights
 
     @classmethod
-    def load(cls, path: Path, device: torch.device) -> "ScopeNetwork":
+    def load(cls, path: Path, device: torch.device) -> "Classifier":
         network = cls()
         network.load_state_dict(load_file(path))
         return network.to(device).eval()
@@ -94,5 +94,5 @@ class ScopeNetwork(nn.Module):
         return self.features(self.blocks(grid)).mean(dim=(2, 3))
 
     def forward(self, images: Tensor) -> tuple[Tensor]:
-        """Maps (n, height, width, 3) RGB bytes to (n, 1) logits of being outside the body."""
+        """Maps (n, height, width, 3) RGB bytes to (n, 1) logits."""
         return (self.outside(self.embed(images)),)
