@@ -32,9 +32,9 @@ _WORK_BYTES_PER_SECOND = np.array([53e3, 54e3])
 _KEYFRAMES_PER_SECOND = 5
 
 # Core-seconds for a second of busy 1080p footage at 15 frames a second: see docs/figures.md.
-CORE_SECONDS = 3.0
-CORE_SECONDS_WITH_SITE = 1.6
-CODING_CORE_SECONDS = 0.9  # the part of either that decodes and encodes, and so follows the pixels
+CORE_SECONDS = 2.45
+CORE_SECONDS_WITH_SITE = 1.4
+CODING_CORE_SECONDS = 0.6  # the part of either that decodes and encodes, and so follows the pixels
 _MEASURED_PIXELS_PER_SECOND = 1920 * 1080 * 15
 TIME_ALLOWANCE = np.array([0.5, 2.0])  # for other CPUs and scenes. It is chosen, and not measured
 
