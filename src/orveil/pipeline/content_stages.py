@@ -112,7 +112,8 @@ _SCANNING = ("inference.object_scan", "inference.object_following", "inference.o
 CONTENT_STAGES = {
     "scope": ContentStage(1, _classify_scope, ("models.content.scope", "redaction.endoscope")),
     "text": ContentStage(1, partial(_find_objects, "text", object_scan.TEXT),
-                         ("models.content.ppocr", "models.content.text_regions", *_SCANNING)),
+                         ("models.content.ppocr", "models.content.text_lines",
+                          "models.content.text_regions", *_SCANNING)),
     "screens": ContentStage(1, partial(_find_objects, "screens", object_scan.SCREENS),
                             ("models.content.screens", *_SCANNING)),
     "speech": ContentStage(1, _find_speech,
