@@ -10,15 +10,14 @@ import numpy as np
 from pydantic import Field, computed_field
 
 from orveil.core import boxes
-from orveil.core.images import Plane
 from orveil.core.labels import FaceLabel
 from orveil.core.progress import Progress
-from orveil.core.records import Camera, Record
+from orveil.core.records import Record
 from orveil.core.settings import Style
 from orveil.core.tables import Covers, Frames
 from orveil.evaluation.cases import LeftOut
 from orveil.redaction.cover_plan import CoverPlan
-from orveil.redaction.painting import coarsest_step, paint
+from orveil.redaction.painting import painted_mask
 from orveil.release import history
 from orveil.release.edited_recording import EditedRecording
 from orveil.store import work_folder
@@ -149,7 +148,7 @@ def _score_frames(
         if plan.cuts.contains(time):
             yield CoverCounts(cut=len(faces))
             continue
-        painted = _painted(covers, camera)
+        painted = painted_mask(covers, camera)
         judged = [(f, share) for f in faces if (share := covered_share(painted, f)) is not None]
         showing = [
             ExposedFace(
@@ -179,14 +178,6 @@ def _covers_in(plan: CoverPlan, wanted: list[int]) -> Iterator[tuple[int, float,
             covers = plan.chunk(chunk)[1]
             for number, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):
                 yield number, time, covers[covers.frame == number]
-
-
-def _painted(covers: Covers, camera: Camera) -> np.ndarray:
-    """Returns a mask of the pixels that a render paints, on the grid of the output's colour."""
-    mask, step = np.zeros((camera.height, camera.width), np.uint8), coarsest_step(camera)
-    grid = np.zeros((camera.height // step, camera.width // step), np.uint8)
-    paint([Plane(mask, 1, 1), Plane(grid, step, 1)], covers, Style.FILL)
-    return mask
 
 
 def covered_share(painted: np.ndarray, face: FaceLabel) -> float | None:

@@ -33,6 +33,7 @@ class ScanPolicy:
 
 TEXT = ScanPolicy(gap=0.45)  # so that text shown for half a second meets a scan
 SCREENS = ScanPolicy(gap=0.95)  # so that a phone shown for a second meets a scan
+POLICIES = {"text": TEXT, "screens": SCREENS}  # by stage
 
 _HALVE_FROM = 600  # frames with a shorter side of this many pixels are compared at half size
 _CELL = 8  # pixels of the compared copy

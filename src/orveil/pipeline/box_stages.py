@@ -113,7 +113,7 @@ def associate(analysis: Analysis) -> None:
 
 def _multiview_camera(results: CameraResults) -> TrackedCamera:
     camera, timeline = results.camera, results.timeline
-    step = timeline.seconds / max(timeline.frames - 1, 1) or 1.0
+    step = timeline.frame_seconds or 1.0
     size, read = (camera.width, camera.height), _track_reader(results)
     joins = tuple(part.start - camera.start for part in camera.continued_in)
     return TrackedCamera(camera.name, size, camera.offset, timeline.seconds, step, read, joins)

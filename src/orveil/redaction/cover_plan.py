@@ -106,7 +106,7 @@ class CoverPlan:
     @cached_property
     def _own_silences(self) -> list[tuple[float, float]]:
         """The silences of this camera's blackouts, and those that reviewers added to it."""
-        step = _frame_seconds(self.results)  # a blackout's last frame lasts
+        step = self.results.timeline.frame_seconds  # a blackout's last frame lasts
         black = [(c.start, c.end) for _, c in self.corrections if isinstance(c, Blackout)]
         spans = [(start, end + step) for start, end in (*black, *self.outside_body.spans)]
         return spans + [(c.start, c.end) for _, c in self.corrections if isinstance(c, Silence)]
@@ -143,10 +143,6 @@ class CoverPlan:
                     yield frames[row : row + 1], covers[covers.frame == number]
 
 
-def _frame_seconds(results: CameraResults) -> float:
-    return results.timeline.seconds / max(results.timeline.frames - 1, 1)
-
-
 def _shift_in_file(source: CameraResults, target: CameraResults) -> tuple[float, float]:
     """Returns the least and the most to add to a time, to find its sound in another camera.
 
@@ -159,8 +155,8 @@ def _shift_in_file(source: CameraResults, target: CameraResults) -> tuple[float,
     shift = a.start - b.start if a.stream == b.stream else a.offset - b.offset
     # A camera's first frame lies up to one frame after its `start`.
     return (
-        shift - _frame_seconds(target) * bool(b.start),
-        shift + _frame_seconds(source) * bool(a.start),
+        shift - target.timeline.frame_seconds * bool(b.start),
+        shift + source.timeline.frame_seconds * bool(a.start),
     )
 
 

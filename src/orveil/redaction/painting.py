@@ -73,10 +73,20 @@ def coarsest_step(camera: Camera) -> int:
 
 def painted_rgb(rgb: np.ndarray, covers: Covers, settings: RenderSettings, step: int) -> np.ndarray:
     """Returns a copy of a frame, painted on the same grid as an output with this `step`."""
-    painted, (height, width, _) = rgb.copy(), rgb.shape
+    return _paint_on_grid(Plane(rgb.copy(), 1, settings.rgb), covers, settings.style, step)
+
+
+def painted_mask(covers: Covers, camera: Camera) -> np.ndarray:
+    """Returns a boolean mask of the pixels that a render of this camera paints."""
+    blank = Plane(np.zeros((camera.height, camera.width), np.uint8), 1, 1)
+    return _paint_on_grid(blank, covers, Style.FILL, coarsest_step(camera)).view(bool)
+
+
+def _paint_on_grid(plane: Plane, covers: Covers, style: Style, step: int) -> np.ndarray:
+    height, width = plane.pixels.shape[:2]
     grid = Plane(np.zeros((height // step, width // step), np.uint8), step, 0)
-    paint([Plane(painted, 1, settings.rgb), grid], covers, settings.style)
-    return painted
+    paint([plane, grid], covers, style)
+    return plane.pixels
 
 
 def find_missing_covers(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import cv2
 import numpy as np
@@ -40,7 +39,7 @@ class _Search:
     """A detector that runs every `gap` seconds. A score from `least` counts."""
 
     kind: DoubtKind
-    detect: Callable[[Frame], Detections]
+    detect: Callable[[OutputFrame], Detections]
     least: float
     gap: float
 
@@ -62,15 +61,7 @@ def search_output(
 
     def uncovered(task: tuple[OutputFrame, list[_Search]]) -> dict[DoubtKind, Detections]:
         output, due = task
-        found = (
-            (
-                s,
-                s.detect(
-                    _inpainted(output) if s.kind == DoubtKind.TEXT_IN_OUTPUT else output.frame
-                ),
-            )
-            for s in due
-        )
+        found = ((s, s.detect(output)) for s in due)
         return {
             s.kind: findings.keep_uncovered(
                 rows[rows.score >= s.least], output.covers, plan, s.kind
@@ -101,21 +92,29 @@ def _searches(
     def objects(role: str, frame: Frame) -> Detections:
         return Detections.at(frame.number, frame.time, *detectors[role](frame.rgb))
 
-    def outside(frame: Frame) -> Detections:
-        whole = np.array([[0, 0, camera.width, camera.height]])
+    def heads(output: OutputFrame) -> Detections:
+        return models.search_heads(output.frame, smallest=analysis.smallest_head_in(camera))
+
+    def text(output: OutputFrame) -> Detections:
+        return objects("text", _inpainted(output))
+
+    def screens(output: OutputFrame) -> Detections:
+        return objects("screens", output.frame)
+
+    def outside(output: OutputFrame) -> Detections:
+        frame, whole = output.frame, np.array([[0, 0, camera.width, camera.height]])
         return Detections.at(frame.number, frame.time, whole, detectors["scope"]([frame.rgb]))
 
     if camera.role is Role.ENDOSCOPE:
         yield _Search(DoubtKind.OUTSIDE_IN_OUTPUT, outside, HIGH_SCORE, gap)
     else:
-        heads = partial(models.search_heads, smallest=analysis.smallest_head_in(camera))
         least = COVER_SCORE if camera.role is Role.ROOM else HIGH_SCORE
         yield _Search(DoubtKind.FOUND_IN_OUTPUT, heads, least, gap)
     sparse = gap and max(gap, min(results.timeline.seconds / _WARNING_FRAMES, _MAX_WARNING_GAP))
     text_gap = gap if "text" in results else sparse
-    yield _Search(DoubtKind.TEXT_IN_OUTPUT, partial(objects, "text"), HIGH_SCORE, text_gap)
+    yield _Search(DoubtKind.TEXT_IN_OUTPUT, text, HIGH_SCORE, text_gap)
     if "screens" in results:
-        screens, screens_gap = partial(objects, "screens"), gap and max(gap, _SCREENS_GAP)
+        screens_gap = gap and max(gap, _SCREENS_GAP)
         yield _Search(DoubtKind.SCREEN_IN_OUTPUT, screens, HIGH_SCORE, screens_gap)
 
 

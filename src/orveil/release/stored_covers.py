@@ -10,12 +10,10 @@ import numpy as np
 
 from orveil.core.corrections import Hiding
 from orveil.core.errors import InputError
-from orveil.core.images import Plane
 from orveil.core.records import Box
-from orveil.core.settings import Style
 from orveil.core.tables import Category, Covers, Frames, Shape
 from orveil.redaction.cover_plan import CoverPlan
-from orveil.redaction.painting import coarsest_step, paint
+from orveil.redaction.painting import painted_mask
 from orveil.release import history, json_report
 from orveil.store import documents
 from orveil.store.case_table import BATCH_MANIFEST
@@ -62,11 +60,7 @@ class StoredCovers:
         ]
 
     def mask(self, frame: int) -> np.ndarray:
-        height, width, step = self.camera.height, self.camera.width, coarsest_step(self.camera)
-        painted = np.zeros((height, width), np.uint8)
-        colour = Plane(np.zeros((height // step, width // step), np.uint8), step, 0)
-        paint([Plane(painted, 1, 1), colour], self._covers(frame), Style.FILL)
-        return painted.view(bool)
+        return painted_mask(self._covers(frame), self.camera)
 
     def _covers(self, frame: int) -> Covers:
         chunks = range(self._plan.results.timeline.chunks)

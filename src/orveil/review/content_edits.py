@@ -42,7 +42,7 @@ _ZONE_MARGIN, _MIN_ZONE_MARGIN = 0.15, 2.0  # of a box's shorter side; pixels
 def _add_silence(request: schemas.AddSilence, recording: Recording) -> Draft:
     results = recording.results(request.camera)
     start, _ = snap_span(results, recording.status.cameras, request.start, request.end)
-    last_frame = results.timeline.seconds / max(results.timeline.frames - 1, 1)  # it counts whole
+    last_frame = results.timeline.frame_seconds  # it counts whole
     return _silence(recording, request.camera, min(start, request.start), request.end + last_frame)
 
 

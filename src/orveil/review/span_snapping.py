@@ -29,7 +29,7 @@ def snap_span(
     for other in cameras:
         first, last = convert_span(results, other, start, end)
         seconds = other.timeline.seconds
-        if last >= -1e-3 and first <= seconds + seconds / max(other.timeline.frames - 1, 1) + 1e-3:
+        if last >= -1e-3 and first <= seconds + other.timeline.frame_seconds + 1e-3:
             since, until = (float(frame_at(other, time).time[0]) for time in (first, last))
             if other is not results and first - since > _MAX_FRAME_SECONDS:
                 since, until = first, max(until, first)  # or all that time would go from the others

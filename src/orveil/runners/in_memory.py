@@ -36,7 +36,6 @@ from orveil.tracking import tracker
 _STEP_SECONDS = router.SCAN_GAP
 _LOOK_AHEAD_STEPS = 4  # their pixels are held, so this decides the memory that is needed
 _HISTORY_STEPS = 5  # only their results are held
-_SCAN_POLICIES = {"text": object_scan.TEXT, "screens": object_scan.SCREENS}
 
 
 @dataclass(frozen=True)
@@ -78,7 +77,7 @@ class _Window:
             [camera], models.general, models.site, None, settings.analysis, Progress()
         )
         self._scanners = {
-            stage: object_scan.ObjectScanner(models.content[stage], _SCAN_POLICIES[stage])
+            stage: object_scan.ObjectScanner(models.content[stage], object_scan.POLICIES[stage])
             for stage in settings.render.content_of(camera, keep_audio=False)
         }
         self.steps: deque[_Step] = deque(maxlen=_HISTORY_STEPS + 1 + _LOOK_AHEAD_STEPS)

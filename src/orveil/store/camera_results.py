@@ -108,6 +108,11 @@ class Timeline(Record):
     seconds: float
     notices: list[str]
 
+    @property
+    def frame_seconds(self) -> float:
+        """The mean time from one frame to the next."""
+        return self.seconds / max(self.frames - 1, 1)
+
 
 class _StoredSpans(Record):
     spans: tuple[tuple[float, float], ...]

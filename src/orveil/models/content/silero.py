@@ -33,8 +33,7 @@ class VoiceDetector:
     """Scores each window of (channels, samples) at `SOUND_RATE`. It keeps no state."""
 
     def __init__(self, local: LocalModel, engine: Engine) -> None:
-        path = local.path / local.model.files[0] if local.path.is_dir() else local.path
-        self._model, self._session = local.model, sessions.open_session(str(path), threads=1)
+        self._model, self._session = local.model, sessions.open_session(str(local.path), threads=1)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         raw = np.max([self._score(sound) for sound in _mixes(samples)], axis=0)

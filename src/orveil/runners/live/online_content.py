@@ -18,7 +18,6 @@ from orveil.runners.live.capture import BufferedFrame, frame_table
 from orveil.runners.live.cover_planning import cover_whole_frame
 
 _HISTORY_SECONDS = 4.0  # kept behind the look-ahead: longer than any frame affects later ones
-_POLICIES = {"text": object_scan.TEXT, "screens": object_scan.SCREENS}
 
 
 class ContentScan(Protocol):
@@ -37,7 +36,7 @@ def start_scan(kind: str, detectors: ContentDetectors) -> ContentScan:
     """Returns a scan of one of the kinds that `RenderSettings.content_of` names."""
     if kind == "scope":
         return _ScopeScan(detectors[kind])
-    return _ObjectScan(detectors[kind], _POLICIES[kind], OBJECT_CATEGORIES[kind])
+    return _ObjectScan(detectors[kind], object_scan.POLICIES[kind], OBJECT_CATEGORIES[kind])
 
 
 def warm_up(kind: str, detectors: ContentDetectors, rgb: np.ndarray) -> None:
