@@ -14,6 +14,7 @@ SETS = (
     "scenes",
     "limbs",
     "masked-faces",
+    "masked-rotated",
     "or-stills",
     "or-looped",
     "or-empty",
@@ -31,6 +32,8 @@ def _load(name: str, data: Path, runs: Path) -> tuple[list[Path], scoring.Labels
         return sources, {source.stem: {"0": []} for source in sources}
     if name == "or-looped":
         return _looped(*_load("or-stills", data, runs), runs)
+    if name == "masked-rotated":
+        return _rotated(*_load("masked-faces", data, runs), runs)
     folder = data / ("terrace/crowded" if name.startswith("terrace") else name)
     sources = sorted(folder.glob("*.mp4")) or sorted((folder / "images").iterdir())
     if name == "terrace-dimmed":
@@ -49,6 +52,17 @@ def _looped(
         shifts = enumerate(footage.looped(picture, video))
         labels[picture.stem] = {str(n): (own + np.tile(shift, 2)).tolist() for n, shift in shifts}
     return videos, labels
+
+
+def _rotated(
+    pictures: list[Path], faces: scoring.Labels, runs: Path
+) -> tuple[list[Path], scoring.Labels]:
+    """Each picture on one side, on the other or upside down, in turn."""
+    targets, labels = [runs / "sources" / f"{picture.stem}.png" for picture in pictures], {}
+    for number, (picture, target) in enumerate(zip(pictures, targets, strict=True)):
+        own = np.reshape([face[:4] for face in faces[picture.stem]["0"]], (-1, 4))
+        labels[picture.stem] = {"0": footage.rotated(picture, target, number % 3 + 1, own).tolist()}
+    return targets, labels
 
 
 def _spill(name: str, data: Path, output: Path) -> str:

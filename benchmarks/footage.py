@@ -110,3 +110,14 @@ def looped(picture: Path, target: Path, seconds: float = 4.0, rate: int = 25) ->
             writing.mux(stream.encode(None))
         partial.rename(target)
     return shifts
+
+
+def rotated(picture: Path, target: Path, turns: int, faces: np.ndarray) -> np.ndarray:
+    """A picture after some quarter turns. Returns where its `faces` then are."""
+    bgr = cv2.imread(str(picture))
+    for _ in range(turns):
+        faces = faces[:, [1, 2, 3, 0]] * (1, -1, 1, -1) + np.tile((0, bgr.shape[1]), 2)
+        bgr = np.rot90(bgr)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    cv2.imwrite(str(target), bgr)
+    return faces

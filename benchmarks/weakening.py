@@ -87,6 +87,10 @@ class Weakened:
     def search_heads(self, frame: Frame, *search: object) -> Detections:
         return self._left(frame, self._real.search_heads(self._way.shown(frame), *search))
 
+    def search_rotated(self, frame: Frame, *search: object) -> list[Detections]:
+        found = self._real.search_rotated(self._way.shown(frame), *search)
+        return [self._left(frame, heads) for heads in found]
+
     def estimate_poses(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         poses, heads = self._real.estimate_poses(self._way.shown(frame), bodies)
         return self._posed(frame, poses), self._left(frame, heads)

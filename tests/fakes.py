@@ -147,6 +147,9 @@ class FakeModels:
         self.scans += [frame.time] * (where is None)
         return found if where is None else found[boxes.iou(found.box, where).any(axis=1)]
 
+    def search_rotated(self, frame, window, turns):
+        return [Detections.empty() for _ in turns]
+
     def estimate_poses(self, frame, bodies):
         if not len(bodies):
             return Poses.empty(), Detections.empty()
@@ -175,6 +178,7 @@ class FakeModels:
         points[..., :2] = centre[:, None]
         points[:, skeleton.EYES] += [(3, 0, face), (-3, 0, face)]
         points[:, skeleton.CHIN] += (0, RADIUS, face)
+        points[:, skeleton.HEAD_TOP, 1] -= RADIUS
         points[:, skeleton.HEAD_CENTRE, 2] = (
             self._score["shows"](frame.time) * near(frame.rgb, SKIN).any()
         )

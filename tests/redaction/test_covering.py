@@ -172,6 +172,15 @@ def test_half_body_keeps_the_head_end_however_the_person_lies(down):
     assert held.tolist() == [True, True, False]
 
 
+@pytest.mark.parametrize(("side", "extra"), [(20, 16), (100, 31), (400, 46)])
+def test_margin_in_a_picture_grows_little_with_the_head(side, extra):
+    frames = Frames([0], [0], [True])
+    head = boxes.from_centres(np.full((1, 2), 500), side)
+    heads = Tracks([0], [0], head, [0.9], [1], [Origin.DETECTED], [True])
+    scene = Scene(1000, 1000, frames, Poses.empty(), heads, plan_covers)
+    assert boxes.sizes(scene.covers(Region.HEAD, frames).box) == pytest.approx(side + extra)
+
+
 def test_head_cut_by_the_corner_is_covered_into_the_corner():
     rgb = np.full((100, 100, 3), 255, np.uint8)
     box = regions.head_cover(np.array([[0.0, 0, 40, 30]]), 100, 100, 0.12)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from contents import loudness
-from fakes import drawn
+from fakes import drawn, near, run
 from reviewing import Reviewer
 from safetensors.numpy import save_file
-from store.test_stored_review import filled
+from store.test_stored_review import MAGENTA, filled
 
 from orveil.core.files import sha256
 from orveil.core.protocols import Frame
+from orveil.io.media import pictures
 from orveil.models import site_store
 from orveil.models.general import GeneralModels
 from orveil.models.site_models import SiteModels
@@ -28,6 +29,15 @@ def test_work_folder_keeps_its_sign_off_margin_keep_zone_and_removal(command, tm
     assert (signed != again).mean(axis=(1, 2)).max() < 0.001
     report = json.loads((tmp_path / "again/report.json").read_text())
     assert (report["edits"], report["look"]["margin"]) == ({"keep": 1, "removal": 1}, 1.5)
+
+
+def test_picture_keeps_its_margins_until_it_is_analysed_again(command, tmp_path):
+    shutil.copytree(STORED / "version-3-picture", tmp_path, dirs_exist_ok=True)
+    assert command("render", "work", "-o", "again")[0] == 0
+    run([tmp_path / "one.png"], "anew", stills=True, work="work", color="#ff00ff")
+    then, again, anew = (pictures.read(tmp_path / f"{n}/one.png") for n in ("out", "again", "anew"))
+    assert (then == again).all()
+    assert near(anew, MAGENTA).sum() > 1.2 * near(then, MAGENTA).sum()
 
 
 def test_work_folder_keeps_its_roles_text_screens_silences_and_blackouts(command, tmp_path):

@@ -1,6 +1,6 @@
 """The interfaces through which the stages call models, and their inputs and outputs."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -73,6 +73,11 @@ class Models(Protocol):
 
         `only_finer` skips the work that `detect` already does.
         """
+
+    def search_rotated(
+        self, frame: Frame, window: np.ndarray, turns: Sequence[int]
+    ) -> list[Detections]:
+        """Returns the heads in a square `window`, as seen after each number of quarter turns."""
 
     def estimate_poses(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         """Runs the crop pass, which returns each body's pose and every head in its box."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from orveil.core.tables import (
 )
 from orveil.inference import motion
 from orveil.inference.head_search import KnownBoxes, SearchFrame, search_heads
+from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.io.media.frame_types import DecodedFrame
 
 SPOT_CHECK_GAP = 5.0  # seconds
@@ -154,6 +155,8 @@ def run_first_pass(
         if frame.known.is_refuted_by(found):
             result.routes.by[row] = Route.SITE
     both = Findings.join([result.found, Findings(heads=Detections.join(checks))])
+    kept = [keyframes[row] for row in np.flatnonzero(result.routes.by == Route.STUDENT)]
+    both = Findings.join([both, Findings(heads=find_rotated(kept, both, camera, site.teacher))])
     return run_teachers(keyframes, replace(result, found=both), general, site)
 
 
@@ -198,9 +201,27 @@ def search_frame(
     keyframe: Keyframe, known: KnownBoxes, camera: Camera, models: Models,
     analysis: AnalysisSettings, only_finer: bool = False,
 ) -> SearchFrame:  # fmt: skip
-    grey = keyframe.decoded.grey(*motion.thumbnail_size(camera.width, camera.height))
     smallest = analysis.smallest_head_in(camera)
     return SearchFrame(
-        keyframe.number, keyframe.decoded.time, motion.Thumbnail(grey, camera.width), known,
+        keyframe.number, keyframe.decoded.time, _thumbnail(keyframe, camera), known,
         lambda where: models.search_heads(keyframe.frame(), smallest, where, only_finer),
     )  # fmt: skip
+
+
+def find_rotated(
+    keyframes: list[Keyframe], found: Findings, camera: Camera, models: Models
+) -> Detections:
+    """Returns the heads that a look at other rotations adds to those `found`."""
+
+    def prepare(key: Keyframe) -> RotatedFrame:
+        return RotatedFrame(
+            key.number, key.decoded.time, cache(partial(_thumbnail, key, camera)),
+            lambda window, turns: models.search_rotated(key.frame(), window, turns),
+        )  # fmt: skip
+
+    return search_rotated(list(map(prepare, keyframes)), found.heads, found.faces)
+
+
+def _thumbnail(keyframe: Keyframe, camera: Camera) -> motion.Thumbnail:
+    grey = keyframe.decoded.grey(*motion.thumbnail_size(camera.width, camera.height))
+    return motion.Thumbnail(grey, camera.width)

@@ -1,4 +1,4 @@
-"""Routes each keyframe to its models for the crop pass and the search for small heads."""
+"""Routes each keyframe to its models for the crop pass and the searches for more heads."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +15,7 @@ from orveil.inference import head_search
 from orveil.inference.first_pass import (
     FirstPass,
     Keyframe,
+    find_rotated,
     guess_poses,
     search_frame,
     with_shared_cache,
@@ -99,7 +100,7 @@ class ModelRouter:
         def scan(batch: list[Keyframe], models: Models) -> list[Detections]:
             return [models.search_heads(k.frame(), smallest, None, True) for k in batch]
 
-        return self._heads(keyframes, scan)
+        return self._heads(keyframes, camera, scan)
 
     def search_heads(
         self, keyframes: list[Keyframe], camera: Camera, analysis: AnalysisSettings, poses: Poses,
@@ -118,14 +119,19 @@ class ModelRouter:
                 found += head_search.search_heads(frames, whole=(0, last))
             return found
 
-        return self._heads(keyframes, find)
+        return self._heads(keyframes, camera, find)
 
     def _heads(
-        self, keyframes: list[Keyframe], find: Callable[[list[Keyframe], Models], list[Detections]]
-    ) -> Detections:
-        parts = []
+        self, keyframes: list[Keyframe], camera: Camera,
+        find: Callable[[list[Keyframe], Models], list[Detections]],
+    ) -> Detections:  # fmt: skip
+        """Returns what `find` gives with each teacher, and what a look at other rotations adds."""
+        parts, first = [], self._first.found
         for models in dict.fromkeys([self._general, self._site]):
-            parts += find([k for k in keyframes if self.teacher(k.number) is models], models)
+            own = [k for k in keyframes if self.teacher(k.number) is models]
+            small = find(own, models)
+            known = replace(first, heads=Detections.join([first.heads, *small]))
+            parts += [*small, find_rotated(own, known, camera, models)]
         heads = Detections.join(parts)
         return heads[np.argsort(heads.frame, kind="stable")]
 

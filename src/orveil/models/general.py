@@ -1,6 +1,6 @@
 """The general models, which need no site: detection, pose estimation and appearance."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
@@ -119,6 +119,12 @@ class GeneralModels:
             _TableBuilder(frame, self.located[role].model).heads(found)
             for role, found in by_role.items()
         )
+
+    def search_rotated(
+        self, frame: Frame, window: np.ndarray, turns: Sequence[int]
+    ) -> list[Detections]:
+        found = self.networks.built_in.detect_rotated(correct_light(frame.rgb), window, turns)
+        return list(map(_TableBuilder(frame, self.located["heads"].model).heads, found))
 
     def estimate_poses(self, frame: Frame, bodies: Tracks) -> tuple[Poses, Detections]:
         if not len(bodies):

@@ -45,7 +45,8 @@ class Stage:
 
 _NETWORK = ("models.general", "models.preprocess", "models.builtin.multiscale",
             "models.builtin.postprocess", "models.builtin.incremental")  # fmt: skip
-_SEARCH = ("inference.first_pass", "inference.head_search", "inference.motion")
+_SEARCH = ("inference.first_pass", "inference.head_search", "inference.rotated_search",
+           "inference.motion")  # fmt: skip
 _MULTIVIEW = tuple(f"multiview.{name}" for name in (
     "association", "box_grouping", "camera_moves", "camera_sync", "candidates", "offset_tracking",
     "pair_calibration", "pair_sampling", "relation", "relation_associator", "relation_fit",
@@ -94,9 +95,10 @@ def analyse(
     cameras, settings = analysis.cameras, analysis.settings
     hashes = list(map(fingerprint, analysis.progress.through("Hashing the sources", cameras)))
     entries = [
-        CameraEntry(camera=camera, nearby=work.relative_path(camera.path), sha256=sha, results=keys)
+        CameraEntry(camera=camera, nearby=work.relative_path(camera.path), sha256=sha, results=keys,
+                    still_margins=True)
         for camera, sha, keys in zip(cameras, hashes, stage_keys(analysis, hashes), strict=True)
-    ]
+    ]  # fmt: skip
     notices = [*notices, *(notice for c in cameras for notice in concatenation.gap_notices(c))]
     notices += [ONE_CAMERA_NOTICE] * (settings.cross_view and len(analysis.room_cameras) == 1)
     changes = {"cameras": entries, "models": analysis.records, "analysis": settings}

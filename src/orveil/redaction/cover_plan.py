@@ -176,12 +176,12 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
     keyframes, poses = results.keyframes(window), results.crop_pass.read(window, "poses", Poses)
     if results.is_legacy:
         tracks = legacy.build_head_tracks(results, window, poses, keyframes)
-        heads, size = tracks[tracks.accepted], (camera.width, camera.height)
-        return Scene(*size, keyframes, poses, heads, legacy.plan_covers)
+        size = camera.width, camera.height
+        return Scene(*size, keyframes, poses, tracks[tracks.accepted], legacy.plan_covers)
     faces = results["detections"].read(window, "faces", Faces)
-    return Scene.build(
-        camera, keyframes, poses, read_head_detections(results, window, poses), faces
-    )
+    heads = read_head_detections(results, window, poses)
+    scene = Scene.build(camera, keyframes, poses, heads, faces)
+    return replace(scene, still_margins=results.still_margins)
 
 
 def build_head_tracks(

@@ -31,8 +31,13 @@ LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # Margins are shares of a head's longer side. A weak head's box is less exact.
 HEAD_MARGIN, WEAK_MARGIN = 0.18, 0.3
 _UNSEEN_MARGIN = 0.4
+_FACE_MARGIN = 0.3  # of a detected face's longer side
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
 _STILL_PADDING_PX = 3.0
+# There, a box's error is much the same in pixels whatever its size: a share of the picture's mean
+# side, up to a share of the box. Heads and faces then need only a small margin besides.
+_STILL_ERROR, _MIN_STILL_ERROR_PX, _MAX_STILL_ERROR = 0.02, 8.0, 0.45
+_STILL_HEAD_MARGIN, _STILL_FACE_MARGIN = 0.05, 0.15
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 
 
@@ -41,6 +46,7 @@ class Scene:
     """What was found in a time span of one camera. `heads` are the tracks that get a cover.
 
     `plan` applies the cover rules, which are the legacy ones for an older work folder.
+    Without `still_margins`, a lone picture has the margins of video, as in folders of version 3.
     """
 
     width: int
@@ -50,6 +56,7 @@ class Scene:
     heads: Tracks
     plan: Callable[["Scene", Region, Frames], Covers]
     faces: Faces = field(default_factory=Faces.empty)
+    still_margins: bool = True
 
     @staticmethod
     def build(
@@ -61,6 +68,10 @@ class Scene:
         if camera.role is Role.SCREEN:  # its scans and dials often look a little like heads
             heads, poses = heads[is_confident(heads)], poses[poses.head_score >= HIGH_SCORE]
         return Scene(*size, keyframes, poses, heads, plan_covers, faces)
+
+    @property
+    def has_still_margins(self) -> bool:
+        return self.still_margins and len(self.keyframes) == 1
 
     def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
         """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""
@@ -84,7 +95,8 @@ def narrow_to_faces(scene: Scene, region: Region) -> tuple[Tracks, Tracks]:
     pose_rows = _match_to_heads(heads, poses, HEAD_POSE_IOU)
     clear, box = is_confident(heads), heads.box.copy()
     for row in np.flatnonzero(clear):
-        parts = _face_boxes(box[row], scene.faces[face_rows[row]], poses[pose_rows[row]], region)
+        faces = scene.faces[face_rows[row]]
+        parts = _face_boxes(scene, box[row], faces, poses[pose_rows[row]], region)
         clear[row] = bool(parts)
         box[row] = boxes.bounds(np.reshape(parts, (-1, 2))) if parts else box[row]
     narrow = stays_clear(clear, scene)
@@ -99,7 +111,9 @@ def _match_to_heads(heads: Tracks, owners: Poses | Faces, min_iou: float) -> lis
     return rows
 
 
-def _face_boxes(head: np.ndarray, faces: Faces, poses: Poses, region: Region) -> list[np.ndarray]:
+def _face_boxes(
+    scene: Scene, head: np.ndarray, faces: Faces, poses: Poses, region: Region
+) -> list[np.ndarray]:
     """Returns no box unless all faces and poses on this head agree: it may be two people."""
     pairs = list(zip(poses.points, poses.whole_body, strict=True))
     if not len(faces):  # a student finds no faces, but gives the eyes and the chin
@@ -110,7 +124,9 @@ def _face_boxes(head: np.ndarray, faces: Faces, poses: Poses, region: Region) ->
         return []
     if region == Region.FACE:
         landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)
-        return [*regions.detected_face_cover(faces.box), *landmarks]
+        still = _still_error(scene, faces.box)[:, None] + _STILL_FACE_MARGIN
+        margin = still if scene.has_still_margins else _FACE_MARGIN
+        return [*regions.detected_face_cover(faces.box, margin), *landmarks]
     if not regions.has_eyes(np.concatenate([faces.points, poses.points])).all():
         return []
     landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_EYES)
@@ -175,9 +191,17 @@ def with_boxes(rows: Tracks, box: np.ndarray | list[np.ndarray]) -> Tracks:
 
 def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> KeyframeCovers:
     margin = np.where(is_confident(rows), HEAD_MARGIN, WEAK_MARGIN)
-    margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_MARGIN, margin)[:, None]
-    box = regions.head_cover(rows.box, scene.width, scene.height, margin)
+    margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_MARGIN, margin)
+    if scene.has_still_margins:
+        margin += _still_error(scene, rows.box) + _STILL_HEAD_MARGIN - HEAD_MARGIN
+    box = regions.head_cover(rows.box, scene.width, scene.height, margin[:, None])
     return KeyframeCovers(with_boxes(rows, box), Shape.OVAL, doubtful)
+
+
+def _still_error(scene: Scene, box: np.ndarray) -> np.ndarray:
+    """Returns the error to allow for each box of a lone picture, as a share of its longer side."""
+    pixels = max(_STILL_ERROR * (scene.width * scene.height) ** 0.5, _MIN_STILL_ERROR_PX)
+    return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), _MAX_STILL_ERROR)
 
 
 def bridge_head_jumps(scene: Scene) -> Tracks:

@@ -10,8 +10,7 @@ _EDGE_MARGIN = 0.12  # added for a head at the frame's edge, whose box is less e
 _POINT_ERROR = 0.23  # allowed for a face that is known only by its eyes and chin
 _EYE_RADIUS = 0.08
 
-_FACE_MARGIN = 0.3  # share of a detected face's longer side
-_EYE_REACH = 0.33  # the same, around each eye, which the network places only roughly
+_EYE_REACH = 0.33  # share of a face's longer side, around each eye, which is placed only roughly
 _MIN_FACE_AREA_RATIO = 0.2  # share of its head's area
 _MIN_FACE_SCORE = 0.8
 _MIN_POINT_SCORE = 0.6
@@ -62,11 +61,11 @@ def has_eyes(points: np.ndarray) -> np.ndarray:
     return np.asarray((points[:, skeleton.EYES, 2] >= _MIN_POINT_SCORE).all(axis=1))
 
 
-def detected_face_cover(box: np.ndarray) -> np.ndarray:
-    """Returns cover boxes for (n, 4) detected faces."""
+def detected_face_cover(box: np.ndarray, margin: np.ndarray | float) -> np.ndarray:
+    """Returns cover boxes for (n, 4) detected faces. `margin` is a share of the longer side."""
     size = boxes.sizes(box)
-    margin = _FACE_MARGIN * size.max(axis=-1, keepdims=True)
-    return boxes.from_centres(boxes.centres(box), size + margin + PADDING_PX)
+    longer = size.max(axis=-1, keepdims=True)
+    return boxes.from_centres(boxes.centres(box), size + longer * margin + PADDING_PX)
 
 
 def detected_eyes_cover(faces: Faces) -> np.ndarray:

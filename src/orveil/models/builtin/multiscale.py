@@ -1,6 +1,6 @@
 """Runs the built-in network on a frame: at several scales, in tiles, or on body crops."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
@@ -20,6 +20,7 @@ _DEFAULT_AREA = 672 * 378
 _MAX_UPSCALE = 2.5  # heads in a small frame are found better after upscaling
 _COARSE_SIDE = 224  # at this size, a head that fills the frame is like the largest in training
 _TILE, _TILE_OVERLAP = 48 * PATCH, 4 * PATCH
+_ROTATED_SIDE = 10 * PATCH
 _MARGIN_PX, _MIN_WINDOW_PX = 2 * PATCH, 8 * PATCH
 # The network boxes large heads too small. So a smaller copy of the frame should answer for them.
 _LARGE_HEAD_PX, _LARGE_HEAD_SCORE = 60, 0.4  # a head that calls for the middle level
@@ -115,6 +116,13 @@ def _middle_inputs(default: InputImage, found: RawDetections, ops: ImageOps) -> 
     return [InputImage(ops.resize(default.picture, *size), scale, default.shift, level)]
 
 
+def _turn_back(box: np.ndarray, turns: int, side: int) -> np.ndarray:
+    """Undoes `np.rot90` for boxes in a square image."""
+    for _ in range(turns):
+        box = box[:, [3, 0, 1, 2]] * (-1, 1, -1, 1) + (side, 0, side, 0)
+    return box
+
+
 def _size(image: Image) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
 
@@ -186,6 +194,20 @@ class BuiltInDetector:
     def detect_in_crops(self, rgb: np.ndarray, bodies: np.ndarray) -> list[RawDetections]:
         """Returns all detections in a crop around each of the boxes."""
         return list(map(fuse_detections, self._run([crop_input(rgb, body)] for body in bodies)))
+
+    def detect_rotated(
+        self, rgb: np.ndarray, window: np.ndarray, turns: Sequence[int]
+    ) -> list[RawDetections]:
+        """Returns the heads in a square window, as seen after each number of quarter turns."""
+        side = _ROTATED_SIDE
+        crop = BodyCrop((side, side), window[:2], side / boxes.sizes(window)[0])
+        picture, place = crop.extract(rgb), (np.ones(2), np.zeros(2), ScaleLevel(crop.scale))
+        inputs = ([InputImage(np.rot90(picture, n).copy(), *place)] for n in turns)
+        heads = [fuse_detections(found).of_kind(HEAD) for found in self._run(inputs)]
+        return [
+            RawDetections.from_boxes(HEAD, crop.to_frame(_turn_back(one.box, n, side)), one.score)
+            for one, n in zip(heads, turns, strict=True)
+        ]
 
     def _inputs(
         self, rgb: np.ndarray, levels: list[ScaleLevel], where: np.ndarray | None = None

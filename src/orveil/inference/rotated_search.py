@@ -1,0 +1,117 @@
+"""Looks again, at other rotations, at heads that are faint or do not seem to be upright.
+
+The network finds an upright head best. A patient who lies under a cap and a mask gives it only
+faint fragments, but is one confident head once the crop is turned.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from orveil.core import boxes, skeleton
+from orveil.core.tables import HIGH_SCORE, Detections, Faces, Tracks
+from orveil.inference.motion import Thumbnail
+from orveil.tracking import bytetrack, tracker
+
+_TURNS = 1, 2, 3  # quarter turns
+_MIN_CANDIDATE_SCORE = 0.15
+_MIN_UPRIGHTNESS = 0.5  # how far a head's top is above its chin, as a share of its size
+_TILTED_WEIGHT = 0.25  # a confident head ranks as a faint one of this score: it has a cover already
+_MIN_SIGHTINGS = 3  # keyframes; a head that is faint only in passing is left to its track
+_MAX_FRUITLESS = 4  # crops that add nothing, after which the search ends
+_CANDIDATE_WINDOW, _HEAD_WINDOW = 5.0, 3.5  # in sizes of the box; a candidate may be half a head
+_MIN_ROTATED_SCORE = 0.73  # higher than usual, since three more looks give more false heads
+_NMS_IOU, _MATCH = 0.4, 0.5
+_SAME_HEAD_IOA = 0.3  # of either box in the other
+_COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident one adds nothing
+_MAX_MISSES = 2  # keyframes in a row, after which a head is no longer followed
+_TRACKING = replace(bytetrack.HEADS, high_score=_MIN_CANDIDATE_SCORE)
+
+
+@dataclass(frozen=True)
+class RotatedFrame:
+    """A keyframe. `find` detects heads in a square window, once for each number of turns."""
+
+    number: int
+    time: float
+    thumbnail: Callable[[], Thumbnail]
+    find: Callable[[np.ndarray, Sequence[int]], list[Detections]]
+
+
+def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Faces) -> Detections:
+    """Returns the heads that rotation adds to the `heads` found in one camera's `frames`."""
+    numbers = [frame.number for frame in frames]
+    heads, found, fruitless = heads.of_frames(numbers), Detections.empty(), 0
+    for candidate in _candidates(heads, faces, min(_MIN_SIGHTINGS, len(frames))):
+        if fruitless == _MAX_FRUITLESS:
+            break
+        index, earlier = numbers.index(candidate.frame[0]), found[found.frame == candidate.frame]
+        if _lies_in(candidate, earlier):
+            continue
+        head, turns = _best_rotation(frames[index], candidate.box[0], _CANDIDATE_WINDOW, _TURNS)
+        known = heads[(heads.frame == candidate.frame[0]) & (heads.score >= HIGH_SCORE)]
+        if not len(head) or _lies_in(head, Detections.join([known, earlier])):
+            fruitless += 1
+            continue
+        ways = frames[index::-1], frames[index:]
+        found = Detections.join([found, head, *(h for w in ways for h in _follow(w, head, turns))])
+    # Where boxes are merged the best one stays, and that must not be a part of this head.
+    rivals = (found.frame[:, None] == heads.frame) & (boxes.iou(found.box, heads.box) >= _NMS_IOU)
+    best = (rivals * heads.score).max(axis=1, initial=0)
+    return replace(found, score=np.maximum(found.score, best + 0.01).clip(max=1))
+
+
+def _candidates(heads: Detections, faces: Faces, sightings: int) -> list[Tracks]:
+    """Returns one row of each track that is worth a look, those with most evidence first."""
+    rows = Detections.join(_doubtful(one, faces.of_frames([n])) for n, one in heads.groups("frame"))
+    tracks = tracker.track_both_ways(rows, _TRACKING)
+    lasting = [track for _, track in tracks.groups("track") if len(track) >= sightings]
+    lasting.sort(key=lambda track: -track.score.sum())
+    return [track[[track.score.argmax()]] for track in lasting]
+
+
+def _doubtful(heads: Detections, faces: Faces) -> Detections:
+    """Returns one frame's faint and tilted heads, scored by how much they need another look."""
+    heads = heads[heads.score >= _MIN_CANDIDATE_SCORE]
+    heads = heads[boxes.nms(heads.box, heads.score, _NMS_IOU)]
+    confident = heads.score >= HIGH_SCORE
+    faint = ~confident & (boxes.ioa(heads.box, heads.box[confident]) < _MATCH).all(axis=1)
+    rise = faces.points[:, skeleton.CHIN, 1] - faces.points[:, skeleton.HEAD_TOP, 1]
+    leaning = faces.head[rise < _MIN_UPRIGHTNESS * boxes.sizes(faces.head).max(axis=1)]
+    tilted = confident & (boxes.iou(heads.box, leaning) >= _MATCH).any(axis=1)
+    return replace(heads, score=np.where(tilted, _TILTED_WEIGHT, heads.score))[faint | tilted]
+
+
+def _lies_in(head: Detections, others: Detections) -> bool:
+    return bool(
+        (boxes.ioa(head.box, boxes.scale(others.box, _COVERED_SCALE)) >= _COVERED_IOA).any()
+    )
+
+
+def _best_rotation(
+    frame: RotatedFrame, box: np.ndarray, reach: float, turns: Sequence[int]
+) -> tuple[Detections, int]:
+    """Returns the surest head at `box`, or no row, and the number of turns that gave it."""
+    window = boxes.from_centres(boxes.centres(box), reach * boxes.sizes(box).max())
+    parts = frame.find(window, turns)
+    heads, turned = Detections.join(parts), np.repeat(turns, list(map(len, parts)))
+    overlap = np.maximum(boxes.ioa(box[None], heads.box)[0], boxes.ioa(heads.box, box[None])[:, 0])
+    rows = np.flatnonzero((overlap >= _SAME_HEAD_IOA) & (heads.score >= _MIN_ROTATED_SCORE))
+    best = rows[np.argsort(-heads.score[rows])[:1]]
+    return heads[best], int(turned[best].sum())
+
+
+def _follow(frames: Sequence[RotatedFrame], head: Detections, turns: int) -> Iterator[Detections]:
+    """Yields the head of the first frame in the others: held if unchanged, or else found again."""
+    seen, misses = frames[0], 0
+    for frame in frames[1:]:
+        if not seen.thumbnail().looks_like(frame.thumbnail(), head.box[0]):
+            again, _ = _best_rotation(frame, head.box[0], _HEAD_WINDOW, [turns])
+            if not len(again):
+                if (misses := misses + 1) == _MAX_MISSES:
+                    return
+                continue
+            seen, head = frame, again
+        misses = 0
+        yield Detections.at(frame.number, frame.time, head.box, head.score)
