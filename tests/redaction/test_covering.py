@@ -181,6 +181,20 @@ def test_margin_in_a_picture_grows_little_with_the_head(side, extra):
     assert boxes.sizes(scene.covers(Region.HEAD, frames).box) == pytest.approx(side + extra)
 
 
+class UpsideDown(FakeModels):
+    def _points(self, frame, centre, head_seen):
+        points = super()._points(frame, centre, head_seen)
+        points[..., :2] = 2 * centre[:, None] - points[..., :2]
+        return points
+
+
+@pytest.mark.parametrize("region", ["face", "eyes"])
+def test_head_that_is_not_upright_is_covered_whole(tmp_path, region):
+    whole, _ = still(tmp_path, UpsideDown(heads="turned"))
+    assert (still(tmp_path, UpsideDown(heads="turned"), region=region)[0] == whole).all()
+    assert (still(tmp_path, region=region)[0] != whole).any()
+
+
 def test_head_cut_by_the_corner_is_covered_into_the_corner():
     rgb = np.full((100, 100, 3), 255, np.uint8)
     box = regions.head_cover(np.array([[0.0, 0, 40, 30]]), 100, 100, 0.12)

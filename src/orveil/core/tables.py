@@ -257,6 +257,12 @@ class Faces(Detections):
     points: np.ndarray
     head: np.ndarray
 
+    @property
+    def uprightness(self) -> np.ndarray:
+        """How far each head's top is above its chin, as a share of the head's size."""
+        rise = self.points[:, skeleton.CHIN, 1] - self.points[:, skeleton.HEAD_TOP, 1]
+        return np.asarray(rise / boxes.sizes(self.head).max(axis=1).clip(1))
+
 
 class Category:
     """What a cover hides. The numbers are stored, so only add to them."""

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from orveil.core import boxes, skeleton
+from orveil.core import boxes
 from orveil.core.tables import HIGH_SCORE, Detections, Faces, Tracks
 from orveil.inference.motion import Thumbnail
 from orveil.tracking import bytetrack, tracker
 
 _TURNS = 1, 2, 3  # quarter turns
 _MIN_CANDIDATE_SCORE = 0.15
-_MIN_UPRIGHTNESS = 0.5  # how far a head's top is above its chin, as a share of its size
+_MIN_UPRIGHTNESS = 0.5
 _TILTED_WEIGHT = 0.25  # a confident head ranks as a faint one of this score: it has a cover already
 _MIN_SIGHTINGS = 3  # keyframes; a head that is faint only in passing is left to its track
 _MAX_FRUITLESS = 4  # crops that add nothing, after which the search ends
@@ -77,8 +77,7 @@ def _doubtful(heads: Detections, faces: Faces) -> Detections:
     heads = heads[boxes.nms(heads.box, heads.score, _NMS_IOU)]
     confident = heads.score >= HIGH_SCORE
     faint = ~confident & (boxes.ioa(heads.box, heads.box[confident]) < _MATCH).all(axis=1)
-    rise = faces.points[:, skeleton.CHIN, 1] - faces.points[:, skeleton.HEAD_TOP, 1]
-    leaning = faces.head[rise < _MIN_UPRIGHTNESS * boxes.sizes(faces.head).max(axis=1)]
+    leaning = faces.head[faces.uprightness < _MIN_UPRIGHTNESS]
     tilted = confident & (boxes.iou(heads.box, leaning) >= _MATCH).any(axis=1)
     return replace(heads, score=np.where(tilted, _TILTED_WEIGHT, heads.score))[faint | tilted]
 

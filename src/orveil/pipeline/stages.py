@@ -18,6 +18,7 @@ from orveil.io.media.footage import fingerprint
 from orveil.multiview.association import ONE_CAMERA_NOTICE
 from orveil.pipeline import box_stages, content_stages, model_stages
 from orveil.pipeline.scheduler import Analysis
+from orveil.redaction.cover_rules import RULES_REVISION
 from orveil.store.documents import CameraEntry
 from orveil.store.work_folder import WorkFolder, constants_of, result_key
 
@@ -96,7 +97,7 @@ def analyse(
     hashes = list(map(fingerprint, analysis.progress.through("Hashing the sources", cameras)))
     entries = [
         CameraEntry(camera=camera, nearby=work.relative_path(camera.path), sha256=sha, results=keys,
-                    still_margins=True)
+                    cover_rules=RULES_REVISION)
         for camera, sha, keys in zip(cameras, hashes, stage_keys(analysis, hashes), strict=True)
     ]  # fmt: skip
     notices = [*notices, *(notice for c in cameras for notice in concatenation.gap_notices(c))]

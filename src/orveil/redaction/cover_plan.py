@@ -181,7 +181,7 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
     faces = results["detections"].read(window, "faces", Faces)
     heads = read_head_detections(results, window, poses)
     scene = Scene.build(camera, keyframes, poses, heads, faces)
-    return replace(scene, still_margins=results.still_margins)
+    return replace(scene, rules=results.cover_rules)
 
 
 def build_head_tracks(

@@ -24,9 +24,11 @@ from orveil.redaction import regions
 from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
 from orveil.redaction.head_tracking import is_confident, track_heads
 
+RULES_REVISION = 2  # stored with an analysis, which keeps the covers that its reviewer saw
 MIN_POSE_HEAD_SCORE = 0.3
 HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
+_MIN_FACE_UPRIGHTNESS = 0.6  # the network boxes a tilted face poorly
 LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # Margins are shares of a head's longer side. A weak head's box is less exact.
 HEAD_MARGIN, WEAK_MARGIN = 0.18, 0.3
@@ -46,7 +48,8 @@ class Scene:
     """What was found in a time span of one camera. `heads` are the tracks that get a cover.
 
     `plan` applies the cover rules, which are the legacy ones for an older work folder.
-    Without `still_margins`, a lone picture has the margins of video, as in folders of version 3.
+    `rules` is their revision. In the first, a lone picture has the margins of video, and a tilted
+    face can count as clear.
     """
 
     width: int
@@ -56,7 +59,7 @@ class Scene:
     heads: Tracks
     plan: Callable[["Scene", Region, Frames], Covers]
     faces: Faces = field(default_factory=Faces.empty)
-    still_margins: bool = True
+    rules: int = RULES_REVISION
 
     @staticmethod
     def build(
@@ -71,7 +74,7 @@ class Scene:
 
     @property
     def has_still_margins(self) -> bool:
-        return self.still_margins and len(self.keyframes) == 1
+        return self.rules > 1 and len(self.keyframes) == 1
 
     def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
         """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""
@@ -120,7 +123,8 @@ def _face_boxes(
         cover = regions.face_cover if region == Region.FACE else regions.eyes_cover
         clear = all(regions.has_face(points, head) for points, _ in pairs)
         return [cover(points, head, whole_body) for points, whole_body in pairs] * clear
-    if not regions.is_clear_face(faces, head).all():
+    tilted = scene.rules > 1 and (faces.uprightness < _MIN_FACE_UPRIGHTNESS).any()
+    if tilted or not regions.is_clear_face(faces, head).all():
         return []
     if region == Region.FACE:
         landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)

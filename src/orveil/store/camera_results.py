@@ -128,7 +128,7 @@ class CameraResults:
             source = moved.parent.resolve() / moved.name if moved.is_file() else moved.resolve()
             self.camera = self.camera.moved_to(source)
         self.keys, self.root = entry.results, work / "results"
-        self.role_key, self.still_margins = entry.role_key, entry.still_margins
+        self.role_key, self.cover_rules = entry.role_key, entry.cover_rules
         self._stages = {name: ChunkStore(self.root / name / key) for name, key in self.keys.items()}
         self._chunk_seconds = chunk_seconds
         self._timeline_path = self["frames"].folder / "timeline.json"

@@ -63,7 +63,7 @@ class CameraEntry(Record):
     nearby: str | None = None  # the source relative to the work folder, for when both have moved
     sha256: str
     results: dict[str, str]  # the key of each stage's current result
-    still_margins: bool = False  # see `Scene`; an older analysis keeps the covers that it had
+    cover_rules: int = 1  # their revision when it was analysed
 
     @property
     def role_key(self) -> tuple[Role, ...]:
