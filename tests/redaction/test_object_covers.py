@@ -41,6 +41,13 @@ def test_every_box_lies_in_an_opaque_cover_wherever_the_chunk_ends(stays, cut):
     )
 
 
+def test_a_crossing_name_is_covered_where_it_was_not_yet_and_no_longer_found():
+    path = np.array([np.add(NAME, (40 * n, 0, 40 * n, 0)) for n in range(30)])
+    covers = plan([(n, path[n]) for n in range(10, 20)])
+    assert set(range(8, 22)) <= set(covers.frame) <= set(range(7, 23))
+    assert (boxes.ioa(path[covers.frame], covers.box).diagonal() == 1).all()
+
+
 def test_a_clock_whose_box_changes_is_one_steady_cover():
     covers = plan([(n, (100, 50 - n // 7 % 2, 200 + n // 5 % 3 * 4, 70)) for n in range(110)])
     assert (covers.frame.tolist(), len(np.unique(covers.box, axis=0))) == (list(range(100)), 1)
@@ -52,7 +59,7 @@ def test_a_fixed_cover_stays_while_someone_walks_past_but_not_for_ever():
 
 
 def test_a_moving_box_leaves_no_trail():
-    covers = plan([(n, np.add(NAME, (8 * n, 0, 8 * n, 0))) for n in range(20)])
+    covers = plan([(n, np.add(NAME, (8 * n, 0, 8 * n, 0))) for n in range(20)], 0, 20)
     assert (covers.frame.tolist(), boxes.sizes(covers.box)[:, 0].max()) == (list(range(20)), 106)
 
 

@@ -1,16 +1,28 @@
 """Turns the rows of text or screens into steady opaque covers, and faint ones into doubts."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from orveil.core import boxes
 from orveil.core.records import Doubt, DoubtKind
-from orveil.core.tables import COVER_SCORE, LOW_SCORE, Covers, Frames, Shape, Tracks, rows_by
+from orveil.core.tables import (
+    COVER_SCORE,
+    LOW_SCORE,
+    Covers,
+    Detections,
+    Frames,
+    Shape,
+    Tracks,
+    rows_by,
+)
 
 _MARGIN, _MIN_MARGIN = 0.15, 2.0  # of a box's shorter side; pixels
 _MARGIN_OF_LONGER = 0.06  # at most, so that a squarish box does not grow by much
 _FIXED_SECONDS = 0.25  # a box that stays this long is a fixed thing's
-_HOLD_SECONDS = 0.3  # a fixed cover comes this much early and goes this much late
-_BRIDGE_SECONDS = 3.0  # and stays through a gap this long, as when someone walks past
+_HOLD_SECONDS = 0.3  # a cover comes this much early and goes this much late
+_BRIDGE_SECONDS = 3.0  # a fixed one stays through a gap this long, as when someone walks past
+_SPEED_ROWS = 4  # frames over which a moving thing's speed is measured
 _SAME_PLACE_IOU = 0.5
 _MERGE_WASTE = 1.1  # boxes that touch become one if that has at most this many times their area
 _DOUBT_SECONDS, _MAX_DOUBTS = 0.8, 3  # how long a faint thing must last; doubts in a chunk
@@ -24,7 +36,7 @@ def plan_object_covers(rows: Tracks, frames: Frames, category: int) -> Covers:
     if not len(rows) or not len(frames):
         return Covers.empty()
     fixed, starts, ends, is_fixed = _fixed_places(rows)
-    moving = rows[~is_fixed & np.isin(rows.frame, frames.frame)]
+    moving = Detections.join([rows[~is_fixed], *_beyond_ends(rows[~is_fixed], frames)])
     moving_in, fixed = dict(rows_by(moving.frame)), _with_margins(fixed)
     covers, merged = [], {}
     for number, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):
@@ -61,6 +73,23 @@ def _fixed_places(rows: Tracks) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.
         soon = starts[same & (starts <= ends[row] + _BRIDGE_SECONDS)]
         until[row] = max(ends[row], soon.max())
     return hulls, starts - _HOLD_SECONDS, until + _HOLD_SECONDS, is_fixed
+
+
+def _beyond_ends(moving: Tracks, frames: Frames) -> Iterator[Detections]:
+    """Continues each moving thing at both ends: half in view, it is neither found nor followed."""
+    rows = moving[np.lexsort((moving.frame, moving.track))]
+    # Ids hold only within a chunk, so the boxes must meet too.
+    joined = (np.diff(rows.track) == 0) & (boxes.paired_iou(rows.box[1:], rows.box[:-1]) > 0)
+    joined &= (np.diff(rows.frame) == 1) & (np.diff(rows.time) > 0)
+    for run in np.split(np.arange(len(rows)), np.flatnonzero(~joined) + 1):
+        for end in (run[:_SPEED_ROWS], run[::-1][:_SPEED_ROWS]) if len(run) >= _SPEED_ROWS else ():
+            box, time = rows.box[end], rows.time[end]
+            speed = np.median(np.diff(box, axis=0) / np.diff(time)[:, None], axis=0)
+            beyond = (frames.time - time[0]) * np.sign(time[0] - time[1])
+            near = frames[(beyond > 0) & (beyond <= _HOLD_SECONDS)]
+            box = box[0] + (near.time - time[0])[:, None] * speed
+            found = Detections(near.frame, near.time, box, np.ones(len(near)))
+            yield found[(boxes.sizes(box) > 0).all(axis=1)]
 
 
 def _with_margins(box: np.ndarray) -> np.ndarray:
