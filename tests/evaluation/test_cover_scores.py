@@ -102,7 +102,7 @@ def test_the_figures_are_those_of_the_rendered_pixels(command, covers, look):
 def test_a_pictures_figures_are_exact(command, covers):
     pictures.write(source := Path("a.png").absolute(), drawn((61, 41)))
     run([source], "stills", stills=True, cross_view=False, color="#ff00ff")
-    fill, box = near(pictures.read(Path("stills/a.png")), MAGENTA, 0), face(72, 47)
+    fill, box = near(pictures.read(Path("stills/a.png")), MAGENTA, 0), face(75, 49)
     result = covers(save({"a.png": {0: [box]}}), predicted="stills")
     assert result["masked_share"] == fill.mean()
     assert 0 < result["exposed"][0]["covered"] == share_by_pixels(fill, box)

@@ -25,6 +25,7 @@ _MIN_ROTATED_SCORE = 0.73  # higher than usual, since three more looks give more
 _NMS_IOU, _MATCH = 0.4, 0.5
 _SAME_HEAD_IOA = 0.3  # of either box in the other
 _COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident one adds nothing
+_SPARE_SCALE = 1.2  # these are the hardest heads, and their boxes often leave out a mask or a chin
 _MAX_MISSES = 2  # keyframes in a row, after which a head is no longer followed
 _TRACKING = replace(bytetrack.HEADS, high_score=_MIN_CANDIDATE_SCORE)
 
@@ -56,6 +57,7 @@ def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Fac
             continue
         ways = frames[index::-1], frames[index:]
         found = Detections.join([found, head, *(h for w in ways for h in _follow(w, head, turns))])
+    found = replace(found, box=boxes.scale(found.box, _SPARE_SCALE))
     # Where boxes are merged the best one stays, and that must not be a part of this head.
     rivals = (found.frame[:, None] == heads.frame) & (boxes.iou(found.box, heads.box) >= _NMS_IOU)
     best = (rivals * heads.score).max(axis=1, initial=0)
