@@ -168,7 +168,7 @@ def test_run_with_converted_models_covers_her_without_pytorch(two_people, tmp_pa
 
 def assert_finds_the_same(expected, found, least_iou):
     for sure, other in ((expected.poses, found.poses), (expected.heads, found.heads)):
-        overlap = boxes.iou(sure.box[sure.score >= 0.8], other.box[other.score >= 0.6])
+        overlap = boxes.iou(sure.box[sure.score >= 0.7], other.box[other.score >= 0.6])
         assert len(overlap) >= 2
         assert overlap.max(axis=1).min() > least_iou
 

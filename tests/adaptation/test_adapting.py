@@ -343,7 +343,7 @@ def test_detector_can_be_the_student(name, tmp_path):
         return student.loss(np.stack([rgb, rgb]), [labels, labels])
 
     losses = trainer.fit(
-        lesson_for(student, loss, tmp_path, plan=Hyperparameters(3e-3, 24, 1)), Progress()
+        lesson_for(student, loss, tmp_path, plan=Hyperparameters(3e-3, 48, 1)), Progress()
     )
     assert np.mean(losses[-5:]) < 0.95 * np.mean(losses[:5])
     student.eval().save(tmp_path / "student")

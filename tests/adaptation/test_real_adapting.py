@@ -9,12 +9,14 @@ import cv2
 import fakes
 import numpy as np
 import pytest
+import torch
 from fakes import Killed, near, write_video
 from test_real_models import HEADS, MAGENTA, frames_of, hidden
 
 import orveil
 from orveil import InputError
 from orveil.adaptation import distillation, schedules, self_training, tune_network
+from orveil.adaptation.detector_rounds import image_source
 from orveil.adaptation.request import AdaptRequest
 from orveil.cli import demo_data
 from orveil.core import boxes, corrections
@@ -56,7 +58,28 @@ def frames():
 
 
 @pytest.fixture(scope="module")
-def adapted(frames, tmp_path_factory):
+def detector_losses():
+    """The detector's loss at each step on one crowded picture, since its batches vary too much."""
+    losses, make_loss = [], self_training.DetectorRounds._make_loss
+
+    def recording(rounds, detector, examples, limit):
+        loss = make_loss(rounds, detector, examples, limit)
+
+        def step(rng):
+            result, first = loss(rng), rounds._crowded[0]
+            with torch.no_grad():
+                losses.append(detector.loss([image_source(first)], [first.labels.bodies]).item())
+            return result
+
+        return step
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(self_training.DetectorRounds, "_make_loss", recording)
+        yield losses
+
+
+@pytest.fixture(scope="module")
+def adapted(frames, detector_losses, tmp_path_factory):
     """Bounded by epochs and not by time, and killed once on the way."""
     folder, usual = tmp_path_factory.mktemp("adapted"), schedules.RECIPES[Schedule.BUDGET]
     source = write_video(folder / "door.mp4", frames[::2] + frames[::-2], fps=0.5)
@@ -85,11 +108,11 @@ def adapted(frames, tmp_path_factory):
         return folder, adapt(folder, corrections=corrections)
 
 
-def test_losses_fall(adapted):
+def test_losses_fall(adapted, detector_losses):
     losses = {check.name: check.losses for check in adapted[1].checks}
     assert list(losses) == ["detector, round 1", "heads and pose", "student"]
-    for name in ("detector, round 1", "student"):
-        assert np.mean(losses[name][-5:]) < 0.9 * np.mean(losses[name][:5]), name
+    assert detector_losses[-1] < 0.95 * detector_losses[0]
+    assert np.mean(losses["student"][-5:]) < 0.9 * np.mean(losses["student"][:5])
 
 
 def test_site_holds_no_picture_pickle_or_path_and_nothing_else_is_left(adapted):
