@@ -26,6 +26,7 @@ _NMS_IOU, _MATCH = 0.4, 0.5
 _SAME_HEAD_IOA = 0.3  # of either box in the other
 _COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident one adds nothing
 _SPARE_SCALE = 1.2  # these are the hardest heads, and their boxes often leave out a mask or a chin
+_SAME_PLACE_IOU = 0.6
 _MAX_MISSES = 2  # keyframes in a row, after which a head is no longer followed
 _TRACKING = replace(bytetrack.HEADS, high_score=_MIN_CANDIDATE_SCORE)
 
@@ -56,7 +57,8 @@ def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Fac
             fruitless += 1
             continue
         ways = frames[index::-1], frames[index:]
-        found = Detections.join([found, head, *(h for w in ways for h in _follow(w, head, turns))])
+        track = Detections.join([head, *(one for way in ways for one in _follow(way, head, turns))])
+        found = Detections.join([found, _steady(track)])
     found = replace(found, box=boxes.scale(found.box, _SPARE_SCALE))
     # Where boxes are merged the best one stays, and that must not be a part of this head.
     rivals = (found.frame[:, None] == heads.frame) & (boxes.iou(found.box, heads.box) >= _NMS_IOU)
@@ -116,3 +118,10 @@ def _follow(frames: Sequence[RotatedFrame], head: Detections, turns: int) -> Ite
             seen, head = frame, again
         misses = 0
         yield Detections.at(frame.number, frame.time, head.box, head.score)
+
+
+def _steady(track: Detections) -> Detections:
+    """Makes each box hold all others at its place, as any one look may leave out a part."""
+    same = boxes.iou(track.box, track.box) >= _SAME_PLACE_IOU
+    hulls = [boxes.bounds(track.box[rows].reshape(-1, 2)) for rows in same]
+    return replace(track, box=np.array(hulls))
