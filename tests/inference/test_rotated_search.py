@@ -90,16 +90,28 @@ def test_teacher_turns_what_the_student_finds_faintly(tmp_path, out):
     assert (clear_frames(out / "cam.mp4"), camera.answered_by.student) == ([], camera.keyframes)
 
 
+def read_skin(image):
+    left, top, *size = cv2.boundingRect(np.uint8(near(image, SKIN)))
+    box = np.array([[left, top, left + size[0], top + size[1]]], float)
+    heads = RawDetections.from_boxes(HEAD, box, np.ones(1))
+    return RawDetections.join([heads, replace(heads, kind=np.array([FACE]), score=np.zeros(1))])
+
+
+DETECTOR = BuiltInDetector(lambda batch: [batch], read_skin)
+
+
 @given(st.integers(0, 3), st.integers(45, 110), st.integers(45, 120), st.integers(6, 25))
 def test_boxes_come_back_to_their_place_in_the_frame(turns, x, y, width):
-    def read(image):
-        left, top, *size = cv2.boundingRect(np.uint8(near(image, SKIN)))
-        box = np.array([[left, top, left + size[0], top + size[1]]], float)
-        heads = RawDetections.from_boxes(HEAD, box, np.ones(1))
-        return RawDetections.join([heads, replace(heads, kind=np.array([FACE]), score=np.zeros(1))])
-
     rgb = drawn()
     rgb[y : y + 12, x : x + width] = SKIN
-    detector = BuiltInDetector(lambda batch: [batch], read)
-    [found] = detector.detect_rotated(rgb, np.array([40.0, 40, 140, 140]), [turns])
+    [found] = DETECTOR.detect_rotated(rgb, np.array([40.0, 40, 140, 140]), [turns])
     assert found.box[0] == pytest.approx([x, y, x + width, y + 12], abs=1)
+
+
+def test_window_far_larger_than_the_frame_is_never_made_at_full_size(monkeypatch):
+    rgb, sizes, warp = drawn(size=(3000, 2000)), [], cv2.warpAffine
+    rgb[400:1600, 1000:2000] = SKIN
+    monkeypatch.setattr(cv2, "warpAffine", lambda *a, **k: sizes.append(a[2]) or warp(*a, **k))
+    [found] = DETECTOR.detect_rotated(rgb, np.array([-1500.0, -2000, 4500, 4000]), [1])
+    assert found.box[0] == pytest.approx([1000, 400, 2000, 1600], abs=45)
+    assert np.max(sizes) < 2000
