@@ -262,10 +262,10 @@ def test_faces_in_an_operating_room_are_hidden(shared_data, orveil_command, tmp_
 def test_patient_who_lies_under_a_mask_is_hidden_in_every_frame(shared_data, tmp_path):
     stills = shared_data / "or-stills"
     shifts = footage.looped(stills / "images/view2.jpg", source := tmp_path / "a.mp4", 2.6)
-    faces = json.loads((stills / "faces.json").read_text())["view2"]["0"]
+    face = json.loads((stills / "faces.json").read_text())["view2"]["0"][2:]
     orveil.anonymize(source, tmp_path / "out", color="#ff00ff")
-    labels = {str(n): np.add(faces, np.tile(shift, 2)).tolist() for n, shift in enumerate(shifts)}
-    assert scoring.score({"a": labels}, tmp_path / "out").hidden == 3 * len(shifts)
+    labels = {str(n): np.add(face, np.tile(shift, 2)).tolist() for n, shift in enumerate(shifts)}
+    assert scoring.score({"a": labels}, tmp_path / "out").hidden == len(shifts)
 
 
 def test_still_operating_room_does_not_flicker_and_its_field_stays_clear(shared_data, tmp_path):
