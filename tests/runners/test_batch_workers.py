@@ -107,6 +107,15 @@ def test_worker_whose_gpu_fails_is_replaced(command, monkeypatch, tmp_path):
     assert "a: The GPU failed: CUDA error: an illegal memory access" in told
 
 
+@pytest.fixture
+def _ctrl_c_works():
+    """A shell's background jobs start with it ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_ctrl_c_works")
 def test_ctrl_c_stops_every_worker_and_leaves_nothing_locked(command, monkeypatch, tmp_path):
     for name, width in zip("abc", (304, 320, 336), strict=True):
         film(Path("archive", name, "cam.mp4"), size=(width, 180))
