@@ -128,8 +128,9 @@ def _face_boxes(
         return []
     if region == Region.FACE:
         landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)
-        still = _still_error(scene, faces.box)[:, None] + _STILL_FACE_MARGIN
-        margin = still if scene.has_still_margins else _FACE_MARGIN
+        margin: np.ndarray | float = _FACE_MARGIN
+        if scene.has_still_margins:
+            margin = _still_error(scene, faces.box)[:, None] + _STILL_FACE_MARGIN
         return [*regions.detected_face_cover(faces.box, margin), *landmarks]
     if not regions.has_eyes(np.concatenate([faces.points, poses.points])).all():
         return []

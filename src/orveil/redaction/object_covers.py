@@ -36,7 +36,8 @@ def plan_object_covers(rows: Tracks, frames: Frames, category: int) -> Covers:
     if not len(rows) or not len(frames):
         return Covers.empty()
     fixed, starts, ends, is_fixed = _fixed_places(rows)
-    moving = Detections.join([rows[~is_fixed], *_beyond_ends(rows[~is_fixed], frames)])
+    followed = rows[~is_fixed]
+    moving = Detections.join([followed, *_beyond_ends(followed, frames)])
     moving_in, fixed = dict(rows_by(moving.frame)), _with_margins(fixed)
     covers, merged = [], {}
     for number, time in zip(frames.frame.tolist(), frames.time.tolist(), strict=True):
@@ -82,7 +83,9 @@ def _beyond_ends(moving: Tracks, frames: Frames) -> Iterator[Detections]:
     joined = (np.diff(rows.track) == 0) & (boxes.paired_iou(rows.box[1:], rows.box[:-1]) > 0)
     joined &= (np.diff(rows.frame) == 1) & (np.diff(rows.time) > 0)
     for run in np.split(np.arange(len(rows)), np.flatnonzero(~joined) + 1):
-        for end in (run[:_SPEED_ROWS], run[::-1][:_SPEED_ROWS]) if len(run) >= _SPEED_ROWS else ():
+        if len(run) < _SPEED_ROWS:
+            continue
+        for end in (run[:_SPEED_ROWS], run[::-1][:_SPEED_ROWS]):
             box, time = rows.box[end], rows.time[end]
             speed = np.median(np.diff(box, axis=0) / np.diff(time)[:, None], axis=0)
             beyond = (frames.time - time[0]) * np.sign(time[0] - time[1])
