@@ -16,13 +16,14 @@ from orveil.models.builtin.postprocess import HEAD, RawDetections, fuse_detectio
 from orveil.models.catalogue import ModelSpec
 from orveil.models.general import GeneralModels
 from orveil.redaction import regions
-from orveil.redaction.cover_rules import HEAD_MARGIN, WEAK_MARGIN
+from orveil.redaction.cover_rules import WEAK_EXTRA, video_margin
 from orveil.redaction.painting import covered_fraction
 from training import theatre
 from training.packing import Picture
 from training.samples import warped
 
 SIDE = 196  # px, of the window around each head
+_FRAME = 672, 378  # a window counts as a part of a frame that the network sees unscaled
 _USUAL = 32  # px
 _MOST = 150  # heads in a row of the table
 _HIDDEN = 0.9
@@ -99,7 +100,7 @@ def covers(found: RawDetections, model: ModelSpec, width: int, height: int) -> C
     """As one picture gets them from its heads alone."""
     heads = found.of_kind(HEAD)
     score = model.calibrate_scores(heads.score)
-    margin = np.where(score >= HIGH_SCORE, HEAD_MARGIN, WEAK_MARGIN)[:, None]
+    margin = (video_margin(heads.box, *_FRAME) + WEAK_EXTRA * (score < HIGH_SCORE))[:, None]
     box = regions.head_cover(boxes.clip(heads.box, width, height), width, height, margin)
     zeros = np.zeros(len(box))
     return Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros)[score >= COVER_SCORE]

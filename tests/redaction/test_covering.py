@@ -181,6 +181,17 @@ def test_margin_in_a_picture_grows_little_with_the_head(side, extra):
     assert boxes.sizes(scene.covers(Region.HEAD, frames).box) == pytest.approx(side + extra)
 
 
+@pytest.mark.parametrize(
+    ("rules", "side", "extra"), [(3, 20, 8.2), (3, 75, 18.5), (3, 400, 75), (2, 20, 6.6)]
+)
+def test_small_head_in_video_gets_a_wider_margin_for_its_size(rules, side, extra):
+    frames = Frames([0, 5], [0, 0.2], [True] * 2)
+    head = boxes.from_centres(np.full((2, 2), 500), side)
+    heads = Tracks([0, 5], [0, 0.2], head, [0.9] * 2, [1] * 2, [Origin.DETECTED] * 2, [True] * 2)
+    scene = Scene(1000, 1000, frames, Poses.empty(), heads, plan_covers, rules=rules)
+    assert boxes.sizes(scene.covers(Region.HEAD, frames).box) == pytest.approx(side + extra, 1e-4)
+
+
 class UpsideDown(FakeModels):
     def _points(self, frame, centre, head_seen):
         points = super()._points(frame, centre, head_seen)

@@ -201,7 +201,7 @@ def test_cover_that_is_carried_over_a_gap_is_no_doubt(tmp_path, out):
 
 
 def test_head_too_faint_for_a_cover_is_doubted_in_a_single_picture(tmp_path, out):
-    Image.fromarray(cv2.circle(drawn(), (90, 60), 9, SKIN, -1)).save(tmp_path / "a.png")
+    Image.fromarray(cv2.circle(drawn(), (90, 60), 15, SKIN, -1)).save(tmp_path / "a.png")
     run([tmp_path / "a.png"], out, FakeModels(head=0.2), stills=True)
     [doubt] = with_a_place(out)
     assert (doubt.kind, holds(doubt, 90, 60)) == (DoubtKind.FAINT_HEAD, True)

@@ -24,10 +24,13 @@ from reviewing import Reviewer
 
 from benchmarks import scoring
 from orveil import InputError
-from orveil.core import boxes
+from orveil.core import boxes, skeleton
 from orveil.core.progress import Progress
-from orveil.core.tables import Detections, Frames, Poses
+from orveil.core.records import Camera
+from orveil.core.settings import Region
+from orveil.core.tables import Detections, Faces, Frames, Poses
 from orveil.io.media import pictures
+from orveil.redaction.cover_rules import Scene
 from orveil.redaction.head_tracking import track_heads
 from orveil.release.rendering import render_again
 
@@ -113,6 +116,24 @@ def test_body_that_points_beside_a_covered_head_gets_a_guess_only_if_that_is_ano
     poses = Poses.untracked(bodies, np.ones((len(head), 20, 3)), head, [0, 0.9][: len(head)])
     poses.accepted[:] = True
     assert track_heads(found, poses, keys).accepted.sum() == covers
+
+
+@pytest.mark.parametrize(
+    ("change", "covered"),
+    [({}, True), ({"side": 60}, False), ({"score": 0.15}, False), ({"wrist": 110}, False),
+     ({"frames": 9}, False), ({"rules": 2}, False)],
+    ids=str,
+)  # fmt: skip
+def test_lone_picture_covers_a_faint_head_if_it_is_small_and_clear_of_limbs(change, covered):
+    case = {"side": 30, "score": 0.25, "wrist": 200, "frames": 1, "rules": 3} | change
+    box = boxes.from_centres(np.full((case["frames"], 2), 100), case["side"])
+    found, keys = heads_at(box, case["score"])
+    points, body = np.zeros((1, 20, 3)), Detections.at(0, 0, [[90, 90, 300, 400]], [0.9])
+    points[0, skeleton.WRISTS[0]] = case["wrist"], 100, 0.9
+    poses = Poses.untracked(body, points, np.zeros((1, 4)), [0])
+    camera = Camera(name="a", kind="picture", path="a", output="a", width=500, height=500)
+    scene = Scene.build(camera, keys, poses, found, Faces.empty(), case["rules"])
+    assert bool(len(scene.covers(Region.HEAD, keys))) == covered
 
 
 def with_face(frames, place_at):

@@ -180,8 +180,7 @@ def load_scene(results: CameraResults, chunk: int) -> Scene:
         return Scene(*size, keyframes, poses, tracks[tracks.accepted], legacy.plan_covers)
     faces = results["detections"].read(window, "faces", Faces)
     heads = read_head_detections(results, window, poses)
-    scene = Scene.build(camera, keyframes, poses, heads, faces)
-    return replace(scene, rules=results.cover_rules)
+    return Scene.build(camera, keyframes, poses, heads, faces, results.cover_rules)
 
 
 def build_head_tracks(

@@ -24,22 +24,25 @@ from orveil.redaction import regions
 from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
 from orveil.redaction.head_tracking import is_confident, track_heads
 
-RULES_REVISION = 2  # stored with an analysis, which keeps the covers that its reviewer saw
+RULES_REVISION = 3  # stored with an analysis, which keeps the covers that its reviewer saw
 MIN_POSE_HEAD_SCORE = 0.3
 HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
 _MIN_FACE_UPRIGHTNESS = 0.6  # the network boxes a tilted face poorly
 LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
-# Margins are shares of a head's longer side. A weak head's box is less exact.
-HEAD_MARGIN, WEAK_MARGIN = 0.18, 0.3
-_UNSEEN_MARGIN = 0.4
+# A box's error is much the same in pixels whatever its size, so a small head needs a wider margin.
+# Margins are shares of a head's longer side, and errors are shares of the picture's mean side.
+_VIDEO_ERROR, _BASE_MARGIN = 0.0125, 0.04
+_MIN_MARGIN, _MAX_MARGIN = 0.18, 0.26  # with less, the rim of a face under a large cap shows
+WEAK_EXTRA, _UNSEEN_EXTRA = 0.12, 0.22  # such a head's box is less exact
 _FACE_MARGIN = 0.3  # of a detected face's longer side
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
 _STILL_PADDING_PX = 3.0
-# There, a box's error is much the same in pixels whatever its size: a share of the picture's mean
-# side, up to a share of the box. Heads and faces then need only a small margin besides.
-_STILL_ERROR, _MIN_STILL_ERROR_PX, _MAX_STILL_ERROR = 0.02, 8.0, 0.45
+_STILL_ERROR, _MIN_STILL_ERROR_PX = 0.02, 8.0
+_MAX_STILL_ERROR = 0.45  # of the box
 _STILL_HEAD_MARGIN, _STILL_FACE_MARGIN = 0.05, 0.15
+# Nor can a track speak for its faint heads, so those that cost little to cover are covered.
+_MAX_FAINT_HEAD = 0.1  # of the picture's mean side
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 
 
@@ -48,8 +51,8 @@ class Scene:
     """What was found in a time span of one camera. `heads` are the tracks that get a cover.
 
     `plan` applies the cover rules, which are the legacy ones for an older work folder.
-    `rules` is their revision. In the first, a lone picture has the margins of video, and a tilted
-    face can count as clear.
+    `rules` is their revision. In the first, every head has one margin, and a tilted face can count
+    as clear. In the second, video still has that margin, and a picture's faint heads stay clear.
     """
 
     width: int
@@ -63,14 +66,16 @@ class Scene:
 
     @staticmethod
     def build(
-        camera: Camera, keyframes: Frames, poses: Poses, heads: Detections, faces: Faces
-    ) -> "Scene":
+        camera: Camera, keyframes: Frames, poses: Poses, heads: Detections, faces: Faces,
+        rules: int = RULES_REVISION,
+    ) -> "Scene":  # fmt: skip
         """Tracks the `heads` to make a scene, for recordings and live streams alike."""
-        tracks, size = track_heads(heads, poses, keyframes), (camera.width, camera.height)
+        size, alone = (camera.width, camera.height), rules > 2 and len(keyframes) == 1
+        tracks = track_heads(heads, poses, keyframes, alone * _MAX_FAINT_HEAD * _mean_side(*size))
         heads = tracks[tracks.accepted]
         if camera.role is Role.SCREEN:  # its scans and dials often look a little like heads
             heads, poses = heads[is_confident(heads)], poses[poses.head_score >= HIGH_SCORE]
-        return Scene(*size, keyframes, poses, heads, plan_covers, faces)
+        return Scene(*size, keyframes, poses, heads, plan_covers, faces, rules)
 
     @property
     def has_still_margins(self) -> bool:
@@ -195,17 +200,31 @@ def with_boxes(rows: Tracks, box: np.ndarray | list[np.ndarray]) -> Tracks:
 
 
 def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> KeyframeCovers:
-    margin = np.where(is_confident(rows), HEAD_MARGIN, WEAK_MARGIN)
-    margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_MARGIN, margin)
+    margin = np.where(is_confident(rows), 0, WEAK_EXTRA)
+    margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_EXTRA, margin)
     if scene.has_still_margins:
-        margin += _still_error(scene, rows.box) + _STILL_HEAD_MARGIN - HEAD_MARGIN
+        margin += _still_error(scene, rows.box) + _STILL_HEAD_MARGIN
+    elif scene.rules > 2:
+        margin += video_margin(rows.box, scene.width, scene.height)
+    else:
+        margin += _MIN_MARGIN
     box = regions.head_cover(rows.box, scene.width, scene.height, margin[:, None])
     return KeyframeCovers(with_boxes(rows, box), Shape.OVAL, doubtful)
 
 
+def video_margin(box: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Returns the margin of each confident head."""
+    error = _VIDEO_ERROR * _mean_side(width, height) / boxes.sizes(box).max(axis=1).clip(1)
+    return (_BASE_MARGIN + error).clip(_MIN_MARGIN, _MAX_MARGIN)
+
+
+def _mean_side(width: int, height: int) -> float:
+    return (width * height) ** 0.5
+
+
 def _still_error(scene: Scene, box: np.ndarray) -> np.ndarray:
     """Returns the error to allow for each box of a lone picture, as a share of its longer side."""
-    pixels = max(_STILL_ERROR * (scene.width * scene.height) ** 0.5, _MIN_STILL_ERROR_PX)
+    pixels = max(_STILL_ERROR * _mean_side(scene.width, scene.height), _MIN_STILL_ERROR_PX)
     return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), _MAX_STILL_ERROR)
 
 

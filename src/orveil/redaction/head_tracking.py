@@ -27,14 +27,24 @@ _MAX_UNSEEN_SECONDS = 1.1  # how long a head stays covered without a detection
 _MIN_HEAD_VISIBILITY = 0.8  # the mean chance that a body's head shows, from which one is guessed
 _MAX_GUESS_IOA = 0.25  # the most of a guessed head that may lie inside a detected one
 _MAX_POSE_ERROR = 2.5  # in head sizes: how far from its head a bent body may point
+_BOOSTED_SCORE, _MIN_FAINT_SCORE = COVER_SCORE * 1.01, 0.2
+_LIMB_JOINTS = slice(skeleton.ELBOWS[0], skeleton.COCO)  # from the elbows to the ankles
+_MIN_LIMB_OWNER, _MIN_JOINT_SCORE = 0.4, 0.15  # the scores of a body, and of its joint
+_LIMB_REACH = 1.5  # in head sizes: a faint head this near a joint is mostly a hand or a knee
 _CENTRE_SIGMA, _SIZE_SIGMA = 0.15, 0.5  # seconds
 _MAX_SHIFT = 0.15  # share of a detection's size
 _CORE_SCALE = 0.9  # a smoothed box always contains its detection, scaled by this
 
 
-def track_heads(detections: Detections, poses: Poses, keyframes: Frames) -> Tracks:
-    """Returns every head track, with a row at each keyframe. The `accepted` rows get a cover."""
+def track_heads(
+    detections: Detections, poses: Poses, keyframes: Frames, faint_up_to: float = 0
+) -> Tracks:
+    """Returns every head track, with a row at each keyframe. The `accepted` rows get a cover.
+
+    A faint head of at most `faint_up_to` pixels needs no other evidence, unless it is by a limb.
+    """
     heads = _boost_by_pose(_fuse_detections(detections), poses)
+    heads = _boost_faint(heads, poses, faint_up_to) if faint_up_to else heads
     tracks = tracker.track_both_ways(heads, bytetrack.HEADS)
     tracks = tracker.interpolate_gaps(tracks[tracks.accepted], keyframes)
     supported = _nearby_peak(tracks, tracker.smooth_scores(tracks)) >= _MIN_EVIDENCE
@@ -81,8 +91,17 @@ def _boost_by_pose(heads: Detections, poses: Poses) -> Detections:
     score = heads.score.copy()
     for frame, rows in rows_by(heads.frame):
         matches = boxes.iou(heads.box[rows], owners.head[owners.frame == frame]) >= _FUSION_IOU
-        score[rows] = np.maximum(score[rows], COVER_SCORE * 1.01 * matches.any(axis=1))
+        score[rows] = np.maximum(score[rows], _BOOSTED_SCORE * matches.any(axis=1))
     return replace(heads, score=score)
+
+
+def _boost_faint(heads: Detections, poses: Poses, largest: float) -> Detections:
+    joints = poses.points[poses.score >= _MIN_LIMB_OWNER][:, _LIMB_JOINTS].reshape(-1, 3)
+    joints, size = joints[joints[:, 2] >= _MIN_JOINT_SCORE, :2], boxes.sizes(heads.box).max(axis=1)
+    distance = np.linalg.norm(boxes.centres(heads.box)[:, None] - joints, axis=-1)
+    by_limb = (distance < _LIMB_REACH * size[:, None]).any(axis=1)
+    wanted = (heads.score >= _MIN_FAINT_SCORE) & (size <= largest) & ~by_limb
+    return replace(heads, score=np.maximum(heads.score, _BOOSTED_SCORE * wanted))
 
 
 def _smooth_boxes(tracks: Tracks) -> Tracks:
