@@ -41,7 +41,8 @@ def track_heads(
 ) -> Tracks:
     """Returns every head track, with a row at each keyframe. The `accepted` rows get a cover.
 
-    A faint head of at most `faint_up_to` pixels needs no other evidence, unless it is by a limb.
+    `faint_up_to` is for a lone keyframe. A faint head of at most so many pixels then needs no other
+    evidence, unless it is by a limb.
     """
     heads = _boost_by_pose(_fuse_detections(detections), poses)
     heads = _boost_faint(heads, poses, faint_up_to) if faint_up_to else heads
