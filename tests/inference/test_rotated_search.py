@@ -1,21 +1,34 @@
 """A head that is faint or tilted is found whole by a look at other rotations, at a bounded cost."""
 
+from concurrent.futures import Executor, Future
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from fakes import SKIN, FakeModels, clear_frames, drawn, near, read_video, run, write_video
+from fakes import SIZE, SKIN, FakeModels, clear_frames, drawn, near, read_video, run, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 from inference.test_search import with_lone_head
 from inference.test_site import FakeSite
+from runners.test_live_planning import buffered
 
+from orveil.adaptation.frame_dataset import Clip, FrameDataset
+from orveil.adaptation.pseudo_labels import HeadPoseLabels, collect_bodies, collect_poses_and_heads
+from orveil.adaptation.schedules import TimeLimit
 from orveil.core import boxes, skeleton
-from orveil.core.tables import Detections
-from orveil.io.media import pictures
+from orveil.core.records import Role
+from orveil.core.settings import RenderSettings, TimingSettings
+from orveil.core.tables import Detections, People
+from orveil.io.media import inputs, pictures
 from orveil.models.builtin.multiscale import BuiltInDetector
 from orveil.models.builtin.postprocess import FACE, HEAD, RawDetections
+from orveil.redaction.painting import painted_rgb
+from orveil.runners.live.addresses import LiveSource
+from orveil.runners.live.counters import FrameCounters
+from orveil.runners.live.cover_planning import LiveCoverPlanner
+from orveil.runners.live.online_analysis import OnlineAnalyser
 
 
 class Lying(FakeModels):
@@ -88,6 +101,49 @@ def test_teacher_turns_what_the_student_finds_faintly(tmp_path, out):
     site.student, site.teacher = Lying(), Lying()
     [camera] = run([room(tmp_path, lambda _: (60, 90))], out, adapted=site).cameras
     assert (clear_frames(out / "cam.mp4"), camera.answered_by.student) == ([], camera.keyframes)
+
+
+def test_adapt_labels_the_whole_head_as_sure(tmp_path):
+    frames = with_lone_head([drawn() for _ in range(40)], lambda _: (60, 90))
+    cameras = inputs.load_cameras([write_video(tmp_path / "cam.mp4", frames, 2)], TimingSettings())
+    clip, models = Clip(number=0, start=0, light=0), Lying()
+    dataset, forever = FrameDataset(tmp_path, cameras, [clip]), TimeLimit(float, 0, np.inf)
+    someone = np.array([[200.0, 20, 230, 120]]), [0.9]  # else the camera rests
+    collect_bodies(dataset, clip, lambda _, f: Detections.at(f.number, f.time, *someone), forever)
+    collect_poses_and_heads(dataset, clip, [People.empty()], models, forever)
+    [heads] = HeadPoseLabels.from_dataset(dataset).heads
+    whole = heads.accepted & (boxes.ioa(np.array([[52.0, 82, 68, 98]]), heads.box)[0] == 1)
+    assert (heads.frame[whole].tolist(), len(models.looks)) == (list(range(20)), 1)
+
+
+class AtOnce(Executor):
+    def submit(self, task, *given):
+        (future := Future()).set_result(task(*given))
+        return future
+
+
+def streamed(place_at, models, seconds):
+    """Returns how much skin each live frame shows, and whether it has a cover."""
+    frames = with_lone_head([drawn() for _ in range(10 * seconds)], place_at)
+    camera = LiveSource("cam", "file", Path(), Role.ROOM).as_camera(*SIZE)
+    analyser = OnlineAnalyser(camera, models, None, AtOnce(), FrameCounters())
+    planner, look, painted = LiveCoverPlanner(RenderSettings()), RenderSettings(), []
+    keys = buffered(frames)[::2]
+    for n, key in enumerate(keys[:-5]):  # with a look-ahead of a second
+        window = analyser.analyse(keys[n + 5 : n + 6] if n else keys[:6], n / 5 - 0.1)
+        painted.append(painted_rgb(frames[2 * n], planner.plan_covers([key], window)[0], look, 1))
+    return [near(rgb, SKIN).sum() for rgb in painted], [near(p, (0, 0, 0)).any() for p in painted]
+
+
+def test_live_holds_a_still_head_between_rare_looks_and_through_one_that_misses():
+    models = Lying(turned=lambda time: 0 if 4 < time < 7 else 0.9)
+    assert not any(streamed(lambda _: (60, 90), models, 12)[0])
+    assert len(models.looks) == 3
+
+
+def test_live_looks_again_when_the_head_shifts_and_lets_go_when_it_leaves():
+    skin, covered = streamed(lambda t: t < 4 and (60 + 9 * (t > 2), 90), Lying(), 9)
+    assert (any(skin), covered[-1]) == (False, False)
 
 
 def read_skin(image):

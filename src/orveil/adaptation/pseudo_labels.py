@@ -6,6 +6,7 @@ each miss would teach the next round to miss it too.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from heapq import merge
 
 import numpy as np
@@ -23,6 +24,7 @@ from orveil.core.settings import Association, min_head_size
 from orveil.core.tables import (
     HIGH_SCORE,
     Detections,
+    Faces,
     Frames,
     Origin,
     People,
@@ -32,6 +34,8 @@ from orveil.core.tables import (
     Tracks,
 )
 from orveil.inference.first_pass import FirstPass
+from orveil.inference.motion import Thumbnail
+from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.inference.router import ModelRouter
 from orveil.io.media import keyframes, pictures
 from orveil.io.media.footage import open_footage
@@ -104,9 +108,10 @@ def scan_heads(models: Models, frame: Frame, only_finer: bool = False) -> Detect
 def collect_poses_and_heads(
     dataset: FrameDataset, clip: Clip, people: list[People], models: Models, limit: TimeLimit
 ) -> None:
-    """Stores a clip's poses and heads, with a finer search for small heads on some keyframes."""
+    """Stores a clip's poses and heads, with the searches for small and for rotated heads."""
     poses: list[tuple[SampledFrame, Poses]] = []
     heads: list[tuple[SampledFrame, Detections]] = []
+    faces: list[tuple[SampledFrame, Faces]] = []
     for sample in dataset.by_clip.get(clip.number, []):
         if limit.remaining <= 0 and len(poses) >= len(dataset.cameras):
             break
@@ -118,10 +123,22 @@ def collect_poses_and_heads(
         small = [] if sample.frame % _FINE_SCAN_STRIDE else [scan_heads(models, frame, True)]
         poses.append((sample, found))
         heads.append((sample, Detections.join([first_pass.found.heads, in_crops, *small])))
+        faces.append((sample, first_pass.found.faces))
     group = dataset.group_by_camera
     frames = group(((p, p.select_rows(dataset.keyframes)) for p, _ in poses), Frames)
     all_heads, all_poses = group(heads, Detections), group(poses, Poses)
+    for camera, own_faces in enumerate(group(faces, Faces)):
+        own = [_rotated_frame(sample, models) for sample, _ in poses if sample.camera == camera]
+        rotated = search_rotated(own, all_heads[camera], own_faces)
+        all_heads[camera] = Detections.join([all_heads[camera], rotated])
     dataset.write("looks", clip, frames=frames, poses=all_poses, heads=all_heads)
+
+
+def _rotated_frame(sample: SampledFrame, models: Models) -> RotatedFrame:
+    return RotatedFrame(
+        sample.frame, sample.time, cache(lambda: Thumbnail.from_rgb(sample.read().rgb)),
+        lambda window, turns: models.search_rotated(sample.read(), window, turns),
+    )  # fmt: skip
 
 
 def track_and_associate(

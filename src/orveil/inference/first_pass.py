@@ -212,14 +212,15 @@ def find_rotated(
     keyframes: list[Keyframe], found: Findings, camera: Camera, models: Models
 ) -> Detections:
     """Returns the heads that a look at other rotations adds to those `found`."""
+    frames = [rotated_frame(keyframe, camera, models) for keyframe in keyframes]
+    return search_rotated(frames, found.heads, found.faces)
 
-    def prepare(key: Keyframe) -> RotatedFrame:
-        return RotatedFrame(
-            key.number, key.decoded.time, cache(partial(_thumbnail, key, camera)),
-            lambda window, turns: models.search_rotated(key.frame(), window, turns),
-        )  # fmt: skip
 
-    return search_rotated(list(map(prepare, keyframes)), found.heads, found.faces)
+def rotated_frame(key: Keyframe, camera: Camera, models: Models) -> RotatedFrame:
+    return RotatedFrame(
+        key.number, key.decoded.time, cache(partial(_thumbnail, key, camera)),
+        lambda window, turns: models.search_rotated(key.frame(), window, turns),
+    )  # fmt: skip
 
 
 def _thumbnail(keyframe: Keyframe, camera: Camera) -> motion.Thumbnail:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
+from orveil.core.images import shrink
 
 _THUMBNAIL_PIXELS = 100_000
 _MOTION_LEVEL, _UNCHANGED_LEVEL = 0.16, 0.05  # of the image's brightness
@@ -25,6 +26,11 @@ class Thumbnail:
     def __init__(self, grey: np.ndarray, width: int) -> None:
         self._grey, self._scale = cv2.blur(grey, (3, 3)), grey.shape[1] / width
         self._brightness = _brightness(grey)
+
+    @staticmethod
+    def from_rgb(rgb: np.ndarray) -> "Thumbnail":
+        grey = cv2.cvtColor(shrink(rgb, _THUMBNAIL_PIXELS), cv2.COLOR_RGB2GRAY)
+        return Thumbnail(grey, rgb.shape[1])
 
     def looks_like(self, other: "Thumbnail", box: np.ndarray) -> bool:
         x1, y1, x2, y2 = (box * self._scale).astype(int).clip(0).tolist()

@@ -5,6 +5,7 @@ faint fragments, but is one confident head once the crop is turned.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +29,8 @@ _COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident on
 _SPARE_SCALE = 1.2  # these are the hardest heads, and their boxes often leave out a mask or a chin
 _SAME_PLACE_IOU = 0.6
 _MAX_MISSES = 2  # keyframes in a row, after which a head is no longer followed
+_STREAM_GAP, _STREAM_RETRY_GAP = 5.0, 0.5  # seconds between looks, and while a held head changes
+_STREAM_HOLD_SECONDS = 3 * _STREAM_GAP
 _TRACKING = replace(bytetrack.HEADS, high_score=_MIN_CANDIDATE_SCORE)
 
 
@@ -125,3 +128,41 @@ def _steady(track: Detections) -> Detections:
     same = boxes.iou(track.box, track.box) >= _SAME_PLACE_IOU
     hulls = [boxes.bounds(track.box[rows].reshape(-1, 2)) for rows in same]
     return replace(track, box=np.array(hulls))
+
+
+class StreamRotatedSearch:
+    """Searches a stream's keyframes now and then, on `executor`, and holds the heads it finds."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._held: list[tuple[Detections, Thumbnail]] = []
+        self._running: tuple[RotatedFrame, Future[Detections]] | None = None
+        self._started_at = -np.inf
+
+    def search(self, now: RotatedFrame, heads: Detections, faces: Faces) -> Detections:
+        """Returns the held heads whose place looks the same in this keyframe."""
+        first = self._started_at == -np.inf
+        gap = _STREAM_GAP if len(self._unchanged(now)) == len(self._held) else _STREAM_RETRY_GAP
+        if not self._running and now.time >= self._started_at + gap:
+            self._started_at = now.time
+            self._running = now, self._executor.submit(search_rotated, [now], heads, faces)
+        if self._running and (first or self._running[1].done()):
+            (then, look), self._running = self._running, None
+            found = look.result()
+            # A look can miss, so it ends only the heads that it replaces or whose place changed.
+            kept = [
+                (head, thumbnail)
+                for head, thumbnail in self._unchanged(then)
+                if (boxes.iou(head.box, found.box) < _NMS_IOU).all()
+            ]
+            self._held = kept + [(found[[row]], then.thumbnail()) for row in range(len(found))]
+        held = Detections.join(head for head, _ in self._unchanged(now))
+        return Detections.at(now.number, now.time, held.box, held.score)
+
+    def _unchanged(self, frame: RotatedFrame) -> list[tuple[Detections, Thumbnail]]:
+        return [
+            (head, thumbnail)
+            for head, thumbnail in self._held
+            if frame.time < head.time[0] + _STREAM_HOLD_SECONDS
+            and thumbnail.looks_like(frame.thumbnail(), head.box[0])
+        ]

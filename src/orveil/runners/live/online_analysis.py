@@ -13,6 +13,7 @@ from orveil.core.tables import Detections, Faces, Frames, Poses, Route, Tracks
 from orveil.inference import first_pass, router
 from orveil.inference.first_pass import Keyframe, TeacherFallback
 from orveil.inference.head_search import KnownBoxes, SearchFrame, StreamSearch
+from orveil.inference.rotated_search import StreamRotatedSearch
 from orveil.inference.router import ModelRouter
 from orveil.redaction.cover_rules import Scene
 from orveil.runners.live.capture import BufferedFrame
@@ -49,7 +50,7 @@ class OnlineAnalyser:
         self._camera, self._general, self._site = camera, general, site
         self._scanner, self._counters = scanner, counters
         self._window: list[_KeyframeState] = []
-        self._head_search = StreamSearch()
+        self._head_search, self._rotated_search = StreamSearch(), StreamRotatedSearch(scanner)
         self._fallback = TeacherFallback(site.teacher if site else general)
         self._scan: tuple[SearchFrame, KnownBoxes | None, Future[Detections]] | None = None
         self._scanned_at: float | None = None
@@ -121,7 +122,10 @@ class OnlineAnalyser:
             self._head_search.add_found(then, scan.result())
             self._trusts_student = not (old_claim and old_claim.is_refuted_by(scan.result()))
         found = self._head_search.search(now, sparingly=not teacher)
-        state.heads = Detections.join([state.heads, found])
+        heads = Detections.join([state.heads, found])
+        turnable = first_pass.rotated_frame(keyframe, self._camera, models)
+        rotated = self._rotated_search.search(turnable, heads, state.faces)
+        state.heads = Detections.join([heads, rotated])
 
     def _build_scene(self, keyframes: Frames) -> Scene:
         poses = Poses.join(state.poses for state in self._window)
