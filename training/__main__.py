@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("--pictures", type=float, default=math.inf, help="pack at most so many")
     parser.add_argument("--minutes", type=float, default=90)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--batch", type=int, help="default: 3 on a CPU, 32 on a GPU")
+    parser.add_argument("--batch", type=int, help="default: 6 on a CPU, 32 on a GPU")
     parser.add_argument("--cores", type=int, default=os.cpu_count())
     parser.add_argument("--tuned-layers", type=int, choices=range(13))
     parser.add_argument("--start-from", type=Path, help="weights to begin with")
@@ -65,7 +65,7 @@ def _train(args: argparse.Namespace) -> None:
         args.cache / f"{args.step}.checkpoint",
         60 * args.minutes,
         args.device,
-        args.batch or (3 if on_cpu else 32),
+        args.batch or (6 if on_cpu else 32),
         processes=args.cores if on_cpu else 1,
         loaders=0 if on_cpu else args.cores - 1,
     )

@@ -173,8 +173,16 @@ def scut(folders: Folders) -> Iterator[Source]:
 
 
 def wider(folders: Folders) -> Iterator[Source]:
+    return _wider_split(folders, "val", "YOLOv8-Face")
+
+
+def wider_train(folders: Folders) -> Iterator[Source]:
+    return _wider_split(folders, "train", "Face_Detection/data")
+
+
+def _wider_split(folders: Folders, split: str, root: str) -> Iterator[Source]:
     table = scipy.io.loadmat(
-        folders.repositories / "Face_Detection/data/wider_face_split/wider_face_val.mat"
+        folders.repositories / f"Face_Detection/data/wider_face_split/wider_face_{split}.mat"
     )
     columns = ("file", "face_bbx", "invalid_label", "occlusion_label")
     events = zip(*(table[f"{name}_list"][:, 0] for name in columns), strict=True)
@@ -183,7 +191,7 @@ def wider(folders: Folders) -> Iterator[Source]:
         for event in events
         for name, *rest in zip(*(column[:, 0] for column in event), strict=True)
     }
-    for path in sorted(folders.repositories.glob("YOLOv8-Face/WIDER_val/images/*/*.jpg")):
+    for path in sorted(folders.repositories.glob(f"{root}/WIDER_{split}/images/*/*.jpg")):
         faces, invalid, occlusion = rows[path.stem]
         faces = np.hstack([faces[:, :2], faces[:, :2] + faces[:, 2:]]).astype(float)
         valid = (invalid[:, 0] == 0) & (boxes.sizes(faces) > 0).all(axis=1)
@@ -240,6 +248,6 @@ def laparoscopy(folders: Folders) -> Iterator[Source]:
 
 # Each set's share of the tiles that training draws.
 SHARES = {
-    coco: 29, wider: 26, scut: 12, lspet: 8, ilc: 7, hardhat: 7, masks: 3, rooms: 6, lying: 1,
-    laparoscopy: 1,
+    coco: 26, wider: 22, wider_train: 14, scut: 9, lspet: 9, ilc: 6, hardhat: 5, masks: 3, rooms: 4,
+    lying: 1, laparoscopy: 1,
 }  # fmt: skip

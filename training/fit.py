@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 from orveil.models.builtin.network import BuiltInNetwork
 from orveil.models.builtin.targets import LOSS_NAMES, compute_losses
-from orveil.models.torch_ops import autocast, has_bfloat16
+from orveil.models.torch_ops import autocast
 from training import shortcuts
 from training.samples import Samples
 
@@ -72,7 +72,7 @@ def _train(
     cv2.setNumThreads(0)
     device = torch.device(job.device)
     network.to(device).train()
-    if job.device == "cpu" and not has_bfloat16("cpu"):
+    if job.device == "cpu":
         shortcuts.apply(network)
     optimizer = _Optimizer(network)
     own, mean = (
@@ -83,11 +83,12 @@ def _train(
     for step, batch in enumerate(DataLoader(samples, job.batch, num_workers=job.loaders), 1):
         if (done := float(progress[0]) / job.seconds) >= 1:
             return
-        pictures, *wanted = (part.to(device) for part in batch)
+        pictures, *wanted, places = (part.to(device) for part in batch)
         with autocast(device):
             outputs = network(pictures)
         parts = compute_losses(outputs, wanted)
         parts.sum().backward()
+        samples.mistakes.record(outputs[0], wanted[0], places)
         rate = min(1, step / _WARM_UP) * min(1, 0.02 + (1 - done) / 0.75)
         optimizer.step(rate, rate * min(1, float(progress[1]) / _BACKBONE_WAIT) ** 2)
         progress[1:] += torch.tensor([1, job.batch])

@@ -27,6 +27,7 @@ from training import datasets
 from training.datasets import Folders, Source
 
 _LIMBS = ((5, 7), (7, 9), (6, 8), (8, 10), (11, 13), (13, 15), (12, 14), (14, 16), (5, 12), (6, 11))
+_HAND_LENGTH = 0.4  # in forearms
 _DETR_AREA = 384 * 288
 _SURE_PERSON, _POSSIBLE_PERSON = 0.92, 0.3  # DETR's raw scores
 
@@ -151,7 +152,11 @@ def _joined(people: ObjectLabels, heads: ObjectLabels) -> tuple[ObjectLabels, np
 
 
 def _limbs(people: ObjectLabels) -> np.ndarray:
-    ends = people.points[:, _LIMBS]
-    thickness = np.hypot(*boxes.sizes(people.box).T)[:, None].repeat(len(_LIMBS), 1) / 20
+    """The lines between labelled joints, and each hand, which lies beyond its wrist."""
+    elbows, wrists = people.points[:, skeleton.ELBOWS], people.points[:, skeleton.WRISTS]
+    tips = np.dstack([(wrists + _HAND_LENGTH * (wrists - elbows))[..., :2], elbows[..., 2]])
+    ends = np.hstack([people.points[:, _LIMBS], np.stack([wrists, tips], axis=2)])
+    shares = [1 / 20] * len(_LIMBS) + [1 / 12] * 2
+    thickness = np.hypot(*boxes.sizes(people.box).T)[:, None] * shares
     rows = np.dstack([ends[..., 0, :2], ends[..., 1, :2], thickness])
     return rows[(ends[..., 2] == PRESENT).all(axis=-1)]

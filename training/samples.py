@@ -16,22 +16,25 @@ from orveil.models.builtin.annotations import Annotations
 from orveil.models.builtin.targets import build_targets
 from orveil.models.preprocess import PATCH
 from training import datasets, theatre
+from training.mistakes import Mistakes, origins
 from training.packing import Picture
 
 SIDE = 28 * PATCH
-_HEAD_SIZES = 11, 105  # px; larger heads are mostly found in a smaller copy of the frame
-_LOOK_ALIKES = skeleton.BODY[2:6] + skeleton.BODY[8:]  # elbows, wrists, knees and ankles
+_HEAD_SIZES = 11, 120  # px; larger heads are mostly found in a smaller copy of the frame
+_PERSON_SIZES = 150, 700  # px, along the diagonal, where a tile shows a limb
+_MISTAKE_SHARE = 0.25  # of the tiles
 _MOST_ENLARGEMENT = 3
 # WIDER FACE's few pictures with real caps, gowns and equipment, or with people who lie down.
 _LIKE_SURGERY, _REPEATS = re.compile(r"_(Surgeons|Spa)_"), 6
 
 
 class Samples(torch.utils.data.IterableDataset):
-    """Endless (pixels, fine targets, coarse targets)."""
+    """Endless (pixels, fine targets, coarse targets, `origins`)."""
 
     def __init__(self, sets: dict[str, list[Picture]]) -> None:
         self._sets = [_with_repeats(sets[read.__name__]) for read in datasets.SHARES]
         self._shares = np.divide(list(datasets.SHARES.values()), sum(datasets.SHARES.values()))
+        self.mistakes = Mistakes()
 
     def __iter__(self) -> Iterator[list[np.ndarray]]:
         rng = np.random.default_rng(int(torch.randint(2**31, ())))
@@ -51,15 +54,26 @@ class Samples(torch.utils.data.IterableDataset):
         return _stacked(columns, axis=1)
 
     def _tile(self, size: tuple[int, int], rng: Generator) -> list[np.ndarray]:
-        pictures = self._sets[rng.choice(len(self._sets), p=self._shares)]
-        picture = pictures[rng.integers(len(pictures))]
+        mistake = self.mistakes.draw(rng) if rng.random() < _MISTAKE_SHARE else None
+        if mistake is None:
+            group = int(rng.choice(len(self._sets), p=self._shares))
+            number = int(rng.integers(len(self._sets[group])))
+        else:
+            group, number = map(int, mistake[:2])
+        picture = self._sets[group][number]
         rgb, labels = picture.read(), picture.labels
-        matrix = _view(labels, np.array(rgb.shape[1::-1]), np.array(size), rng)
+        if mistake is None:
+            scale, focus = _subject(labels, np.array(rgb.shape[1::-1]), np.array(size), rng)
+        else:
+            scale = mistake[4] * rng.lognormal(0.1, 0.2)
+            focus = mistake[2:4] + rng.uniform(-0.3, 0.3, 2) * size / scale
+        matrix = _view(scale, focus, np.array(size), rng)
         border = rng.integers(0, 200, 3).tolist() if rng.random() < 0.6 else (0, 0, 0)
         rgb = warped(rgb, matrix, size, border)
         if rng.random() < 0.38:
             rgb, labels = _dressed(rgb, labels, matrix, rng)
-        return [theatre.filmed(rgb, rng), *build_targets(labels, matrix, size)]
+        places = origins((group, number), matrix, size)
+        return [theatre.filmed(rgb, rng), *build_targets(labels, matrix, size), places]
 
 
 def _with_repeats(pictures: list[Picture]) -> list[Picture]:
@@ -84,16 +98,19 @@ def _dressed(
     return rgb, replace(labels, heads=heads)
 
 
-def _view(labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generator) -> np.ndarray:
-    """An affine matrix that shows a head, a limb, or most of the picture."""
+def _subject(
+    labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generator
+) -> tuple[float, np.ndarray]:
+    """The scale and the centre of a tile that shows a head, a limb, or most of the picture."""
     least = 0.9 * size.min() / shape.max()
     scale, focus = size.max() / shape.max() * rng.uniform(1, 2), shape * rng.uniform(0.4, 0.6, 2)
-    limbs = labels.people.points[:, _LOOK_ALIKES]
+    limbs = labels.people.points[:, skeleton.BODY]
     person, limb = np.nonzero(limbs[..., 2] == PRESENT)
-    if len(limb) and rng.random() < 0.15:
+    if len(limb) and rng.random() < 0.35:
         pick = rng.integers(len(limb))
         length = np.hypot(*boxes.sizes(labels.people.box[person[pick]]))
-        scale, focus = rng.uniform(250, 700) / length, limbs[person[pick], limb[pick], :2]
+        scale = np.exp(rng.uniform(*np.log(_PERSON_SIZES))) / length
+        focus = limbs[person[pick], limb[pick], :2]
     elif len(labels.heads) and rng.random() < 0.8:
         head = labels.heads.box[rng.integers(len(labels.heads))]
         wanted = np.exp(rng.uniform(*np.log(_HEAD_SIZES)))
@@ -106,7 +123,12 @@ def _view(labels: Annotations, shape: np.ndarray, size: np.ndarray, rng: Generat
     if rng.random() < 0.8:  # spend little of the tile on what lies outside the picture
         half = np.minimum(size / scale, shape) / 2
         focus = np.clip(focus, half, shape - half)
-    angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.28 else rng.normal(0, 0.08)
+    return scale, focus
+
+
+def _view(scale: float, focus: np.ndarray, size: np.ndarray, rng: Generator) -> np.ndarray:
+    """An affine matrix that also turns, mirrors and squashes the picture."""
+    angle = rng.uniform(-np.pi, np.pi) if rng.random() < 0.33 else rng.normal(0, 0.08)
     mirror, squash = rng.choice([-1, 1]), np.exp(rng.normal(0, 0.09))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = turn * (mirror * scale / squash, scale * squash)

@@ -20,6 +20,7 @@ from orveil.models.builtin.channels import BOX, COARSE_STRIDE, FINE_STRIDE, SCOR
 _MIN_VISIBLE_SHARE = {HEADS: 0.2, PEOPLE: 0.1}
 _MIN_SIDE_PX = {HEADS: 7.0, PEOPLE: 16.0}
 _BACKGROUND_WEIGHT = 1.5  # of a cell that lies on no object
+_LIMB_WEIGHT = 6  # times that: hands and knees are the hardest negatives
 _RARE_WEIGHT = 5.0  # of a head with no face and a body with no head, which few labels show
 
 
@@ -83,9 +84,9 @@ def _label_mask(
         cv2.fillConvexPoly(known, to_cells(box[[0, 1, 2, 1, 2, 3, 0, 3]]), (0,), shift=4)
     if kind == HEADS:
         scale = abs(np.linalg.det(matrix[:, :2])) ** 0.5
-        for limb in labels.limbs:  # limbs are the hardest negatives, so they count double
+        for limb in labels.limbs:
             start, end = to_cells(limb[:4]).tolist()
-            cv2.line(known, start, end, (2,), max(1, round(limb[4] * scale)), shift=4)
+            cv2.line(known, start, end, (_LIMB_WEIGHT,), max(1, round(limb[4] * scale)), shift=4)
     return known
 
 
