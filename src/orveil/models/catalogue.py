@@ -51,7 +51,7 @@ DETR = ModelSpec(
     "detr-r50", "bodies", "facebook/detr-resnet-50", _DETR_REVISION, _APACHE, low=0.2, high=0.9
 )
 DINOV2 = ModelSpec("dinov2-small", "features", "facebook/dinov2-small", _DINOV2_REVISION, _APACHE)
-NETWORK = ModelSpec("orveil-net", "heads", _BUILT_IN_SOURCE, "1", _APACHE, low=0.12, high=0.4)
+NETWORK = ModelSpec("orveil-net", "heads", _BUILT_IN_SOURCE, "2", _APACHE, low=0.12, high=0.4)
 NETWORK_BODIES = replace(NETWORK, role="bodies", low=0.25, high=0.65)
 TUNED_NETWORK = replace(NETWORK, name="fine-tuned orveil-net", revision="")
 # `verify` searches with weights that were trained separately from those that made the covers.
