@@ -46,5 +46,5 @@ class Mistakes:
 
     def draw(self, rng: Generator) -> np.ndarray | None:
         """Returns one at random; while there are few, mostly none."""
-        row = int(rng.integers(_CAPACITY))
-        return self._rows[row].double().numpy() if row < self._count else None
+        row = self._rows[int(rng.integers(_CAPACITY))].double().numpy()
+        return row if row[-1] > 0 else None  # processes race, so any row may be unwritten

@@ -146,6 +146,11 @@ def test_live_looks_again_when_the_head_shifts_and_lets_go_when_it_leaves():
     assert (any(skin), covered[-1]) == (False, False)
 
 
+def test_live_covers_a_head_again_at_once_after_it_was_hidden():
+    skin, _ = streamed(lambda t: not 1 < t < 3 and (60, 90), Lying(), 9)
+    assert not any(skin)
+
+
 def read_skin(image):
     left, top, *size = cv2.boundingRect(np.uint8(near(image, SKIN)))
     box = np.array([[left, top, left + size[0], top + size[1]]], float)

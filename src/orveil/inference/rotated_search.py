@@ -29,7 +29,7 @@ _COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident on
 _SPARE_SCALE = 1.2  # these are the hardest heads, and their boxes often leave out a mask or a chin
 _SAME_PLACE_IOU = 0.6
 _MAX_MISSES = 2  # keyframes in a row, after which a head is no longer followed
-_STREAM_GAP, _STREAM_RETRY_GAP = 5.0, 0.5  # seconds between looks, and while a held head changes
+_STREAM_GAP, _STREAM_RETRY_GAP = 5.0, 0.5  # seconds between looks; the least, after a change
 _STREAM_HOLD_SECONDS = 3 * _STREAM_GAP
 _TRACKING = replace(bytetrack.HEADS, high_score=_MIN_CANDIDATE_SCORE)
 
@@ -137,32 +137,31 @@ class StreamRotatedSearch:
         self._executor = executor
         self._held: list[tuple[Detections, Thumbnail]] = []
         self._running: tuple[RotatedFrame, Future[Detections]] | None = None
-        self._started_at = -np.inf
+        self._started_at, self._retry_gap = -np.inf, _STREAM_RETRY_GAP
 
     def search(self, now: RotatedFrame, heads: Detections, faces: Faces) -> Detections:
         """Returns the held heads whose place looks the same in this keyframe."""
         first = self._started_at == -np.inf
-        gap = _STREAM_GAP if len(self._unchanged(now)) == len(self._held) else _STREAM_RETRY_GAP
+        self._held = [one for one in self._held if now.time < one[0].time[0] + _STREAM_HOLD_SECONDS]
+        changed = len(self._unchanged(now)) < len(self._held)
+        self._retry_gap = self._retry_gap if changed else _STREAM_RETRY_GAP
+        gap = min(self._retry_gap, _STREAM_GAP) if changed else _STREAM_GAP
         if not self._running and now.time >= self._started_at + gap:
-            self._started_at = now.time
+            # Retries slow down, since the search for small heads shares the executor.
+            self._started_at, self._retry_gap = now.time, 2 * gap if changed else self._retry_gap
             self._running = now, self._executor.submit(search_rotated, [now], heads, faces)
         if self._running and (first or self._running[1].done()):
             (then, look), self._running = self._running, None
             found = look.result()
-            # A look can miss, so it ends only the heads that it replaces or whose place changed.
+            # A look can miss, or meet a passing hand, so it ends only the heads that it replaces.
             kept = [
-                (head, thumbnail)
-                for head, thumbnail in self._unchanged(then)
-                if (boxes.iou(head.box, found.box) < _NMS_IOU).all()
+                one for one in self._held if (boxes.iou(one[0].box, found.box) < _NMS_IOU).all()
             ]
             self._held = kept + [(found[[row]], then.thumbnail()) for row in range(len(found))]
-        held = Detections.join(head for head, _ in self._unchanged(now))
+        held = Detections.join(self._unchanged(now))
         return Detections.at(now.number, now.time, held.box, held.score)
 
-    def _unchanged(self, frame: RotatedFrame) -> list[tuple[Detections, Thumbnail]]:
+    def _unchanged(self, frame: RotatedFrame) -> list[Detections]:
         return [
-            (head, thumbnail)
-            for head, thumbnail in self._held
-            if frame.time < head.time[0] + _STREAM_HOLD_SECONDS
-            and thumbnail.looks_like(frame.thumbnail(), head.box[0])
+            head for head, then in self._held if then.looks_like(frame.thumbnail(), head.box[0])
         ]
