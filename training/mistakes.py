@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from orveil.models.builtin.channels import FINE_STRIDE, SCORE
+from orveil.models.preprocess import grid_centres
 
 _CAPACITY = 1500
 _MISSED = 0.35  # a head's raw score, below which it is a mistake
@@ -16,8 +17,8 @@ _FALSE = 0.2, 0.65
 
 def origins(source: tuple[int, int], matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """For each fine cell of a tile: its set, its picture, its x and y there, and the scale."""
-    cells = np.indices((size[1] // FINE_STRIDE, size[0] // FINE_STRIDE))[::-1].transpose(1, 2, 0)
-    places = ((cells + 0.5) * FINE_STRIDE - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
+    centres = grid_centres((size[1] // FINE_STRIDE, size[0] // FINE_STRIDE), FINE_STRIDE)
+    places = (centres - matrix[:, 2]) @ np.linalg.inv(matrix[:, :2]).T
     same = np.ones_like(places[..., :1])
     scale = abs(np.linalg.det(matrix[:, :2])) ** 0.5
     return np.dstack([same * source, places, same * scale]).astype(np.float32)

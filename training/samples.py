@@ -58,13 +58,11 @@ class Samples(torch.utils.data.IterableDataset):
         if mistake is None:
             group = int(rng.choice(len(self._sets), p=self._shares))
             number = int(rng.integers(len(self._sets[group])))
-        else:
-            group, number = map(int, mistake[:2])
-        picture = self._sets[group][number]
-        rgb, labels = picture.read(), picture.labels
-        if mistake is None:
+            rgb, labels = self._read(group, number)
             scale, focus = _subject(labels, np.array(rgb.shape[1::-1]), np.array(size), rng)
         else:
+            group, number = map(int, mistake[:2])
+            rgb, labels = self._read(group, number)
             scale = mistake[4] * rng.lognormal(0.1, 0.2)
             focus = mistake[2:4] + rng.uniform(-0.3, 0.3, 2) * size / scale
         matrix = _view(scale, focus, np.array(size), rng)
@@ -74,6 +72,10 @@ class Samples(torch.utils.data.IterableDataset):
             rgb, labels = _dressed(rgb, labels, matrix, rng)
         places = origins((group, number), matrix, size)
         return [theatre.filmed(rgb, rng), *build_targets(labels, matrix, size), places]
+
+    def _read(self, group: int, number: int) -> tuple[np.ndarray, Annotations]:
+        picture = self._sets[group][number]
+        return picture.read(), picture.labels
 
 
 def _with_repeats(pictures: list[Picture]) -> list[Picture]:

@@ -151,6 +151,13 @@ def test_live_covers_a_head_again_at_once_after_it_was_hidden():
     assert not any(skin)
 
 
+def test_live_retries_ever_more_slowly_while_a_head_stays_hidden():
+    times = []
+    models = Lying(turned=lambda time: times.append(time) or 0.9 * (time < 1))
+    streamed(lambda t: (60 + 40 * (t > 1), 90), models, 14)
+    assert np.diff(times)[1:] == pytest.approx([1, 2, 4, 5], abs=0.21)
+
+
 def read_skin(image):
     left, top, *size = cv2.boundingRect(np.uint8(near(image, SKIN)))
     box = np.array([[left, top, left + size[0], top + size[1]]], float)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from orveil.core import boxes
-from orveil.core.images import shrink
+from orveil.core.images import resize
 
 _THUMBNAIL_PIXELS = 100_000
 _MOTION_LEVEL, _UNCHANGED_LEVEL = 0.16, 0.05  # of the image's brightness
@@ -29,8 +29,8 @@ class Thumbnail:
 
     @staticmethod
     def from_rgb(rgb: np.ndarray) -> "Thumbnail":
-        grey = cv2.cvtColor(shrink(rgb, _THUMBNAIL_PIXELS), cv2.COLOR_RGB2GRAY)
-        return Thumbnail(grey, rgb.shape[1])
+        small = resize(rgb, *thumbnail_size(rgb.shape[1], rgb.shape[0]))
+        return Thumbnail(cv2.cvtColor(small, cv2.COLOR_RGB2GRAY), rgb.shape[1])
 
     def looks_like(self, other: "Thumbnail", box: np.ndarray) -> bool:
         x1, y1, x2, y2 = (box * self._scale).astype(int).clip(0).tolist()

@@ -137,18 +137,19 @@ class StreamRotatedSearch:
         self._executor = executor
         self._held: list[tuple[Detections, Thumbnail]] = []
         self._running: tuple[RotatedFrame, Future[Detections]] | None = None
-        self._started_at, self._retry_gap = -np.inf, _STREAM_RETRY_GAP
+        self._started_at, self._retries = -np.inf, 0
 
     def search(self, now: RotatedFrame, heads: Detections, faces: Faces) -> Detections:
         """Returns the held heads whose place looks the same in this keyframe."""
         first = self._started_at == -np.inf
         self._held = [one for one in self._held if now.time < one[0].time[0] + _STREAM_HOLD_SECONDS]
-        changed = len(self._unchanged(now)) < len(self._held)
-        self._retry_gap = self._retry_gap if changed else _STREAM_RETRY_GAP
-        gap = min(self._retry_gap, _STREAM_GAP) if changed else _STREAM_GAP
+        visible = self._unchanged(now)
+        changed = len(visible) < len(self._held)
+        self._retries *= changed
+        # Retries slow down, since the search for small heads shares the executor.
+        gap = min(_STREAM_RETRY_GAP * 2**self._retries, _STREAM_GAP) if changed else _STREAM_GAP
         if not self._running and now.time >= self._started_at + gap:
-            # Retries slow down, since the search for small heads shares the executor.
-            self._started_at, self._retry_gap = now.time, 2 * gap if changed else self._retry_gap
+            self._started_at, self._retries = now.time, self._retries + (gap < _STREAM_GAP)
             self._running = now, self._executor.submit(search_rotated, [now], heads, faces)
         if self._running and (first or self._running[1].done()):
             (then, look), self._running = self._running, None
@@ -158,7 +159,8 @@ class StreamRotatedSearch:
                 one for one in self._held if (boxes.iou(one[0].box, found.box) < _NMS_IOU).all()
             ]
             self._held = kept + [(found[[row]], then.thumbnail()) for row in range(len(found))]
-        held = Detections.join(self._unchanged(now))
+            visible = self._unchanged(now)
+        held = Detections.join(visible)
         return Detections.at(now.number, now.time, held.box, held.score)
 
     def _unchanged(self, frame: RotatedFrame) -> list[Detections]:

@@ -13,7 +13,7 @@ SCOPE_SIDE = 128  # of the square that the endoscope's network takes
 # (width, height) for standing, seated and lying people, with about the same number of patches each.
 CROP_SHAPES = tuple((across * PATCH, down * PATCH) for across, down in ((8, 15), (11, 11), (15, 8)))
 PAD_COLOUR = (124, 116, 104)  # ImageNet's mean, which normalizes to zero
-_CROP_SCALE = 1.25
+_CROP_SCALE, _MAX_OVERSAMPLING = 1.25, 8
 _MAX_WINDOW_PATCHES = 18  # along one side of an attention window
 _TARGET_P95, _MIN_MEDIAN = 210, 80  # after light correction; the percentile is per channel
 _MIN_GAIN, _DENOISE_GAIN, _MAX_GAIN = 1.4, 2.5, 12.0
@@ -77,9 +77,12 @@ class BodyCrop:
 
     def extract(self, rgb: np.ndarray) -> np.ndarray:
         # Warp to a multiple of the size, then average down: plain resampling would alias.
-        factor = max(1, round(1 / self.scale))
-        scale = self.scale * factor
-        shift = (0.5 - self.origin) * scale - 0.5
+        factor = min(max(1, round(1 / self.scale)), _MAX_OVERSAMPLING)
+        scale, origin = self.scale * factor, self.origin
+        if factor == _MAX_OVERSAMPLING and scale < 1:  # a crop may be several times the frame
+            rgb = cv2.resize(rgb, None, None, scale, scale, cv2.INTER_AREA)
+            scale, origin = 1.0, origin * scale
+        shift = (0.5 - origin) * scale - 0.5
         matrix = np.array([[scale, 0, shift[0]], [0, scale, shift[1]]])
         size = self.shape[0] * factor, self.shape[1] * factor
         large = cv2.warpAffine(rgb, matrix, size, flags=cv2.INTER_CUBIC, borderValue=PAD_COLOUR)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
-import cv2
 import numpy as np
 
 from orveil.core import boxes
@@ -21,7 +20,7 @@ _DEFAULT_AREA = 672 * 378
 _MAX_UPSCALE = 2.5  # heads in a small frame are found better after upscaling
 _COARSE_SIDE = 224  # at this size, a head that fills the frame is like the largest in training
 _TILE, _TILE_OVERLAP = 48 * PATCH, 4 * PATCH
-_ROTATED_SIDE, _MAX_OVERSAMPLING = 10 * PATCH, 8
+_ROTATED_SIDE = 10 * PATCH
 _MARGIN_PX, _MIN_WINDOW_PX = 2 * PATCH, 8 * PATCH
 # The network boxes large heads too small. So a smaller copy of the frame should answer for them.
 _LARGE_HEAD_PX, _LARGE_HEAD_SCORE = 60, 0.4  # a head that calls for the middle level
@@ -202,11 +201,7 @@ class BuiltInDetector:
         """Returns the heads in a square window, as seen after each number of quarter turns."""
         side = _ROTATED_SIDE
         crop = BodyCrop((side, side), window[:2], side / boxes.sizes(window)[0])
-        # The window may be several times the frame, and is warped at the frame's resolution.
-        factor = min(1, _MAX_OVERSAMPLING * crop.scale)
-        small = rgb if factor == 1 else cv2.resize(rgb, None, None, factor, factor, cv2.INTER_AREA)
-        picture = BodyCrop(crop.shape, crop.origin * factor, crop.scale / factor).extract(small)
-        place = np.ones(2), np.zeros(2), ScaleLevel(crop.scale)
+        picture, place = crop.extract(rgb), (np.ones(2), np.zeros(2), ScaleLevel(crop.scale))
         inputs = ([InputImage(np.rot90(picture, n).copy(), *place)] for n in turns)
         heads = [fuse_detections(found).of_kind(HEAD) for found in self._run(inputs)]
         return [

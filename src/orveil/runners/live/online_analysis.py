@@ -124,6 +124,7 @@ class OnlineAnalyser:
         found = self._head_search.search(now, sparingly=not teacher)
         heads = Detections.join([state.heads, found])
         turnable = first_pass.rotated_frame(keyframe, self._camera, models)
+        turnable = replace(turnable, thumbnail=lambda: now.thumbnail)
         rotated = self._rotated_search.search(turnable, heads, state.faces)
         state.heads = Detections.join([heads, rotated])
 
