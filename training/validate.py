@@ -101,7 +101,8 @@ def covers(found: RawDetections, model: ModelSpec, width: int, height: int) -> C
     heads = found.of_kind(HEAD)
     score = model.calibrate_scores(heads.score)
     margin = (video_margin(heads.box, *_FRAME) + WEAK_EXTRA * (score < HIGH_SCORE))[:, None]
-    box = regions.head_cover(boxes.clip(heads.box, width, height), width, height, margin)
+    box = boxes.clip(heads.box, width, height)
+    box = regions.head_cover(regions.widen_cut(box, box, width, height), width, height, margin)
     zeros = np.zeros(len(box))
     return Covers(zeros, zeros, box, zeros + Shape.OVAL, zeros)[score >= COVER_SCORE]
 

@@ -20,7 +20,8 @@ from orveil.adaptation.schedules import TimeLimit
 from orveil.core import boxes, skeleton
 from orveil.core.records import Role
 from orveil.core.settings import RenderSettings, TimingSettings
-from orveil.core.tables import Detections, People
+from orveil.core.tables import Detections, Faces, People
+from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.io.media import inputs, pictures
 from orveil.models.builtin.multiscale import BuiltInDetector
 from orveil.models.builtin.postprocess import FACE, HEAD, RawDetections
@@ -81,6 +82,17 @@ def test_cover_ends_when_the_head_is_gone(tmp_path, out):
 def test_confident_upright_head_gets_no_look(tmp_path, out):
     run([room(tmp_path, lambda _: (60, 90))], out, models := Lying(head=0.9))
     assert models.looks == []
+
+
+@pytest.mark.parametrize(("lean", "face", "added"), [(0, 0.9, 0), (0, 0.3, 1), (36, 0.9, 1)])
+def test_look_from_a_faint_neighbour_does_not_enlarge_a_clear_upright_head(lean, face, added):
+    heads = Detections.at(0, 0, [[100, 100, 140, 140], [138, 110, 158, 130]], [0.9, 0.3])
+    points = np.zeros((1, len(skeleton.NAMES), 3))
+    points[0, skeleton.HEAD_TOP, :2] = lean, lean - 36
+    faces = Faces([0], [0], boxes.scale(heads.box[:1], 0.6), [face], points, heads.box[:1])
+    larger = Detections.at(0, 0, [[95, 95, 155, 150]], [0.9])
+    frame = RotatedFrame(0, 0, None, lambda _, turns: [larger] * len(turns))
+    assert len(search_rotated([frame], heads, faces)) == added
 
 
 def test_things_that_stay_unsure_get_few_looks_and_no_cover(tmp_path, out):

@@ -10,6 +10,10 @@ from hypothesis import strategies as st
 from orveil.core import boxes
 from orveil.core.images import crop_letterbox
 from orveil.core.parallel import MAX_IN_FLIGHT, parallel_map
+from orveil.core.protocols import Findings, Frame
+from orveil.core.tables import Detections, Origin, Route, Routes, Tracks
+from orveil.inference.first_pass import FirstPass
+from orveil.inference.router import ModelRouter
 from orveil.models.builtin import multiscale
 from orveil.models.preprocess import PATCH
 
@@ -78,6 +82,25 @@ def test_only_pure_black_bars_are_left_out():
     assert crop_letterbox(rgb, 32).tolist() == [64, 0, 384, 180]
     rgb[90, 10] = 12
     assert crop_letterbox(rgb, 32).tolist() == [0, 0, 384, 180]
+
+
+@pytest.mark.parametrize(
+    ("side", "score", "known", "route", "kept"),
+    [(20, 0.4, 0, Route.GENERAL, True), (60, 0.4, 0, Route.GENERAL, False),
+     (60, 0.9, 0, Route.GENERAL, True), (60, 0.9, 0.9, Route.GENERAL, False),
+     (60, 0.9, 0.4, Route.GENERAL, True), (60, 0.4, 0, Route.STUDENT, True)],
+)  # fmt: skip
+def test_large_head_from_a_crop_counts_only_if_confident_and_new(side, score, known, route, kept):
+    box = boxes.from_centres(np.array([[160.0, 40]]), side)
+
+    class Cropping(FakeModels):
+        def estimate_poses(self, frame, bodies):
+            return super().estimate_poses(frame, bodies)[0], Detections.at(0, 0, box, [score])
+
+    first = FirstPass(Routes([0], [0], [route]), Findings(heads=Detections.at(0, 0, box, [known])))
+    body = Tracks([0], [0], [[145, 30, 175, 140]], [0.9], [1], [Origin.DETECTED], [True])
+    router = ModelRouter(Cropping(), None, first, thorough=True)
+    assert len(router.estimate_poses(Frame(0, 0, drawn((160, 40))), body)[1]) == kept
 
 
 def test_workers_keep_the_order_and_hold_few_items():

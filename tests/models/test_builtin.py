@@ -78,6 +78,20 @@ def test_two_heads_that_touch_stay_two_and_each_has_one_owner():
     assert len(np.unique(owned, axis=0)) == len(owned)
 
 
+@pytest.mark.parametrize(
+    ("score", "side", "widened"), [(0.5, 20, True), (0.2, 20, False), (0.5, 60, False)]
+)
+def test_small_head_with_no_peak_of_its_own_widens_its_neighbour(score, side, widened):
+    labels = person(101.5, 59.5, side)  # in the middle of a cell
+    fine, coarse = perfect(labels)
+    fine[8, 15, channels.SCORE] = logit(score)
+    fine[8, 15, channels.BOX] = 0.7 - 7 / side, 0, *np.log([side / 7] * 2)
+    head, face, body = fuse_detections(postprocess.decode_maps(fine, coarse))
+    [alone] = labels.heads.box
+    np.testing.assert_allclose([head.head, face.head, body.head], [alone] * 3, atol=0.1)
+    np.testing.assert_allclose(head.box - alone, (0, 0, 0.55 * side * widened, 0), atol=0.1)
+
+
 def test_mirroring_swaps_left_and_right():
     mirror = np.array([[-1.0, 0, 280], [0, 1, 0]])
     points = (

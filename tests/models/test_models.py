@@ -1,7 +1,6 @@
 """The code around the networks. The real weights are in test_real_models.py."""
 
 import json
-from dataclasses import replace
 
 import cv2
 import huggingface_hub
@@ -20,7 +19,7 @@ from orveil.core import boxes
 from orveil.core.protocols import Frame
 from orveil.models import catalogue, hub, selection
 from orveil.models.adapters.hf_detector import TransformersDetector
-from orveil.models.builtin.postprocess import FACE, HEAD, RawDetections
+from orveil.models.builtin.postprocess import HEAD, RawDetections
 from orveil.models.general import _TableBuilder
 from orveil.models.legacy_decoders import HeadDecoder
 from orveil.models.preprocess import BodyCrop, correct_light
@@ -169,13 +168,8 @@ def test_a_point_in_a_crop_maps_back_to_its_place(x, y, width, height):
     np.testing.assert_allclose(crop.to_frame(seen), (x, y), atol=0.6 / crop.scale + 0.2)
 
 
-@pytest.mark.parametrize(
-    ("left", "head", "face"),
-    [(100, (100, 60, 140, 100), 20), (1, (0, 57, 44, 103), 23), (280, (277, 57, 320, 103), 23)],
-)
-def test_head_that_the_frame_cuts_is_enlarged_with_its_face(left, head, face):
-    heads = RawDetections.from_boxes(HEAD, np.array([[left, 60.0, left + 40, 100]]), np.ones(1))
-    faces = replace(heads, kind=np.array([FACE]), box=boxes.scale(heads.box, 0.5))
-    builder = _TableBuilder(Frame(0, 0.0, drawn(size=(320, 180))), catalogue.NETWORK)
-    assert builder.heads(heads).box[0] == pytest.approx(head)
-    assert boxes.sizes(builder.faces(faces).box)[0] == pytest.approx([face, face])
+@pytest.mark.parametrize(("model", "right"), [(catalogue.NETWORK, 150), (catalogue.VERIFIER, 140)])
+def test_only_the_verifier_leaves_out_the_places_beside_a_head(model, right):
+    heads = RawDetections.from_boxes(HEAD, np.array([[100.0, 60, 140, 100]]), np.ones(1))
+    heads.box[0, 2] = 150
+    assert _TableBuilder(Frame(0, 0.0, drawn()), model).heads(heads).box[0, 2] == right

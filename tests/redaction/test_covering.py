@@ -172,12 +172,14 @@ def test_half_body_keeps_the_head_end_however_the_person_lies(down):
     assert held.tolist() == [True, True, False]
 
 
-@pytest.mark.parametrize(("side", "extra"), [(20, 16), (100, 31), (400, 46)])
-def test_margin_in_a_picture_grows_little_with_the_head(side, extra):
+@pytest.mark.parametrize(
+    ("rules", "side", "extra"), [(4, 20, 13), (4, 100, 26), (4, 400, 41), (3, 20, 16), (3, 100, 31)]
+)
+def test_margin_in_a_picture_grows_little_with_the_head(rules, side, extra):
     frames = Frames([0], [0], [True])
     head = boxes.from_centres(np.full((1, 2), 500), side)
     heads = Tracks([0], [0], head, [0.9], [1], [Origin.DETECTED], [True])
-    scene = Scene(1000, 1000, frames, Poses.empty(), heads, plan_covers)
+    scene = Scene(1000, 1000, frames, Poses.empty(), heads, plan_covers, rules=rules)
     assert boxes.sizes(scene.covers(Region.HEAD, frames).box) == pytest.approx(side + extra)
 
 

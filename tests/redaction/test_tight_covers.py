@@ -1,6 +1,7 @@
 """What gets no cover, how steady covers are, and the controls on them."""
 
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -28,7 +29,7 @@ from orveil.core import boxes, skeleton
 from orveil.core.progress import Progress
 from orveil.core.records import Camera
 from orveil.core.settings import Region
-from orveil.core.tables import Detections, Faces, Frames, Poses
+from orveil.core.tables import Category, Detections, Faces, Frames, Origin, Poses
 from orveil.io.media import pictures
 from orveil.redaction.cover_rules import Scene
 from orveil.redaction.head_tracking import track_heads
@@ -134,6 +135,41 @@ def test_lone_picture_covers_a_faint_head_if_it_is_small_and_clear_of_limbs(chan
     camera = Camera(name="a", kind="picture", path="a", output="a", width=500, height=500)
     scene = Scene.build(camera, keys, poses, found, Faces.empty(), case["rules"])
     assert bool(len(scene.covers(Region.HEAD, keys))) == covered
+
+
+@pytest.mark.parametrize("region", [Region.HEAD, Region.FACE, Region.EYES])
+@pytest.mark.parametrize(("left", "cut"), [(100, False), (1, True), (460, True)])
+def test_head_that_the_frame_cuts_gets_a_larger_cover(region, left, cut):
+    found, keys = heads_at(np.tile([left, 60.0, left + 40, 100], (3, 1)), 0.9)
+    points = np.dstack([np.tile(boxes.centres(found.box)[:, None], (20, 1)), np.ones((3, 20))])
+    points[:, skeleton.HEAD_TOP, 1] -= 36
+    faces = Faces(
+        found.frame, found.time, boxes.scale(found.box, 0.6), found.score, points, found.box
+    )
+    camera = Camera(name="a", kind="video", path="a", output="a", width=500, height=500)
+    scenes = (Scene.build(camera, keys, Poses.empty(), found, faces, rules) for rules in (3, 4))
+    then, now = (scene.covers(region, keys) for scene in scenes)
+    assert set(now.category) == {Category.HEAD if region is Region.HEAD else Category.FACE}
+    growth = boxes.sizes(now.box)[:, 1] / boxes.sizes(then.box)[:, 1]
+    assert growth == pytest.approx(1 + 0.13 * cut, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("lost", "head_score", "rules", "guessed"),
+    [([3], 0.9, 4, False), ([3], 0.9, 3, True), ([3], 0.5, 4, True), ([5, 6], 0.9, 4, True)],
+)
+def test_body_gets_no_guess_while_the_head_that_it_has_before_and_after_is_confident(
+    lost, head_score, rules, guessed
+):
+    found, keys = heads_at(np.tile([100.0, 100, 130, 130], (7, 1)), np.full(7, 0.9))
+    bodies = replace(found, box=np.tile([60.0, 90, 170, 400], (7, 1)))
+    poses = Poses.untracked(bodies, np.ones((7, 20, 3)), found.box.copy(), np.full(7, 0.9))
+    poses.accepted[:], poses.track[:] = True, 1
+    poses.head[lost], poses.head_score[lost] = (70, 220, 150, 300), 0.4
+    found = replace(found, score=np.where(np.isin(found.frame, lost), head_score, 0.9))
+    camera = Camera(name="a", kind="video", path="a", output="a", width=500, height=500)
+    heads = Scene.build(camera, keys, poses, found, Faces.empty(), rules).heads
+    assert heads.frame[heads.origin == Origin.GUESSED].tolist() == lost * guessed
 
 
 def with_face(frames, place_at):

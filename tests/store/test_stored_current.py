@@ -49,6 +49,22 @@ def test_video_keeps_its_margins_until_it_is_analysed_again(command, tmp_path):
     assert anew.sum() > then.sum()
 
 
+def test_cut_heads_and_small_heads_keep_their_covers_until_analysed_again(command, tmp_path):
+    shutil.copytree(STORED / "version-4-rules-3", tmp_path, dirs_exist_ok=True)
+    assert command("render", "work", "-o", "again")[0] == 0
+    run([tmp_path / "a.mp4"], "anew", work="work", color="#ff00ff")
+    then, again, anew = (filled(tmp_path / f"{name}/a.mp4") for name in ("out", "again", "anew"))
+    assert (then != again).sum() < 0.2 * (then != anew).sum()
+
+    assert command("render", "picture-work", "-o", "picture-again")[0] == 0
+    run([tmp_path / "one.png"], "picture-anew", stills=True, work="picture-work", color="#ff00ff")
+    then, again, anew = (
+        pictures.read(tmp_path / f"picture-{name}/one.png") for name in ("out", "again", "anew")
+    )
+    assert (then == again).all()
+    assert near(anew, MAGENTA)[:, 100:].sum() < near(then, MAGENTA)[:, 100:].sum()
+
+
 def test_work_folder_keeps_its_roles_text_screens_silences_and_blackouts(command, tmp_path):
     shutil.copytree(STORED / "version-4", tmp_path, dirs_exist_ok=True)
     assert Reviewer(tmp_path / "work").get()["status"]["signed_by"] == "Reviewer"

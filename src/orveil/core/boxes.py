@@ -24,6 +24,11 @@ def bounds(points: np.ndarray) -> np.ndarray:
     return np.concatenate([points.min(axis=-2), points.max(axis=-2)], axis=-1)
 
 
+def union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Returns the least box that holds each box in `a` and the box in the same row of `b`."""
+    return np.hstack([np.minimum(a, b)[..., :2], np.maximum(a, b)[..., 2:]])
+
+
 def scale(boxes: np.ndarray, factor: float) -> np.ndarray:
     return from_centres(centres(boxes), sizes(boxes) * factor)
 

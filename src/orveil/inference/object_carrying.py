@@ -42,7 +42,7 @@ def _carry(last: Tracks, rows: Tracks, frames: Frames, memory: float) -> Tracks:
         if here.accepted[overlap >= _SAME_THING_IOU].any():
             break
         now = box if holds(box, found.box[0]) else found.box[0]  # so that the cover is steady
-        hull = boxes.bounds(np.reshape([box, now], (4, 2)))
+        hull = boxes.union(box, now)
         since = frames[(frames.time > seen) & (frames.time <= time)]
         ones = np.ones(len(since), int)
         parts.append(

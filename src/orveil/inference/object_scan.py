@@ -233,7 +233,7 @@ class ObjectScanner:
         """Adds a row, or widens the one that the thing has in this frame."""
         origin = Origin.DETECTED if detected else Origin.FILLED
         if old := self._rows.get(key := (frame.number, thing.track)):
-            box, origin = boxes.bounds(np.reshape([box, old[2]], (4, 2))), min(origin, old[5])
+            box, origin = boxes.union(box, old[2]), min(origin, old[5])
         time, accepted = frame.decoded.time, thing.template is not None
         self._rows[key] = frame.number, time, box, thing.score, thing.track, origin, accepted
 

@@ -18,6 +18,8 @@ from orveil.tracking import bytetrack, tracker
 _TURNS = 1, 2, 3  # quarter turns
 _MIN_CANDIDATE_SCORE = 0.15
 _MIN_UPRIGHTNESS = 0.5
+_CLEAR_UPRIGHTNESS, _CLEAR_FACE_SCORE = 0.6, 0.8  # such a head is boxed best as it stands
+_UPRIGHT_IOU = 0.3
 _TILTED_WEIGHT = 0.25  # a confident head ranks as a faint one of this score: it has a cover already
 _MIN_SIGHTINGS = 3  # keyframes; a head that is faint only in passing is left to its track
 _MAX_FRUITLESS = 4  # crops that add nothing, after which the search ends
@@ -56,7 +58,8 @@ def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Fac
             continue
         head, turns = _best_rotation(frames[index], candidate.box[0], _CANDIDATE_WINDOW, _TURNS)
         known = heads[(heads.frame == candidate.frame[0]) & (heads.score >= HIGH_SCORE)]
-        if not len(head) or _lies_in(head, Detections.join([known, earlier])):
+        repeat = len(head) and _is_upright(head, known, faces.of_frames([numbers[index]]))
+        if not len(head) or repeat or _lies_in(head, Detections.join([known, earlier])):
             fruitless += 1
             continue
         ways = frames[index::-1], frames[index:]
@@ -93,6 +96,13 @@ def _lies_in(head: Detections, others: Detections) -> bool:
     return bool(
         (boxes.ioa(head.box, boxes.scale(others.box, _COVERED_SCALE)) >= _COVERED_IOA).any()
     )
+
+
+def _is_upright(head: Detections, confident: Detections, faces: Faces) -> bool:
+    """Returns whether a rotated head is one of the `confident`, with a clear and upright face."""
+    clear = (faces.uprightness >= _CLEAR_UPRIGHTNESS) & (faces.score >= _CLEAR_FACE_SCORE)
+    upright = (boxes.iou(confident.box, faces.head[clear]) >= _MATCH).any(axis=1)
+    return bool((boxes.iou(head.box, confident.box[upright]) >= _UPRIGHT_IOU).any())
 
 
 def _best_rotation(

@@ -10,7 +10,7 @@ from orveil.core import boxes, skeleton
 from orveil.core.protocols import Frame, Models, Site
 from orveil.core.records import Camera
 from orveil.core.settings import AnalysisSettings
-from orveil.core.tables import COVER_SCORE, Detections, Origin, Poses, Route, Tracks
+from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Detections, Origin, Poses, Route, Tracks
 from orveil.inference import head_search
 from orveil.inference.first_pass import (
     FirstPass,
@@ -24,6 +24,8 @@ from orveil.inference.head_search import KnownBoxes
 
 SCAN_GAP = 1.0  # seconds between the finer searches of the whole frame
 _POSE_MATCH_IOU = 0.5
+_LARGE_HEAD = 0.1  # of the frame's mean side; the first pass sees such a head better than a crop
+_SAME_HEAD_IOU = 0.4
 _CROP_HEAD_VISIBILITY = 0.6  # a missing head this likely to be visible is sought in a crop
 # From this IoU, a rejected box inside another needs no pose of its own. The lower value applies
 # where other keyframes can make up for a miss.
@@ -75,7 +77,10 @@ class ModelRouter:
         better = (in_crop.head_score > poses.head_score[cropped]) | ~is_matched[cropped]
         cropped[cropped] = better
         poses = _interleave(cropped, in_crop[better], poses[~cropped])
-        return teacher.refine_poses(frame, poses) if teacher else poses, heads
+        if not teacher:
+            return poses, heads
+        first = found.heads.of_frames([frame.number])
+        return teacher.refine_poses(frame, poses), _drop_large_extras(frame, heads, first)
 
     def estimate_batch(self, keyframes: list[Keyframe], tracks: Tracks) -> tuple[Poses, Detections]:
         results = []
@@ -140,6 +145,16 @@ def _interleave(mask: np.ndarray, chosen: Poses, others: Poses) -> Poses:
     """Merges two tables: `chosen` fills the rows where `mask` is set, and `others` the rest."""
     order = np.concatenate([np.flatnonzero(mask), np.flatnonzero(~mask)])
     return Poses.join([chosen, others])[np.argsort(order)]
+
+
+def _drop_large_extras(frame: Frame, in_crops: Detections, first: Detections) -> Detections:
+    """Keeps a large head from a crop only if it is confident and new: it is often a bare trunk."""
+    if not len(in_crops):  # the frame's pixels may not have been read
+        return in_crops
+    large = boxes.sizes(in_crops.box).max(axis=1) >= _LARGE_HEAD * frame.rgb[..., 0].size ** 0.5
+    overlap = boxes.iou(in_crops.box, first.box[first.score >= HIGH_SCORE])
+    new = (in_crops.score >= HIGH_SCORE) & (overlap < _SAME_HEAD_IOU).all(axis=1)
+    return in_crops[new | ~large]
 
 
 def _needs_crop_pass(poses: Poses, is_matched: np.ndarray, by_student: bool) -> np.ndarray:

@@ -27,8 +27,6 @@ _BODY_NMS_IOU = 0.75  # people do stand this close, but then one crop shows both
 _HEAD_NMS_IOU = 0.6
 _MIN_CROP_IOU = 0.3  # between a person in a crop and the box that the crop was made for
 _MIN_BODY_PX = 4
-_CUT_DISTANCE = 0.06  # of a head's size: this near the frame's edge, it counts as cut
-_CUT_SCALE = 1.15
 
 
 def embed_bodies(backbone: Network, rgb: np.ndarray, bodies: np.ndarray) -> np.ndarray:
@@ -163,20 +161,16 @@ class _TableBuilder:
     def _rows(self, found: RawDetections, score: np.ndarray) -> Detections:
         return Detections.at(*self._at, boxes.clip(found.box, *self._size), score)
 
-    def _widen_cut(self, found: RawDetections) -> RawDetections:
-        """Enlarges the heads that the frame cuts, and their faces, which are boxed less exactly."""
-        room = np.minimum(found.head[:, :2], self._size - found.head[:, 2:])
-        cut = (room < _CUT_DISTANCE * boxes.sizes(found.head)).any(axis=1, keepdims=True)
-        return replace(found, box=np.where(cut, boxes.scale(found.box, _CUT_SCALE), found.box))
-
     def heads(self, found: RawDetections) -> Detections:
-        heads = self._widen_cut(found.of_kind(HEAD))
+        heads = found.of_kind(HEAD)
+        if self._model == catalogue.VERIFIER:  # it asks whether the head itself shows
+            heads = replace(heads, box=heads.head)
         rows = self._rows(heads, self._model.calibrate_scores(heads.score))
         rows = rows[(rows.score >= LOW_SCORE) & (boxes.sizes(rows.box).min(axis=1) >= 1)]
         return rows[boxes.nms(rows.box, rows.score, _HEAD_NMS_IOU)]
 
     def faces(self, found: RawDetections) -> Faces:
-        faces = self._widen_cut(found.of_kind(FACE))
+        faces = found.of_kind(FACE)
         faces = faces[self._model.calibrate_scores(faces.head_score) >= LOW_SCORE]
         head = boxes.clip(faces.head, *self._size)
         return Faces(**self._rows(faces, faces.score).columns(), points=faces.points, head=head)

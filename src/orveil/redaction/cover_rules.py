@@ -24,7 +24,7 @@ from orveil.redaction import regions
 from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
 from orveil.redaction.head_tracking import is_confident, track_heads
 
-RULES_REVISION = 3  # stored with an analysis, which keeps the covers that its reviewer saw
+RULES_REVISION = 4  # stored with an analysis, which keeps the covers that its reviewer saw
 MIN_POSE_HEAD_SCORE = 0.3
 HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
@@ -38,8 +38,9 @@ WEAK_EXTRA, _UNSEEN_EXTRA = 0.12, 0.22  # such a head's box is less exact
 _FACE_MARGIN = 0.3  # of a detected face's longer side
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
 _STILL_PADDING_PX = 3.0
-_STILL_ERROR, _MIN_STILL_ERROR_PX = 0.02, 8.0
-_MAX_STILL_ERROR = 0.45  # of the box
+_MIN_STILL_ERROR_PX = 8.0
+_STILL_ERROR = 0.015, 0.3  # the error, and its limit as a share of the box
+_STILL_ERROR_BEFORE_4 = 0.02, 0.45
 _STILL_HEAD_MARGIN, _STILL_FACE_MARGIN = 0.05, 0.15
 # Nor can a track speak for its faint heads, so those that cost little to cover are covered.
 _MAX_FAINT_HEAD = 0.1  # of the picture's mean side
@@ -53,6 +54,8 @@ class Scene:
     `plan` applies the cover rules, which are the legacy ones for an older work folder.
     `rules` is their revision. In the first, every head has one margin, and a tilted face can count
     as clear. In the second, video still has that margin, and a picture's faint heads stay clear.
+    In the third, a head that the frame cuts is not enlarged, a picture's heads have wider
+    margins, and each keyframe alone decides on a guessed head.
     """
 
     width: int
@@ -71,7 +74,8 @@ class Scene:
     ) -> "Scene":  # fmt: skip
         """Tracks the `heads` to make a scene, for recordings and live streams alike."""
         size, alone = (camera.width, camera.height), rules > 2 and len(keyframes) == 1
-        tracks = track_heads(heads, poses, keyframes, alone * _MAX_FAINT_HEAD * _mean_side(*size))
+        faint_up_to = alone * _MAX_FAINT_HEAD * _mean_side(*size)
+        tracks = track_heads(heads, poses, keyframes, faint_up_to, guess_by_track=rules > 3)
         heads = tracks[tracks.accepted]
         if camera.role is Role.SCREEN:  # its scans and dials often look a little like heads
             heads, poses = heads[is_confident(heads)], poses[poses.head_score >= HIGH_SCORE]
@@ -80,6 +84,9 @@ class Scene:
     @property
     def has_still_margins(self) -> bool:
         return self.rules > 1 and len(self.keyframes) == 1
+
+    def widen_cut(self, box: np.ndarray, head: np.ndarray) -> np.ndarray:
+        return regions.widen_cut(box, head, self.width, self.height) if self.rules > 3 else box
 
     def covers(self, region: Region, frames: Frames, margin: float = 1.0) -> Covers:
         """Returns the covers of `frames`, which lie in the scene, scaled by `margin`."""
@@ -131,6 +138,7 @@ def _face_boxes(
     tilted = scene.rules > 1 and (faces.uprightness < _MIN_FACE_UPRIGHTNESS).any()
     if tilted or not regions.is_clear_face(faces, head).all():
         return []
+    faces = replace(faces, box=scene.widen_cut(faces.box, faces.head))
     if region == Region.FACE:
         landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)
         margin: np.ndarray | float = _FACE_MARGIN
@@ -208,7 +216,8 @@ def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> Keyframe
         margin += video_margin(rows.box, scene.width, scene.height)
     else:
         margin += _MIN_MARGIN
-    box = regions.head_cover(rows.box, scene.width, scene.height, margin[:, None])
+    box = scene.widen_cut(rows.box, rows.box)
+    box = regions.head_cover(box, scene.width, scene.height, margin[:, None])
     return KeyframeCovers(with_boxes(rows, box), Shape.OVAL, doubtful)
 
 
@@ -224,8 +233,9 @@ def _mean_side(width: int, height: int) -> float:
 
 def _still_error(scene: Scene, box: np.ndarray) -> np.ndarray:
     """Returns the error to allow for each box of a lone picture, as a share of its longer side."""
-    pixels = max(_STILL_ERROR * _mean_side(scene.width, scene.height), _MIN_STILL_ERROR_PX)
-    return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), _MAX_STILL_ERROR)
+    error, limit = _STILL_ERROR if scene.rules > 3 else _STILL_ERROR_BEFORE_4
+    pixels = max(error * _mean_side(scene.width, scene.height), _MIN_STILL_ERROR_PX)
+    return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), limit)
 
 
 def bridge_head_jumps(scene: Scene) -> Tracks:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from orveil.core import boxes, skeleton
+from orveil.core.interpolation import equal_pairs
 from orveil.core.tables import (
     COVER_SCORE,
     HIGH_SCORE,
@@ -37,12 +38,14 @@ _CORE_SCALE = 0.9  # a smoothed box always contains its detection, scaled by thi
 
 
 def track_heads(
-    detections: Detections, poses: Poses, keyframes: Frames, faint_up_to: float = 0
-) -> Tracks:
+    detections: Detections, poses: Poses, keyframes: Frames, faint_up_to: float = 0,
+    guess_by_track: bool = True,
+) -> Tracks:  # fmt: skip
     """Returns every head track, with a row at each keyframe. The `accepted` rows get a cover.
 
     `faint_up_to` is for a lone keyframe. A faint head of at most so many pixels then needs no other
-    evidence, unless it is by a limb.
+    evidence, unless it is by a limb. With `guess_by_track`, a body whose own head is still detected
+    gets no guess at another.
     """
     heads = _boost_by_pose(_fuse_detections(detections), poses)
     heads = _boost_faint(heads, poses, faint_up_to) if faint_up_to else heads
@@ -52,7 +55,8 @@ def track_heads(
     carried = supported & (tracks.seconds_unseen() <= _MAX_UNSEEN_SECONDS)
     tracks = _smooth_boxes(replace(tracks, accepted=carried | is_confident(tracks, within=0)))
     tracks = Tracks.join([tracks, _extend_to_ends(tracks[tracks.accepted], keyframes)])
-    guesses = _guess_heads(poses, tracks[tracks.accepted], int(tracks.track.max(initial=0)))
+    last_id = int(tracks.track.max(initial=0))
+    guesses = _guess_heads(poses, tracks[tracks.accepted], last_id, guess_by_track)
     tracks = Tracks.join([tracks, guesses])
     return tracks[np.argsort(tracks.frame, kind="stable")]
 
@@ -120,8 +124,7 @@ def _smooth_boxes(tracks: Tracks) -> Tracks:
         limit = np.where(track.origin == Origin.FILLED, 0, _MAX_SHIFT)[:, None] * size
         centre = raw + ((w_centre - middle * slope) @ raw - raw).clip(-limit, limit)
         smooth = boxes.from_centres(centre, np.exp(w_size @ np.log(size)))
-        core = boxes.scale(track.box, _CORE_SCALE)
-        both = boxes.bounds(np.hstack([smooth, core]).reshape(-1, 4, 2))
+        both = boxes.union(smooth, boxes.scale(track.box, _CORE_SCALE))
         box[rows] = np.where((track.origin == Origin.DETECTED)[:, None], both, smooth)
     return replace(tracks, box=box)
 
@@ -138,7 +141,7 @@ def _extend_to_ends(tracks: Tracks, keyframes: Frames) -> Tracks:
     return Tracks.join(parts)
 
 
-def _guess_heads(poses: Poses, detected: Tracks, last_id: int) -> Tracks:
+def _guess_heads(poses: Poses, detected: Tracks, last_id: int, by_track: bool) -> Tracks:
     """Guesses a head-sized box for each undetected head, unless it is hidden or out of frame."""
     bodies = poses[poses.accepted]
     chance = bodies.points[:, skeleton.HEAD_CENTRE, 2]
@@ -150,6 +153,8 @@ def _guess_heads(poses: Poses, detected: Tracks, last_id: int) -> Tracks:
         inside = (boxes.ioa(rows.box[group], heads), boxes.ioa(heads, rows.box[group]).T)
         wanted[group] &= (np.maximum(*inside) <= _MAX_GUESS_IOA).all(axis=1)
         wanted[group] &= ~_has_unclaimed_head(bodies[group], heads)
+    if by_track and wanted.any():
+        wanted[wanted] = ~_keeps_own_head(bodies[wanted], bodies, detected)
     rows, count = rows[wanted & (boxes.areas(rows.box) > 0)], len(bodies)
     track = last_id + np.where(rows.track > 0, count + rows.track, 1 + np.arange(len(rows)))
     rows = _smooth_boxes(replace(rows, track=track, origin=np.full(len(rows), Origin.WEAK)))
@@ -165,3 +170,20 @@ def _has_unclaimed_head(bodies: Poses, heads: np.ndarray) -> np.ndarray:
     near = distance <= _MAX_POSE_ERROR * boxes.sizes(free).max(axis=1)
     inside = boxes.contains(boxes.scale(bodies.box, 1.3)[:, None], boxes.centres(free))
     return (near & inside).any(axis=1) & (bodies.head_score < HIGH_SCORE)
+
+
+def _keeps_own_head(unsure: Poses, bodies: Poses, heads: Tracks) -> np.ndarray:
+    """Returns whether the head that each body has before and after is confidently detected now."""
+    owners = bodies[(bodies.track > 0) & (bodies.head_score >= HIGH_SCORE)]
+    heads = heads[(heads.origin == Origin.DETECTED) & (heads.score >= HIGH_SCORE)]
+    heads = heads[np.argsort(heads.frame, kind="stable")]
+    i, j = equal_pairs(owners.frame, heads.frame)
+    owns = boxes.paired_iou(owners.head[i], heads.box[j]) >= _HEAD_NMS_IOU
+    owners, owned = owners[i[owns]], heads.track[j[owns]]
+
+    i, j = equal_pairs(unsure.frame, heads.frame)
+    lag = owners.time - unsure.time[i, None]
+    same = (owners.track == unsure.track[i, None]) & (owned == heads.track[j, None])
+    same &= abs(lag) <= _HOLD_SECONDS
+    keeps = (same & (lag < 0)).any(axis=1) & (same & (lag > 0)).any(axis=1)
+    return (np.bincount(i, keeps, len(unsure)) > 0) & (unsure.head_score < HIGH_SCORE)

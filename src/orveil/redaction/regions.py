@@ -18,6 +18,7 @@ _MIN_PAIR_SCORE = 0.25  # lower, since left and right are confused and each then
 _BODY_SCALE = 1.12
 _PAST_HIPS = 0.45  # share of the trunk's length
 _EDGE_DISTANCE = 0.06  # share of a head's size
+_CUT_SCALE = 1.15
 PADDING_PX = 3.0  # for rounding, and for colour that video stores at half size
 # Whole-body points only ever widen a region, so the margins measured without them still hold.
 _NO_KEYPOINTS = np.zeros((skeleton.WHOLE_BODY, 3))
@@ -29,11 +30,22 @@ def head_cover(box: np.ndarray, width: int, height: int, margin: np.ndarray | fl
     The oval of a head that the frame cuts is centred on the edge, or it would miss the corners.
     """
     low, high, size = box[:, :2], box[:, 2:], boxes.sizes(box)
-    cut_low, cut_high = low < _EDGE_DISTANCE * size, high > (width, height) - _EDGE_DISTANCE * size
+    cut_low, cut_high = _cut_sides(box, width, height)
     low = low - size * (cut_low + cut_high * _EDGE_MARGIN)
     high = high + size * (cut_high + cut_low * _EDGE_MARGIN)
     longer = size.max(axis=-1, keepdims=True)
     return boxes.from_centres((low + high) / 2, high - low + longer * margin + PADDING_PX)
+
+
+def widen_cut(box: np.ndarray, head: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Enlarges each head's or face's `box` if the frame cuts its `head`: it is less exact then."""
+    cut = np.hstack(_cut_sides(head, width, height)).any(axis=1, keepdims=True)
+    return np.where(cut, boxes.clip(boxes.scale(box, _CUT_SCALE), width, height), box)
+
+
+def _cut_sides(head: np.ndarray, width: int, height: int) -> tuple[np.ndarray, np.ndarray]:
+    near = _EDGE_DISTANCE * boxes.sizes(head)
+    return head[:, :2] < near, head[:, 2:] > (width, height) - near
 
 
 def upright_head(body: np.ndarray) -> np.ndarray:

@@ -106,7 +106,7 @@ def crop_input(rgb: np.ndarray, body: np.ndarray) -> InputImage:
 def _middle_inputs(default: InputImage, found: RawDetections, ops: ImageOps) -> list[InputImage]:
     """Returns a smaller copy of the default level's input, if a large head was `found`."""
     heads = found.of_kind(HEAD)
-    large = (boxes.sizes(heads.box) / default.scale).max(axis=1) > _LARGE_HEAD_PX
+    large = (boxes.sizes(heads.head) / default.scale).max(axis=1) > _LARGE_HEAD_PX
     if not (heads.score[large] >= _LARGE_HEAD_SCORE).any():
         return []
     sides = _size(default.picture)
@@ -135,7 +135,7 @@ def _windows_around(regions: np.ndarray, whole: np.ndarray) -> list[np.ndarray]:
     windows: list[np.ndarray] = []
     for window in np.hstack([low, low + sides]):
         for other in range(len(windows))[::-1]:
-            both = boxes.bounds(np.reshape([window, windows[other]], (4, 2)))
+            both = boxes.union(window, windows[other])
             side = np.ceil(boxes.sizes(both) / PATCH) * PATCH
             if side.prod() <= boxes.areas(window) + boxes.areas(windows[other]):
                 low = np.minimum(both[:2], whole[2:] - side)
@@ -205,7 +205,7 @@ class BuiltInDetector:
         inputs = ([InputImage(np.rot90(picture, n).copy(), *place)] for n in turns)
         heads = [fuse_detections(found).of_kind(HEAD) for found in self._run(inputs)]
         return [
-            RawDetections.from_boxes(HEAD, crop.to_frame(_turn_back(one.box, n, side)), one.score)
+            RawDetections.from_boxes(HEAD, crop.to_frame(_turn_back(one.head, n, side)), one.score)
             for one, n in zip(heads, turns, strict=True)
         ]
 

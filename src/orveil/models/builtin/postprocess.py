@@ -18,6 +18,9 @@ HEAD, FACE, PERSON = Category.HEAD, Category.FACE, Category.BODY
 
 _MIN_PEAK_SCORE, _MAX_PEAKS = 0.1, 1000  # a peak's raw score, and how many peaks are read
 _CELL_VOTE_IOU = 0.55  # from this overlap, a cell votes with the peak beside it
+_MIN_OUTLIER_SCORE = 0.26  # of a cell whose box fits no peak; a peak with this score is covered
+_MAX_OUTLIER_PX = 50  # larger heads are far enough apart to have peaks of their own
+_OUTLIER_SCALE = 0.7  # the cover's margin makes up the rest
 _NEIGHBOURS = np.stack(np.meshgrid((-1, 0, 1), (-1, 0, 1)), axis=-1).reshape(-1, 2)
 _REFINE_RADIUS = 0.16  # of a person's size: how far a heatmap's peak may be from the rough point
 _HEAD_GUESS_RATIOS = 0.15, 0.4  # a guessed head's least side, over a person's long and short side
@@ -34,6 +37,7 @@ _HEAD_RATIO_RANGE = 0.07, 1.3  # a head's side over its person's longer side
 class RawDetections:
     """Detections as parallel arrays, with raw scores.
 
+    A head's `box` also holds the places beside it where another may be; `head` is the head alone.
     A face's `score` is the probability that its head shows a face. A person with no detected head
     has a guessed `head` with a score of 0; their `head_centre` point scores whether it is visible.
     """
@@ -75,10 +79,11 @@ class RawDetections:
 class MapReader:
     """All that reads a whole map, so that a subclass can leave the maps on a device."""
 
-    def local_maxima(self, maps: Any, least: float) -> np.ndarray:
-        """Returns the (row, column) of each peak of the score's logit, from `least` up."""
+    def local_maxima(self, maps: Any, least: float, side: int = 3) -> np.ndarray:
+        """Returns the (row, column) of each score's logit, from `least` up, that tops a square."""
         logits = np.ascontiguousarray(maps[..., SCORE])
-        return np.argwhere((logits == cv2.dilate(logits, np.ones((3, 3)))) & (logits >= least))
+        highest = cv2.dilate(logits, np.ones((side, side)))
+        return np.argwhere((logits == highest) & (logits >= least))
 
     def take(self, maps: Any, *indices: np.ndarray) -> np.ndarray:
         return maps[indices]
@@ -134,7 +139,30 @@ def _decode_heads(fine: Any, reader: MapReader) -> tuple[RawDetections, RawDetec
     size = np.exp(encoded[:, 2:].clip(-2, 6)) * FINE_STRIDE
     face = boxes.from_centres(centres + encoded[:, :2] * boxes.sizes(box), size)
     prob = expit(values[:, channels.FACE_SCORE])
-    return heads, replace(heads, kind=np.full(len(box), FACE), box=face, score=prob)
+    faces = replace(heads, kind=np.full(len(box), FACE), box=face, score=prob)
+    return replace(heads, box=_add_outliers(box, score, fine, reader)), faces
+
+
+def _add_outliers(box: np.ndarray, score: np.ndarray, fine: Any, reader: MapReader) -> np.ndarray:
+    """Widens each peak's box to hold the boxes of likely cells beside it that fit no peak.
+
+    A head that is close behind another has no peak of its own, and shows only in such cells.
+    """
+    cells = reader.local_maxima(fine, logit(_MIN_OUTLIER_SCORE), side=1)
+    if not len(cells):
+        return box
+    values = reader.take(fine[..., : BOX.stop], *cells.T)
+    votes = _decode_boxes(values[:, BOX], (cells[:, ::-1] + 0.5) * FINE_STRIDE, FINE_STRIDE)
+    overlap = boxes.iou(votes, box)
+    outlier = overlap.max(axis=1) < _HEAD_NMS_IOU
+    outlier &= boxes.sizes(votes).max(axis=1) < _MAX_OUTLIER_PX
+    overlap *= score >= expit(values[:, SCORE, None])  # a faint peak would take it out of the cover
+    outlier &= overlap.any(axis=1)
+    owners, votes = overlap[outlier].argmax(axis=1), boxes.scale(votes[outlier], _OUTLIER_SCALE)
+    wide = box.copy()
+    np.minimum.at(wide[:, :2], owners, votes[:, :2])
+    np.maximum.at(wide[:, 2:], owners, votes[:, 2:])
+    return wide
 
 
 def _decode_people(coarse: Any, fine: Any, reader: MapReader) -> RawDetections:
@@ -177,17 +205,19 @@ def _refine_points(
 def fuse_detections(found: RawDetections) -> RawDetections:
     """Merges overlapping boxes and gives people their heads. The nth face is the nth head's."""
     heads, faces, people = map(found.of_kind, (HEAD, FACE, PERSON))
-    kept, weights = _cluster_boxes(heads, _HEAD_NMS_IOU)
-    head, face, prob = weights @ heads.box, weights @ faces.box, weights @ faces.score
+    kept, weights = _cluster_boxes(replace(heads, box=heads.head), _HEAD_NMS_IOU)
+    head, face, prob = weights @ heads.head, weights @ faces.box, weights @ faces.score
+    wide = weights @ heads.box
     points = np.tensordot(weights, heads.points, 1)
     # The face is the part that was labelled most exactly, so the head must hold it.
-    both = boxes.bounds(np.hstack([head, boxes.scale(face, _FACE_SCALE)]).reshape(-1, 4, 2))
+    both = boxes.union(head, boxes.scale(face, _FACE_SCALE))
     head = np.where(prob[:, None] >= _MIN_FACE_SCORE, both, head)
     heads = replace(heads[kept], box=head, head=head, points=points)
     faces = replace(heads, kind=np.full(len(heads), FACE), box=face, score=prob)
     kept, weights = _cluster_boxes(people, _PERSON_NMS_IOU)
     people = replace(people[kept], box=weights @ people.box)
-    return RawDetections.join([heads, faces, _assign_heads(people, heads)])
+    people = _assign_heads(people, heads)
+    return RawDetections.join([replace(heads, box=boxes.union(head, wide)), faces, people])
 
 
 def _cluster_boxes(found: RawDetections, max_iou: float) -> tuple[np.ndarray, np.ndarray]:

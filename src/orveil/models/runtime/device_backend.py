@@ -27,9 +27,9 @@ def _resize_matrix(old: int, new: int, method: int, device: torch.device) -> Ten
 
 
 class _TensorReader(MapReader):
-    def local_maxima(self, maps: Tensor, least: float) -> np.ndarray:
+    def local_maxima(self, maps: Tensor, least: float, side: int = 3) -> np.ndarray:
         logits = maps[None, ..., channels.SCORE]
-        peaks = (logits == functional.max_pool2d(logits, 3, 1, 1)) & (logits >= least)
+        peaks = (logits == functional.max_pool2d(logits, side, 1, side // 2)) & (logits >= least)
         return peaks[0].nonzero().cpu().numpy()
 
     def take(self, maps: Tensor, *indices: np.ndarray) -> np.ndarray:
