@@ -135,15 +135,12 @@ def _misses(name: str, labels: scoring.Labels, output: Path) -> tuple[np.ndarray
 def _row(name: str, run: Reviewed) -> str:
     order, minutes = in_queue_order(run), sum(times[-1] for times in run.times) / 60
     cells = [name, f"{order.sum():.0f}", f"{len(run.queue) / minutes:.0f}"]
-    cells += [
-        f"{len(run.spans) / minutes:.0f}",
-        f"{_played(run)[0].sum() / max(order.sum(), 1):.0%}",
-    ]
-    for share in SHARES:
-        found = f"{found_within(order, share):.0%} ({best_within(run, share):.0%})"
-        cells.append(found if order.any() else "")
-    against_best = found_within(order, 0.1) / max(best_within(run, 0.1), _SLACK)
-    return f"| {' | '.join(cells)} | {against_best:.0%} |"
+    cells.append(f"{len(run.spans) / minutes:.0f}")
+    if order.any():
+        cells.append(f"{_played(run)[0].sum() / order.sum():.0%}")
+        cells += [f"{found_within(order, s):.0%} ({best_within(run, s):.0%})" for s in SHARES]
+        cells.append(f"{found_within(order, 0.1) / max(best_within(run, 0.1), _SLACK):.0%}")
+    return f"| {' | '.join(cells)} |"
 
 
 def main() -> None:

@@ -137,18 +137,30 @@ def test_lone_picture_covers_a_faint_head_if_it_is_small_and_clear_of_limbs(chan
     assert bool(len(scene.covers(Region.HEAD, keys))) == covered
 
 
-@pytest.mark.parametrize("region", [Region.HEAD, Region.FACE, Region.EYES])
-@pytest.mark.parametrize(("left", "cut"), [(100, False), (1, True), (460, True)])
-def test_head_that_the_frame_cuts_gets_a_larger_cover(region, left, cut):
+def covers_of_clear_face(left, region, rules, widened=0):
     found, keys = heads_at(np.tile([left, 60.0, left + 40, 100], (3, 1)), 0.9)
     points = np.dstack([np.tile(boxes.centres(found.box)[:, None], (20, 1)), np.ones((3, 20))])
     points[:, skeleton.HEAD_TOP, 1] -= 36
-    faces = Faces(
-        found.frame, found.time, boxes.scale(found.box, 0.6), found.score, points, found.box
-    )
+    face = replace(found, box=boxes.scale(found.box, 0.7))
+    faces = Faces(**face.columns(), points=points, head=found.box)
+    found = replace(found, box=found.box + np.array([0, 0, widened, 0]))
     camera = Camera(name="a", kind="video", path="a", output="a", width=500, height=500)
-    scenes = (Scene.build(camera, keys, Poses.empty(), found, faces, rules) for rules in (3, 4))
-    then, now = (scene.covers(region, keys) for scene in scenes)
+    return Scene.build(camera, keys, Poses.empty(), found, faces, rules).covers(region, keys)
+
+
+@pytest.mark.parametrize("region", [Region.FACE, Region.EYES])
+@pytest.mark.parametrize(
+    ("widened", "rules", "category"),
+    [(4, 4, Category.FACE), (20, 4, Category.HEAD), (20, 3, Category.FACE)],
+)
+def test_head_that_may_hide_another_is_covered_whole(region, widened, rules, category):
+    assert set(covers_of_clear_face(100, region, rules, widened).category) == {category}
+
+
+@pytest.mark.parametrize("region", [Region.HEAD, Region.FACE, Region.EYES])
+@pytest.mark.parametrize(("left", "cut"), [(100, False), (1, True), (460, True)])
+def test_head_that_the_frame_cuts_gets_a_larger_cover(region, left, cut):
+    then, now = (covers_of_clear_face(left, region, rules) for rules in (3, 4))
     assert set(now.category) == {Category.HEAD if region is Region.HEAD else Category.FACE}
     growth = boxes.sizes(now.box)[:, 1] / boxes.sizes(then.box)[:, 1]
     assert growth == pytest.approx(1 + 0.13 * cut, abs=0.02)

@@ -58,8 +58,8 @@ def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Fac
             continue
         head, turns = _best_rotation(frames[index], candidate.box[0], _CANDIDATE_WINDOW, _TURNS)
         known = heads[(heads.frame == candidate.frame[0]) & (heads.score >= HIGH_SCORE)]
-        repeat = len(head) and _is_upright(head, known, faces.of_frames([numbers[index]]))
-        if not len(head) or repeat or _lies_in(head, Detections.join([known, earlier])):
+        head = head[~_is_upright(head, known, faces.of_frames([numbers[index]]))]
+        if not len(head) or _lies_in(head, Detections.join([known, earlier])):
             fruitless += 1
             continue
         ways = frames[index::-1], frames[index:]
@@ -98,11 +98,11 @@ def _lies_in(head: Detections, others: Detections) -> bool:
     )
 
 
-def _is_upright(head: Detections, confident: Detections, faces: Faces) -> bool:
+def _is_upright(head: Detections, confident: Detections, faces: Faces) -> np.ndarray:
     """Returns whether a rotated head is one of the `confident`, with a clear and upright face."""
     clear = (faces.uprightness >= _CLEAR_UPRIGHTNESS) & (faces.score >= _CLEAR_FACE_SCORE)
     upright = (boxes.iou(confident.box, faces.head[clear]) >= _MATCH).any(axis=1)
-    return bool((boxes.iou(head.box, confident.box[upright]) >= _UPRIGHT_IOU).any())
+    return np.asarray((boxes.iou(head.box, confident.box[upright]) >= _UPRIGHT_IOU).any(axis=1))
 
 
 def _best_rotation(

@@ -29,6 +29,7 @@ MIN_POSE_HEAD_SCORE = 0.3
 HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
 _MIN_FACE_UPRIGHTNESS = 0.6  # the network boxes a tilted face poorly
+_MAX_WIDENING, _SMALL_HEAD = 1.15, 0.1  # of a head's area; of the picture's mean side
 LENGTH_IN_HEADS = {Region.HALF_BODY: 4.5, Region.BODY: 8.0}
 # A box's error is much the same in pixels whatever its size, so a small head needs a wider margin.
 # Margins are shares of a head's longer side, and errors are shares of the picture's mean side.
@@ -39,12 +40,23 @@ _FACE_MARGIN = 0.3  # of a detected face's longer side
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
 _STILL_PADDING_PX = 3.0
 _MIN_STILL_ERROR_PX = 8.0
-_STILL_ERROR = 0.015, 0.3  # the error, and its limit as a share of the box
-_STILL_ERROR_BEFORE_4 = 0.02, 0.45
-_STILL_HEAD_MARGIN, _STILL_FACE_MARGIN = 0.05, 0.15
 # Nor can a track speak for its faint heads, so those that cost little to cover are covered.
 _MAX_FAINT_HEAD = 0.1  # of the picture's mean side
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
+
+
+@dataclass(frozen=True)
+class _StillMargins:
+    """A lone picture's margins. A box's `error` is added to them, up to `max_error` of its size."""
+
+    head: float
+    face: float
+    error: float
+    max_error: float
+
+
+_STILL = _StillMargins(head=0.05, face=0.13, error=0.015, max_error=0.3)
+_STILL_BEFORE_4 = _StillMargins(head=0.05, face=0.15, error=0.02, max_error=0.45)
 
 
 @dataclass(frozen=True)
@@ -54,8 +66,8 @@ class Scene:
     `plan` applies the cover rules, which are the legacy ones for an older work folder.
     `rules` is their revision. In the first, every head has one margin, and a tilted face can count
     as clear. In the second, video still has that margin, and a picture's faint heads stay clear.
-    In the third, a head that the frame cuts is not enlarged, a picture's heads have wider
-    margins, and each keyframe alone decides on a guessed head.
+    In the third, a head that the frame cuts is not enlarged, a picture's heads have wider margins,
+    each keyframe alone decides on a guessed head, and a widened head can be narrowed to its face.
     """
 
     width: int
@@ -84,6 +96,10 @@ class Scene:
     @property
     def has_still_margins(self) -> bool:
         return self.rules > 1 and len(self.keyframes) == 1
+
+    @property
+    def still(self) -> _StillMargins:
+        return _STILL if self.rules > 3 else _STILL_BEFORE_4
 
     def widen_cut(self, box: np.ndarray, head: np.ndarray) -> np.ndarray:
         return regions.widen_cut(box, head, self.width, self.height) if self.rules > 3 else box
@@ -130,6 +146,8 @@ def _face_boxes(
     scene: Scene, head: np.ndarray, faces: Faces, poses: Poses, region: Region
 ) -> list[np.ndarray]:
     """Returns no box unless all faces and poses on this head agree: it may be two people."""
+    if scene.rules > 3 and _may_hide_another(scene, head, np.vstack([faces.head, poses.head])):
+        return []
     pairs = list(zip(poses.points, poses.whole_body, strict=True))
     if not len(faces):  # a student finds no faces, but gives the eyes and the chin
         cover = regions.face_cover if region == Region.FACE else regions.eyes_cover
@@ -143,12 +161,18 @@ def _face_boxes(
         landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_FACE)
         margin: np.ndarray | float = _FACE_MARGIN
         if scene.has_still_margins:
-            margin = _still_error(scene, faces.box)[:, None] + _STILL_FACE_MARGIN
+            margin = _still_error(scene, faces.box)[:, None] + scene.still.face
         return [*regions.detected_face_cover(faces.box, margin), *landmarks]
     if not regions.has_eyes(np.concatenate([faces.points, poses.points])).all():
         return []
     landmarks = regions.landmark_boxes(poses, skeleton.WHOLE_EYES)
     return [*regions.detected_eyes_cover(faces), *landmarks]
+
+
+def _may_hide_another(scene: Scene, head: np.ndarray, plain: np.ndarray) -> bool:
+    """Returns whether a small head's box was widened well beyond the `plain` ones found there."""
+    small = boxes.sizes(plain).max(initial=0) < _SMALL_HEAD * _mean_side(scene.width, scene.height)
+    return bool(small and boxes.areas(head) > _MAX_WIDENING * boxes.areas(plain).max(initial=0))
 
 
 def stays_clear(clear: np.ndarray, scene: Scene) -> np.ndarray:
@@ -211,7 +235,7 @@ def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> Keyframe
     margin = np.where(is_confident(rows), 0, WEAK_EXTRA)
     margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_EXTRA, margin)
     if scene.has_still_margins:
-        margin += _still_error(scene, rows.box) + _STILL_HEAD_MARGIN
+        margin += _still_error(scene, rows.box) + scene.still.head
     elif scene.rules > 2:
         margin += video_margin(rows.box, scene.width, scene.height)
     else:
@@ -233,9 +257,8 @@ def _mean_side(width: int, height: int) -> float:
 
 def _still_error(scene: Scene, box: np.ndarray) -> np.ndarray:
     """Returns the error to allow for each box of a lone picture, as a share of its longer side."""
-    error, limit = _STILL_ERROR if scene.rules > 3 else _STILL_ERROR_BEFORE_4
-    pixels = max(error * _mean_side(scene.width, scene.height), _MIN_STILL_ERROR_PX)
-    return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), limit)
+    pixels = max(scene.still.error * _mean_side(scene.width, scene.height), _MIN_STILL_ERROR_PX)
+    return np.minimum(pixels / boxes.sizes(box).max(axis=1).clip(1), scene.still.max_error)
 
 
 def bridge_head_jumps(scene: Scene) -> Tracks:
