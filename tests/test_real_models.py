@@ -67,7 +67,7 @@ def test_demo_covers_every_head_and_little_else(demo_output):
             fill = near(rgb, MAGENTA)
             assert [c for c in by_frame[number] if not hidden(fill, c, 20)] == [], (name, number)
             masked.append(fill.mean())
-    assert np.mean(masked) < 0.07
+    assert np.mean(masked) < 0.04
 
 
 def test_demo_keeps_every_frame_and_releases_nothing_else(demo_output):

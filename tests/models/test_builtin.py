@@ -92,6 +92,17 @@ def test_small_head_with_no_peak_of_its_own_widens_its_neighbour(score, side, wi
     np.testing.assert_allclose(head.box - alone, (0, 0, 0.55 * side * widened, 0), atol=0.1)
 
 
+@given(st.integers(0, 1000), st.floats(-6, 2))
+def test_widened_box_holds_its_head_whatever_the_maps(seed, bias):
+    random = np.random.default_rng(seed)
+    fine = random.normal(size=(12, 16, channels.NUM_FINE))
+    fine[..., channels.SCORE] += bias
+    coarse = np.full((6, 8, channels.NUM_COARSE), -9.0)
+    heads = fuse_detections(postprocess.decode_maps(fine, coarse)).of_kind(HEAD)
+    assert (heads.box[:, :2] <= heads.head[:, :2]).all()
+    assert (heads.box[:, 2:] >= heads.head[:, 2:]).all()
+
+
 def test_mirroring_swaps_left_and_right():
     mirror = np.array([[-1.0, 0, 280], [0, 1, 0]])
     points = (
