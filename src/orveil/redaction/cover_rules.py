@@ -39,7 +39,7 @@ WEAK_EXTRA, _UNSEEN_EXTRA = 0.12, 0.22  # such a head's box is less exact
 _FACE_MARGIN = 0.3  # of a detected face's longer side
 # A picture that stands alone has no other frames to steady its boxes, so its covers are wider.
 _STILL_PADDING_PX = 3.0
-_MIN_STILL_ERROR_PX = 8.0
+_STILL_HEAD_MARGIN, _MIN_STILL_ERROR_PX = 0.05, 8.0
 # Nor can a track speak for its faint heads, so those that cost little to cover are covered.
 _MAX_FAINT_HEAD = 0.1  # of the picture's mean side
 GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
@@ -47,16 +47,15 @@ GROWTH = CoverGrowth(linger=0.2, unseen=0.7, lone=0.6, swerve=0.1)
 
 @dataclass(frozen=True)
 class _StillMargins:
-    """A lone picture's margins. A box's `error` is added to them, up to `max_error` of its size."""
+    """What differs by revision. A box's `error` joins its margin, up to `max_error` of its size."""
 
-    head: float
     face: float
     error: float
     max_error: float
 
 
-_STILL = _StillMargins(head=0.05, face=0.13, error=0.015, max_error=0.3)
-_STILL_BEFORE_4 = _StillMargins(head=0.05, face=0.15, error=0.02, max_error=0.45)
+_STILL = _StillMargins(face=0.13, error=0.015, max_error=0.3)
+_STILL_BEFORE_4 = _StillMargins(face=0.15, error=0.02, max_error=0.45)
 
 
 @dataclass(frozen=True)
@@ -235,7 +234,7 @@ def _cover_heads(scene: Scene, rows: Tracks, doubtful: bool = False) -> Keyframe
     margin = np.where(is_confident(rows), 0, WEAK_EXTRA)
     margin = np.where(rows.origin == Origin.FILLED, _UNSEEN_EXTRA, margin)
     if scene.has_still_margins:
-        margin += _still_error(scene, rows.box) + scene.still.head
+        margin += _still_error(scene, rows.box) + _STILL_HEAD_MARGIN
     elif scene.rules > 2:
         margin += video_margin(rows.box, scene.width, scene.height)
     else:

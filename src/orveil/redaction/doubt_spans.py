@@ -68,7 +68,7 @@ class _OpenSpan:
 
     def add(self, sign: _SignGroup) -> None:
         self.last, self.best = sign, max(self.best, sign, key=lambda one: one.chance)
-        self.box = boxes.bounds(np.reshape([self.box, sign.box], (-1, 2)))
+        self.box = boxes.union(self.box, sign.box)
         if sign.owner and sign.chance > self._subject_chance:
             self.subject, self._subject_chance = sign.owner, sign.chance
         self.seconds += sign.seconds
