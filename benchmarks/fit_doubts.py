@@ -24,10 +24,10 @@ from orveil.pipeline.scheduler import Analysis
 from orveil.pipeline.stages import analyse
 from orveil.redaction.camera_doubts import gather_evidence
 from orveil.redaction.cover_plan import load_scene
-from orveil.redaction.cover_rules import HEAD_POSE_IOU
 from orveil.redaction.doubt_chances import describe_signs
 from orveil.redaction.doubt_evidence import DoubtEvidence
 from orveil.redaction.doubt_signs import Signs, gather_signs
+from orveil.redaction.head_tracking import HEAD_POSE_IOU
 from orveil.store import work_folder
 
 # The busiest 30 s of each. Never add `terrace/crowded`, on which the queue is measured.

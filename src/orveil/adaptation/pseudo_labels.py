@@ -44,8 +44,7 @@ from orveil.multiview.association import associate_cameras, fit_associator
 from orveil.multiview.pair_sampling import STEP_SECONDS, TrackedCamera
 from orveil.pipeline.box_stages import MAX_CLOCK_ERROR, SecondsFormat
 from orveil.redaction import regions
-from orveil.redaction.cover_rules import HEAD_POSE_IOU
-from orveil.redaction.head_tracking import track_heads
+from orveil.redaction.head_tracking import HEAD_POSE_IOU, track_heads
 from orveil.tracking import tracker
 
 MAX_FRAME_AREA = 1280 * 720

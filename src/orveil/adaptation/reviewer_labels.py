@@ -33,7 +33,7 @@ from orveil.multiview.pair_sampling import pick_evenly
 from orveil.redaction import regions
 from orveil.redaction.apply_edits import time_span
 from orveil.redaction.cover_plan import CoverPlan, build_head_tracks
-from orveil.redaction.cover_rules import HEAD_POSE_IOU
+from orveil.redaction.head_tracking import HEAD_POSE_IOU
 from orveil.release import rendering
 from orveil.store import work_folder
 from orveil.store.camera_results import CameraResults

@@ -22,11 +22,10 @@ from orveil.core.tables import (
 )
 from orveil.redaction import regions
 from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
-from orveil.redaction.head_tracking import is_confident, track_heads
+from orveil.redaction.head_tracking import HEAD_POSE_IOU, is_confident, track_heads
 
 RULES_REVISION = 4  # stored with an analysis, which keeps the covers that its reviewer saw
 MIN_POSE_HEAD_SCORE = 0.3
-HEAD_POSE_IOU = 0.3
 _HEAD_FACE_IOU = 0.5  # of a head with the head box that a face was found on
 _MIN_FACE_UPRIGHTNESS = 0.6  # the network boxes a tilted face poorly
 _MAX_WIDENING, _SMALL_HEAD = 1.15, 0.1  # of a head's area; of the picture's mean side

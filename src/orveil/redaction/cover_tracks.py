@@ -14,7 +14,8 @@ from orveil.core.records import Box, Doubt, DoubtKind
 from orveil.core.tables import Origin, Tracks, rows_by
 from orveil.redaction.cover_plan import load_scene
 from orveil.redaction.cover_rules import Scene
-from orveil.redaction.still_things import SAME_PLACE_IOU, claims, covered_heads, keeps_place
+from orveil.redaction.head_tracking import claims
+from orveil.redaction.still_things import SAME_PLACE_IOU, covered_heads, keeps_place
 from orveil.store.camera_results import CameraResults, ChunkStore
 from orveil.store.work_folder import result_key
 from orveil.tracking.relinking import TrackLinker

@@ -8,8 +8,8 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.interpolation import equal_pairs
 from orveil.core.tables import Detections, Frames, Origin, Tracks
-from orveil.redaction.cover_rules import HEAD_POSE_IOU
 from orveil.redaction.doubt_evidence import MIN_UNCOVERED, DoubtEvidence
+from orveil.redaction.head_tracking import HEAD_POSE_IOU
 
 _EXTRAPOLATE_SECONDS = 1.5  # an extrapolated box's score fades to 0 over this time
 _VELOCITY_SECONDS = 0.8  # how much of a track gives its velocity

@@ -19,6 +19,7 @@ from orveil.core.tables import (
 )
 from orveil.tracking import bytetrack, tracker
 
+HEAD_POSE_IOU = 0.3
 _HEAD_NMS_IOU = 0.4
 _FUSION_IOU = 0.5  # detections that overlap this much are averaged
 _FRAGMENT_IOA = 0.8  # a weak detection this far inside a confident head is part of it, or behind it
@@ -65,6 +66,17 @@ def is_confident(heads: Tracks, within: float = _HOLD_SECONDS) -> np.ndarray:
     """Returns whether each row's track has a high score at most `within` seconds away."""
     score = np.where(np.isin(heads.origin, (Origin.FILLED, Origin.GUESSED)), 0, heads.score)
     return _nearby_peak(heads, score, within) >= HIGH_SCORE
+
+
+def claims(
+    heads: Tracks, poses: Poses, min_iou: float = HEAD_POSE_IOU
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the rows of `heads` and of `poses` in which a body has that head for its own."""
+    order = np.argsort(poses.frame, kind="stable")
+    head_rows, pose_rows = equal_pairs(heads.frame, poses.frame[order])
+    pose_rows = order[pose_rows]
+    own = boxes.paired_iou(heads.box[head_rows], poses.head[pose_rows]) >= min_iou
+    return head_rows[own], pose_rows[own]
 
 
 def _nearby_peak(tracks: Tracks, values: np.ndarray, within: float = _HOLD_SECONDS) -> np.ndarray:
@@ -177,9 +189,8 @@ def _keeps_own_head(unsure: Poses, bodies: Poses, heads: Tracks) -> np.ndarray:
     owners = bodies[(bodies.track > 0) & (bodies.head_score >= HIGH_SCORE)]
     heads = heads[(heads.origin == Origin.DETECTED) & (heads.score >= HIGH_SCORE)]
     heads = heads[np.argsort(heads.frame, kind="stable")]
-    i, j = equal_pairs(owners.frame, heads.frame)
-    owns = boxes.paired_iou(owners.head[i], heads.box[j]) >= _HEAD_NMS_IOU
-    owners, owned = owners[i[owns]], heads.track[j[owns]]
+    head_rows, owner_rows = claims(heads, owners, _HEAD_NMS_IOU)
+    owners, owned = owners[owner_rows], heads.track[head_rows]
 
     i, j = equal_pairs(unsure.frame, heads.frame)
     lag = owners.time - unsure.time[i, None]

@@ -23,7 +23,6 @@ from orveil.core.tables import (
 from orveil.redaction import regions
 from orveil.redaction.cover_interpolation import CoverGrowth, interpolate_covers
 from orveil.redaction.cover_rules import (
-    HEAD_POSE_IOU,
     MIN_POSE_HEAD_SCORE,
     KeyframeCovers,
     Scene,
@@ -33,6 +32,7 @@ from orveil.redaction.cover_rules import (
     stays_clear,
     with_boxes,
 )
+from orveil.redaction.head_tracking import HEAD_POSE_IOU
 from orveil.store.camera_results import CameraResults
 from orveil.tracking import bytetrack, tracker
 

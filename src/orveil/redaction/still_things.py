@@ -7,10 +7,10 @@ import numpy as np
 
 from orveil.core import boxes
 from orveil.core.corrections import NotAHead
-from orveil.core.interpolation import equal_pairs
 from orveil.core.tables import LOW_SCORE, Origin, Poses, Tracks, rows_by
 from orveil.redaction import legacy, regions
-from orveil.redaction.cover_rules import HEAD_POSE_IOU, Scene
+from orveil.redaction.cover_rules import Scene
+from orveil.redaction.head_tracking import claims
 
 SAME_PLACE_IOU = 0.4
 AWAY = 1.0  # in sizes: a box this far off is no longer jitter
@@ -46,15 +46,6 @@ def covered_heads(scene: Scene) -> Tracks:
         changes = {"box": poses.head, "score": score, "origin": origin, "track": last_id + own_ids}
         heads = Tracks.join([heads, Tracks.of(poses.columns() | changes)])
     return heads[np.argsort(heads.frame, kind="stable")]
-
-
-def claims(heads: Tracks, poses: Poses) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the rows of `heads` and of `poses` in which a body has that head for its own."""
-    order = np.argsort(poses.frame, kind="stable")
-    head_rows, pose_rows = equal_pairs(heads.frame, poses.frame[order])
-    pose_rows = order[pose_rows]
-    own = boxes.paired_iou(heads.box[head_rows], poses.head[pose_rows]) >= HEAD_POSE_IOU
-    return head_rows[own], pose_rows[own]
 
 
 def on_moving_track(poses: Poses) -> np.ndarray:

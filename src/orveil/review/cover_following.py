@@ -12,7 +12,7 @@ from orveil.core.errors import InputError
 from orveil.core.settings import Region
 from orveil.core.tables import Covers, Frames, Shape
 from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
-from orveil.redaction.still_things import claims
+from orveil.redaction.head_tracking import claims
 from orveil.review import propagation
 from orveil.review.recording import Recording
 from orveil.review.track_following import (

@@ -11,7 +11,8 @@ from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Tracks
 from orveil.io.media.footage import FrameSeeker
 from orveil.redaction import cover_tracks, regions, still_things, visits
 from orveil.redaction.cover_rules import LENGTH_IN_HEADS, Scene
-from orveil.redaction.still_things import claims, covered_heads, is_at, keeps_place
+from orveil.redaction.head_tracking import claims
+from orveil.redaction.still_things import covered_heads, is_at, keeps_place
 from orveil.redaction.visits import Visit
 from orveil.review import same_view
 from orveil.review.recording import Recording

@@ -8,7 +8,8 @@ import numpy as np
 from orveil.core import boxes
 from orveil.core.tables import HIGH_SCORE, Origin, Poses, Tracks
 from orveil.redaction.cover_rules import Scene
-from orveil.redaction.still_things import AWAY, SCORE_MARGIN, claims, distances, keeps_place
+from orveil.redaction.head_tracking import claims
+from orveil.redaction.still_things import AWAY, SCORE_MARGIN, distances, keeps_place
 from orveil.review.recording import Recording
 from orveil.store.frame_lookup import chunks_in_span
 

@@ -27,7 +27,8 @@ from orveil.inference.router import ModelRouter
 from orveil.io.media.keyframes import FlaggedFrame, flag_keyframes
 from orveil.pipeline.scheduler import Analysis
 from orveil.redaction.content_covers import OBJECT_CATEGORIES
-from orveil.redaction.cover_rules import HEAD_POSE_IOU, Scene
+from orveil.redaction.cover_rules import Scene
+from orveil.redaction.head_tracking import HEAD_POSE_IOU
 from orveil.redaction.object_covers import plan_object_covers
 from orveil.redaction.painting import coarsest_step, painted_rgb
 from orveil.runners.process_models import LoadedModels, ProcessModels
