@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,12 @@ SETS = (
     "masked-rotated",
     "or-stills",
     "or-looped",
+    "or-altered",
+    "or-patient",
     "or-empty",
 )
+LOOPS = "or-looped", "or-altered", "or-patient"
+_PATIENT = "view2"  # the still in which the patient's head shows
 
 # The labels have no eye points. In an upright face's box, the eyes lie in this band.
 EYE_BAND = (0.3, 0.5)
@@ -32,6 +37,11 @@ def _load(name: str, data: Path, runs: Path) -> tuple[list[Path], scoring.Labels
         return sources, {source.stem: {"0": []} for source in sources}
     if name == "or-looped":
         return _looped(*_load("or-stills", data, runs), runs)
+    if name == "or-altered":
+        return _looped(*_altered(*_load("or-stills", data, runs), runs), runs)
+    if name == "or-patient":  # each 5 s gets a search of its own, which 4 s cannot show
+        pictures, faces = _load("or-stills", data, runs)
+        return _looped([one for one in pictures if one.stem == _PATIENT], faces, runs, seconds=60)
     if name == "masked-rotated":
         return _rotated(*_load("masked-faces", data, runs), runs)
     folder = data / ("terrace/crowded" if name.startswith("terrace") else name)
@@ -44,14 +54,26 @@ def _load(name: str, data: Path, runs: Path) -> tuple[list[Path], scoring.Labels
 
 
 def _looped(
-    pictures: list[Path], faces: scoring.Labels, runs: Path
+    pictures: list[Path], faces: scoring.Labels, runs: Path, seconds: float = 4
 ) -> tuple[list[Path], scoring.Labels]:
     videos, labels = [runs / "sources" / f"{picture.stem}.mp4" for picture in pictures], {}
     for picture, video in zip(pictures, videos, strict=True):
         own = np.reshape(faces[picture.stem]["0"], (-1, 4))
-        shifts = enumerate(footage.looped(picture, video))
+        shifts = enumerate(footage.looped(picture, video, seconds))
         labels[picture.stem] = {str(n): (own + np.tile(shift, 2)).tolist() for n, shift in shifts}
     return videos, labels
+
+
+def _altered(
+    pictures: list[Path], faces: scoring.Labels, runs: Path
+) -> tuple[list[Path], scoring.Labels]:
+    """Each picture in each of `footage.ALTERATIONS`, to show whether a find was luck."""
+    targets, labels = [], {}
+    for picture, (how, alter) in product(pictures, footage.ALTERATIONS.items()):
+        own = np.reshape(faces[picture.stem]["0"], (-1, 4))
+        targets.append(target := runs / "sources" / f"{picture.stem}-{how}.png")
+        labels[target.stem] = {"0": footage.altered(picture, target, alter, own).tolist()}
+    return targets, labels
 
 
 def _rotated(
@@ -69,7 +91,7 @@ def _spill(name: str, data: Path, output: Path) -> str:
     if name == "limbs":
         points = json.loads((data / "limbs/limbs.json").read_text())
         return f"{scoring.limbs(points, output):.1%} of limbs"
-    if name == "or-looped":
+    if name in LOOPS:
         return f"flicker at most {max(map(scoring.flicker, output.glob('*.mp4'))):.3f}"
     return ""
 
@@ -93,7 +115,7 @@ def main() -> None:
             print(f"| {name} | {tool} | {score} | {spill} |", flush=True)
 
         # The looped pictures are of different moments, so their cameras must not be joined.
-        apart = ["--no-cross-view"] * (name == "or-looped")
+        apart = ["--no-cross-view"] * (name in LOOPS)
         for region in args.regions:
             output = runs / region
             tools.orveil(sources, output, "--region", region, "--work", runs / "work", *apart)

@@ -112,6 +112,26 @@ def looped(picture: Path, target: Path, seconds: float = 4.0, rate: int = 25) ->
     return shifts
 
 
+# The scale across and down, and the gain of the light.
+ALTERATIONS = {
+    "mirrored": (-1, 1, 1), "dark": (1, 1, 0.5), "smaller": (0.8, 0.8, 1), "wider": (1.25, 1, 1),
+}  # fmt: skip
+
+
+def altered(
+    picture: Path, target: Path, alteration: tuple[float, float, float], faces: np.ndarray
+) -> np.ndarray:
+    """A picture in one of the `ALTERATIONS`. Returns where its `faces` then are."""
+    across, down, gain = alteration
+    bgr = cv2.resize(cv2.imread(str(picture)), None, None, abs(across), down, cv2.INTER_AREA)
+    faces = faces * np.tile((abs(across), down), 2)
+    if across < 0:
+        bgr, faces = bgr[:, ::-1], faces[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (bgr.shape[1], 0) * 2
+    target.parent.mkdir(parents=True, exist_ok=True)
+    cv2.imwrite(str(target), cv2.convertScaleAbs(bgr, alpha=gain))
+    return faces
+
+
 def rotated(picture: Path, target: Path, turns: int, faces: np.ndarray) -> np.ndarray:
     """A picture after some quarter turns. Returns where its `faces` then are."""
     bgr = cv2.imread(str(picture))

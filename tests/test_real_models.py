@@ -261,10 +261,12 @@ def test_faces_in_an_operating_room_are_hidden(shared_data, orveil_command, tmp_
     assert score.masked <= 0.07
 
 
-def test_patient_who_lies_under_a_mask_is_hidden_in_every_frame(shared_data, tmp_path):
-    stills = shared_data / "or-stills"
-    shifts = footage.looped(stills / "images/view2.jpg", source := tmp_path / "a.mp4", 2.6)
-    face = json.loads((stills / "faces.json").read_text())["view2"]["0"][2:]
+@pytest.mark.parametrize("alteration", [(1, 1, 1), footage.ALTERATIONS["mirrored"]])
+def test_patient_who_lies_under_a_mask_is_hidden_in_every_frame(shared_data, tmp_path, alteration):
+    stills, picture = shared_data / "or-stills", tmp_path / "a.png"
+    face = np.array(json.loads((stills / "faces.json").read_text())["view2"]["0"][2:])
+    face = footage.altered(stills / "images/view2.jpg", picture, alteration, face)
+    shifts = footage.looped(picture, source := tmp_path / "a.mp4", 2.6)
     orveil.anonymize(source, tmp_path / "out", color="#ff00ff")
     labels = {str(n): np.add(face, np.tile(shift, 2)).tolist() for n, shift in enumerate(shifts)}
     assert scoring.score({"a": labels}, tmp_path / "out").hidden == len(shifts)

@@ -7,7 +7,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from fakes import SIZE, SKIN, FakeModels, clear_frames, drawn, near, read_video, run, write_video
+from contents import verify
+from fakes import (
+    SIZE,
+    SKIN,
+    FakeContent,
+    FakeModels,
+    clear_frames,
+    drawn,
+    near,
+    read_video,
+    run,
+    write_video,
+)
 from hypothesis import given
 from hypothesis import strategies as st
 from inference.test_search import with_lone_head
@@ -21,6 +33,7 @@ from orveil.core import boxes, skeleton
 from orveil.core.records import Role
 from orveil.core.settings import RenderSettings, TimingSettings
 from orveil.core.tables import Detections, Faces, People
+from orveil.inference.motion import Thumbnail
 from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.io.media import inputs, pictures
 from orveil.models.builtin.multiscale import BuiltInDetector
@@ -62,9 +75,9 @@ def room(tmp_path, *places):
 
 
 @pytest.mark.parametrize("models", [{}, {"head": 0.9, "tilted": True}], ids=["faint", "tilted"])
-def test_still_head_is_covered_whole_after_one_look(tmp_path, out, models):
+def test_still_head_is_covered_whole_after_two_looks(tmp_path, out, models):
     run([room(tmp_path, lambda _: (60, 90))], out, models := Lying(**models))
-    assert (clear_frames(out / "cam.mp4"), models.looks) == ([], [(1, 2, 3)])
+    assert (clear_frames(out / "cam.mp4"), models.looks) == ([], [(1, 2, 3), (3,)])
 
 
 def test_moving_head_is_followed_at_the_rotation_that_found_it(tmp_path, out):
@@ -95,10 +108,46 @@ def test_look_from_a_faint_neighbour_does_not_enlarge_a_clear_upright_head(lean,
     assert len(search_rotated([frame], heads, faces)) == added
 
 
-def test_things_that_stay_unsure_get_few_looks_and_no_cover(tmp_path, out):
-    lamps = [lambda _, x=x: (x, 90) for x in range(20, 320, 50)]
-    report = run([room(tmp_path, *lamps)], out, models := Lying(turned=0.65))
-    assert (len(models.looks), report.cameras[0].frames_covered) == (4, 0)
+PART, WHOLE, OTHER = [100, 100, 120, 130], [100, 100, 150, 130], [100, 100, 190, 160]
+
+
+@pytest.mark.parametrize(
+    ("keyframes", "first", "second", "box", "added"),
+    [
+        (3, 0.5, 0.62, WHOLE, True),
+        (3, 0.9, 0.55, WHOLE, False),
+        (3, 0.4, 0.9, WHOLE, False),
+        (3, 0.9, 0.9, OTHER, True),
+        (1, 0.5, 0.7, WHOLE, True),
+        (1, 0.9, 0.62, WHOLE, False),
+        (1, 0.9, 0.9, OTHER, False),
+    ],
+)
+def test_second_crop_decides_and_a_lone_picture_needs_more(keyframes, first, second, box, added):
+    def frame(n):
+        def find(_, turns):
+            one = ([WHOLE], [first]) if len(turns) == 3 else ([box], [second])
+            return [Detections.at(n, n / 5, *one)] * len(turns)
+
+        return RotatedFrame(n, n / 5, lambda: Thumbnail.from_rgb(drawn()), find)
+
+    parts = Detections.join(Detections.at(n, n / 5, [PART], [0.25]) for n in range(keyframes))
+    found = search_rotated(list(map(frame, range(keyframes))), parts, Faces.empty())
+    assert len(found) == added * keyframes
+    assert boxes.ioa(np.array([box]), found.box) == pytest.approx(1)
+
+
+def test_head_that_turns_fainter_as_it_moves_is_still_followed(tmp_path, out):
+    models = Lying(turned=lambda _: 0.9 if len(models.looks) <= 2 else 0.5)
+    run([room(tmp_path, lambda time: (60 + 30 * time, 90))], out, models)
+    assert clear_frames(out / "cam.mp4") == []
+
+
+@pytest.mark.parametrize(("turned", "looks"), [(0.4, 8), (0.55, 16)])
+def test_things_that_stay_unsure_get_few_looks_and_no_cover(tmp_path, out, turned, looks):
+    lamps = [lambda _, x=x, y=y: (x, y) for x in range(20, 320, 50) for y in (40, 130)]
+    report = run([room(tmp_path, *lamps)], out, models := Lying(turned=turned))
+    assert (len(models.looks), report.cameras[0].frames_covered) == (looks, 0)
 
 
 def test_picture_gets_a_look_for_every_head_that_gains(tmp_path, out):
@@ -115,6 +164,18 @@ def test_teacher_turns_what_the_student_finds_faintly(tmp_path, out):
     assert (clear_frames(out / "cam.mp4"), camera.answered_by.student) == ([], camera.keyframes)
 
 
+@pytest.mark.parametrize(("covered", "findings", "looks"), [(False, 1, 4), (True, 0, 0)])
+def test_verify_turns_a_faint_head_unless_it_is_covered(tmp_path, out, covered, findings, looks):
+    run([room(tmp_path, lambda _: (60, 90))], out, Lying(turned=0.9 * covered))
+    # Like the real model, this one takes a cover for a faint head.
+    verifier = Lying()
+    verifier.search_heads = lambda frame, smallest: Detections.at(
+        frame.number, frame.time, [[52, 82, 60, 98]], [0.25]
+    )
+    verdict = verify(tmp_path / "out.work", FakeContent(), verifier)
+    assert (len(verdict.found["cam"]), verifier.looks.count((1, 2, 3))) == (findings, looks)
+
+
 def test_adapt_labels_the_whole_head_as_sure(tmp_path):
     frames = with_lone_head([drawn() for _ in range(40)], lambda _: (60, 90))
     cameras = inputs.load_cameras([write_video(tmp_path / "cam.mp4", frames, 2)], TimingSettings())
@@ -125,7 +186,7 @@ def test_adapt_labels_the_whole_head_as_sure(tmp_path):
     collect_poses_and_heads(dataset, clip, [People.empty()], models, forever)
     [heads] = HeadPoseLabels.from_dataset(dataset).heads
     whole = heads.accepted & (boxes.ioa(np.array([[52.0, 82, 68, 98]]), heads.box)[0] == 1)
-    assert (heads.frame[whole].tolist(), len(models.looks)) == (list(range(20)), 1)
+    assert (heads.frame[whole].tolist(), len(models.looks)) == (list(range(20)), 2)
 
 
 class AtOnce(Executor):
@@ -150,7 +211,7 @@ def streamed(place_at, models, seconds):
 def test_live_holds_a_still_head_between_rare_looks_and_through_one_that_misses():
     models = Lying(turned=lambda time: 0 if 4 < time < 7 else 0.9)
     assert not any(streamed(lambda _: (60, 90), models, 12)[0])
-    assert len(models.looks) == 3
+    assert models.looks.count((1, 2, 3)) == 3
 
 
 def test_live_looks_again_when_the_head_shifts_and_lets_go_when_it_leaves():
@@ -167,7 +228,7 @@ def test_live_retries_ever_more_slowly_while_a_head_stays_hidden():
     times = []
     models = Lying(turned=lambda time: times.append(time) or 0.9 * (time < 1))
     streamed(lambda t: (60 + 40 * (t > 1), 90), models, 14)
-    assert np.diff(times)[1:] == pytest.approx([1, 2, 4, 5], abs=0.21)
+    assert np.diff(np.unique(times))[1:] == pytest.approx([1, 2, 4, 5], abs=0.21)
 
 
 def read_skin(image):

@@ -6,7 +6,6 @@ each miss would teach the next round to miss it too.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 from heapq import merge
 
 import numpy as np
@@ -34,7 +33,6 @@ from orveil.core.tables import (
     Tracks,
 )
 from orveil.inference.first_pass import FirstPass
-from orveil.inference.motion import Thumbnail
 from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.inference.router import ModelRouter
 from orveil.io.media import keyframes, pictures
@@ -127,17 +125,11 @@ def collect_poses_and_heads(
     frames = group(((p, p.select_rows(dataset.keyframes)) for p, _ in poses), Frames)
     all_heads, all_poses = group(heads, Detections), group(poses, Poses)
     for camera, own_faces in enumerate(group(faces, Faces)):
-        own = [_rotated_frame(sample, models) for sample, _ in poses if sample.camera == camera]
+        samples = (sample for sample, _ in poses if sample.camera == camera)
+        own = [RotatedFrame.of(one.frame, one.time, one.read, models) for one in samples]
         rotated = search_rotated(own, all_heads[camera], own_faces)
         all_heads[camera] = Detections.join([all_heads[camera], rotated])
     dataset.write("looks", clip, frames=frames, poses=all_poses, heads=all_heads)
-
-
-def _rotated_frame(sample: SampledFrame, models: Models) -> RotatedFrame:
-    return RotatedFrame(
-        sample.frame, sample.time, cache(lambda: Thumbnail.from_rgb(sample.read().rgb)),
-        lambda window, turns: models.search_rotated(sample.read(), window, turns),
-    )  # fmt: skip
 
 
 def track_and_associate(

@@ -7,10 +7,12 @@ faint fragments, but is one confident head once the crop is turned.
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from orveil.core import boxes
+from orveil.core.protocols import Frame, Models
 from orveil.core.tables import HIGH_SCORE, Detections, Faces, Tracks
 from orveil.inference.motion import Thumbnail
 from orveil.tracking import bytetrack, tracker
@@ -22,9 +24,10 @@ _CLEAR_UPRIGHTNESS, _CLEAR_FACE_SCORE = 0.6, 0.8  # such a head is boxed best as
 _UPRIGHT_IOU = 0.3
 _TILTED_WEIGHT = 0.25  # a confident head ranks as a faint one of this score: it has a cover already
 _MIN_SIGHTINGS = 3  # keyframes; a head that is faint only in passing is left to its track
-_MAX_FRUITLESS = 4  # crops that add nothing, after which the search ends
+_MAX_FRUITLESS, _STREAM_MAX_FRUITLESS = 8, 4  # candidates that add nothing, before a search ends
 _CANDIDATE_WINDOW, _HEAD_WINDOW = 5.0, 3.5  # in sizes of the box; a candidate may be half a head
-_MIN_ROTATED_SCORE = 0.73  # higher than usual, since three more looks give more false heads
+_MIN_ROTATED_SCORE = 0.45  # to look again, or to go on following a head
+_MIN_LONE_SCORE = 0.66  # higher than usual, since more looks give more false heads
 _NMS_IOU, _MATCH = 0.4, 0.5
 _SAME_HEAD_IOA = 0.3  # of either box in the other
 _COVERED_SCALE, _COVERED_IOA = 1.1, 0.9  # a head this far inside a confident one adds nothing
@@ -45,18 +48,28 @@ class RotatedFrame:
     thumbnail: Callable[[], Thumbnail]
     find: Callable[[np.ndarray, Sequence[int]], list[Detections]]
 
+    @staticmethod
+    def of(number: int, time: float, read: Callable[[], Frame], models: Models) -> "RotatedFrame":
+        return RotatedFrame(
+            number, time, cache(lambda: Thumbnail.from_rgb(read().rgb)),
+            lambda window, turns: models.search_rotated(read(), window, turns),
+        )  # fmt: skip
 
-def search_rotated(frames: Sequence[RotatedFrame], heads: Detections, faces: Faces) -> Detections:
+
+def search_rotated(
+    frames: Sequence[RotatedFrame], heads: Detections, faces: Faces,
+    max_fruitless: int = _MAX_FRUITLESS,
+) -> Detections:  # fmt: skip
     """Returns the heads that rotation adds to the `heads` found in one camera's `frames`."""
     numbers = [frame.number for frame in frames]
     heads, found, fruitless = heads.of_frames(numbers), Detections.empty(), 0
     for candidate in _candidates(heads, faces, min(_MIN_SIGHTINGS, len(frames))):
-        if fruitless == _MAX_FRUITLESS:
+        if fruitless == max_fruitless:
             break
         index, earlier = numbers.index(candidate.frame[0]), found[found.frame == candidate.frame]
         if _lies_in(candidate, earlier):
             continue
-        head, turns = _best_rotation(frames[index], candidate.box[0], _CANDIDATE_WINDOW, _TURNS)
+        head, turns = _confirm(frames[index], candidate.box[0], alone=len(frames) == 1)
         known = heads[(heads.frame == candidate.frame[0]) & (heads.score >= HIGH_SCORE)]
         head = head[~_is_upright(head, known, faces.of_frames([numbers[index]]))]
         if not len(head) or _lies_in(head, Detections.join([known, earlier])):
@@ -103,6 +116,20 @@ def _is_upright(head: Detections, confident: Detections, faces: Faces) -> np.nda
     clear = (faces.uprightness >= _CLEAR_UPRIGHTNESS) & (faces.score >= _CLEAR_FACE_SCORE)
     upright = (boxes.iou(confident.box, faces.head[clear]) >= _MATCH).any(axis=1)
     return np.asarray((boxes.iou(head.box, confident.box[upright]) >= _UPRIGHT_IOU).any(axis=1))
+
+
+def _confirm(frame: RotatedFrame, candidate: np.ndarray, alone: bool) -> tuple[Detections, int]:
+    """Returns the head that a candidate is part of, or no row, and the turns that show it.
+
+    The first crop is placed and sized by a fragment, so a second one, around the head, decides.
+    If the keyframe is `alone`, no track speaks for the candidate, so the two crops must agree.
+    """
+    first, turns = _best_rotation(frame, candidate, _CANDIDATE_WINDOW, _TURNS)
+    if not len(first):
+        return first, turns
+    head, _ = _best_rotation(frame, first.box[0], _HEAD_WINDOW, [turns])
+    agrees = (head.score >= _MIN_LONE_SCORE) & (boxes.iou(head.box, first.box)[:, 0] >= _MATCH)
+    return head[agrees if alone else head.score >= HIGH_SCORE], turns
 
 
 def _best_rotation(
@@ -160,7 +187,8 @@ class StreamRotatedSearch:
         gap = min(_STREAM_RETRY_GAP * 2**self._retries, _STREAM_GAP) if changed else _STREAM_GAP
         if not self._running and now.time >= self._started_at + gap:
             self._started_at, self._retries = now.time, self._retries + (gap < _STREAM_GAP)
-            self._running = now, self._executor.submit(search_rotated, [now], heads, faces)
+            look = self._executor.submit(search_rotated, [now], heads, faces, _STREAM_MAX_FRUITLESS)
+            self._running = now, look
         if self._running and (first or self._running[1].done()):
             (then, look), self._running = self._running, None
             found = look.result()

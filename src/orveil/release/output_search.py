@@ -11,7 +11,8 @@ from orveil.core.parallel import parallel_map
 from orveil.core.protocols import ContentDetectors, Frame, Models
 from orveil.core.records import DoubtKind, Role
 from orveil.core.settings import AnalysisSettings, Style
-from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Detections, Shape
+from orveil.core.tables import COVER_SCORE, HIGH_SCORE, Covers, Detections, Faces, Shape
+from orveil.inference.rotated_search import RotatedFrame, search_rotated
 from orveil.io.media.keyframes import DEFAULT_GAP
 from orveil.redaction.cover_plan import CoverPlan
 from orveil.redaction.painting import paint
@@ -93,7 +94,11 @@ def _searches(
         return Detections.at(frame.number, frame.time, *detectors[role](frame.rgb))
 
     def heads(output: OutputFrame) -> Detections:
-        return models.search_heads(output.frame, smallest=analysis.smallest_head_in(camera))
+        frame = output.frame
+        found = models.search_heads(frame, smallest=analysis.smallest_head_in(camera))
+        found = findings.keep_uncovered(found, output.covers, plan)
+        rotated = RotatedFrame.of(frame.number, frame.time, lambda: frame, models)
+        return Detections.join([found, search_rotated([rotated], found, Faces.empty())])
 
     def text(output: OutputFrame) -> Detections:
         return objects("text", _inpainted(output))
