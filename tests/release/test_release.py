@@ -8,11 +8,16 @@ import av
 import numpy as np
 import pytest
 from fakes import FakeModels, drawn, read_video, run, walk, write_video
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from reviewing import Reviewer, blind_from
 
 from orveil.core.records import DoubtKind
+from orveil.core.settings import RenderSettings
+from orveil.core.tables import Covers, Shape
 from orveil.io.media import encoding, pictures
+from orveil.redaction.painting import find_missing_covers
 from orveil.release import rendering
 from orveil.runners import loading
 
@@ -59,6 +64,31 @@ def test_verify_tells_a_painted_frame_from_one_that_was_passed_over(
     orveil(*look)
     code, _, error = orveil("verify", "out.work")
     assert (code, "frame 13 (1.20 s) lacks the cover" in error) == (1, True)
+    assert ("use --quality 28" in error) == (quality == 40)
+
+
+def lacks_cover(level, grain, shown):
+    """`shown` makes the output's pixels under a black cover from those of the source."""
+    noise = np.random.default_rng(0).uniform(-grain, grain, (32, 32, 3))
+    source = np.uint8((level + noise).clip(0, 255))
+    covers = Covers([0], [0], np.array([[4, 4, 28, 28]]), [Shape.OVAL], [False])
+    output = np.uint8(shown(source.astype(float)).round())
+    return len(find_missing_covers(output, source, covers, RenderSettings(), 2)) == 1
+
+
+@given(st.integers(0, 255), st.integers(0, 30), st.integers(0, 5))
+def test_cover_that_compression_shifted_passes_however_dark_the_source(level, grain, shift):
+    assert not lacks_cover(level, grain, lambda source: 0 * source + shift)
+
+
+@given(st.integers(8, 255), st.integers(0, 30))
+def test_frame_that_was_passed_over_fails_even_in_the_dark(level, grain):
+    assert lacks_cover(level, grain, lambda source: source)
+
+
+@given(st.integers(70, 255), st.integers(0, 30))
+def test_cover_that_lets_a_fifth_through_fails(level, grain):
+    assert lacks_cover(level, grain, lambda source: source / 5)
 
 
 def tagged(container, _):

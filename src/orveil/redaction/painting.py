@@ -116,6 +116,9 @@ def _source_leaks(
         for a, b in ((output, expected), (source, expected), (output, source))
     )
     leak = (error + hidden - change) / 2  # the dot product of what shows and what should be hidden
+    # Compression shifts a cover's colour a little, and in the dark that is much like the source.
+    shown, wanted, painted = (np.array(cv2.mean(a, core)[:3]) for a in (output, source, expected))
+    leak -= np.mean((shown - painted).clip(-_NOISE_LEVELS, _NOISE_LEVELS) * (wanted - painted))
     return error > _MAX_RMS_ERROR**2 or leak > _MAX_LEAK[opaque] * max(hidden, _NOISE_LEVELS**2)
 
 

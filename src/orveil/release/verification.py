@@ -33,6 +33,8 @@ from orveil.store.work_folder import WorkFolder
 log = logging.getLogger("orveil")
 
 _MAX_TIME_ERROR = 0.0015  # seconds
+_MAX_CHECKED_CRF = 28
+_QUALITY_HINT = f". Compression may have smeared it: use --quality {_MAX_CHECKED_CRF} or less"
 SEARCH_GAP = 1.0  # seconds
 STALE_MESSAGE = (
     "The last render does not show the present analysis, look and corrections. Render again."
@@ -178,7 +180,8 @@ def _compare_frames(
                 missing = find_missing_covers(rgb, source.rgb(), covers, settings, step)
                 if len(missing):
                     x, y = missing.box[0].reshape(2, 2).mean(axis=0)
-                    raise _MismatchError(f"{where} lacks the cover at x {x:.0f}, y {y:.0f}")
+                    hint = _QUALITY_HINT * (is_video and settings.quality > _MAX_CHECKED_CRF)
+                    raise _MismatchError(f"{where} lacks the cover at x {x:.0f}, y {y:.0f}{hint}")
             if not counts.shifts or source.time - due > counts.shifts[-1][1] + _MAX_TIME_ERROR:
                 counts.shifts.append((due, source.time - due))
             counts.frames += 1
