@@ -15,6 +15,7 @@ from orveil import InputError
 from orveil.adaptation import checkpoints, frame_dataset, pseudo_labels, trainer, training_data
 from orveil.adaptation.frame_dataset import FrameDataset
 from orveil.adaptation.schedules import RECIPES, Hyperparameters, TimeBudget, TimeLimit
+from orveil.adaptation.site_export import measure_agreement
 from orveil.adaptation.trainer import TrainingSession
 from orveil.adaptation.training_data import CopyPaste, Example, cache_in_memory
 from orveil.adaptation.tune_detector import TunableDetector
@@ -27,6 +28,7 @@ from orveil.core.tables import Origin, People
 from orveil.io.media import inputs, pictures
 from orveil.io.media.footage import open_footage
 from orveil.models import catalogue, selection
+from orveil.models.site_store import StudentRecord
 from orveil.models.students import predict, registry, resnet
 
 CPU = torch.device("cpu")
@@ -350,6 +352,27 @@ def test_detector_can_be_the_student(name, tmp_path):
     seen = registry.load_student(kind, tmp_path / "student", CPU).predict(rgb)
     np.testing.assert_allclose(seen.head_scores, student.predict(rgb).head_scores, atol=1e-4)
     assert seen.faces.shape == (len(seen.heads), 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("bodies", "heads", "shift", "agreement"),
+    [
+        ([0.41, 0.9, 0], [0.41, 0.9, 0], 1, 1),
+        ([0.39, 0.9, 0.9], [0.9, 0.9, 0.9], 0, 0.5),
+        ([0.9, 0.9, 0.9], [0.9, 0.39, 0.9], 0, 0.5),
+        ([0.9, 0.9, 0.9], [0.9, 0.9, 0.9], 10, 0),
+    ],
+)
+def test_int8_student_must_keep_the_sure_boxes(tmp_path, bodies, heads, shift, agreement):
+    def student(body_scores, head_scores, shift=0):
+        box = np.array([[x, 40.0, x + 20, 60] for x in (20, 80, 140)]) + shift
+        found = box, np.array(body_scores), box[:, :2], box, np.array(head_scores)
+        return lambda _: predict.StudentOutput(*found, np.zeros((3, 3, 3)))
+
+    pictures.write(path := tmp_path / "room.png", rgb := drawn())
+    record = StudentRecord(kind=predict.RESNET, area=rgb[..., 0].size, highs=(0.5, 0.5))
+    full, quantized = student([0.9, 0.9, 0.4], [0.9, 0.9, 0.4]), student(bodies, heads, shift)
+    assert measure_agreement(full, quantized, [Example(path)], record) == agreement
 
 
 @pytest.mark.parametrize(
