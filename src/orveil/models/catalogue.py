@@ -30,6 +30,7 @@ class ModelSpec:
     prompt: str | None = None  # what a text-prompted model should find
     adapter: str | None = None  # as in `networks.ADAPTERS`, for a new format
     in_package: bool = False  # `source` is a Python package, and `revision` its version
+    widens_heads: bool = True  # a head's box also holds the places beside it where another may be
 
     @property
     def built_in(self) -> bool:
@@ -55,7 +56,11 @@ NETWORK = ModelSpec("orveil-net", "heads", _BUILT_IN_SOURCE, "2", _APACHE, low=0
 NETWORK_BODIES = replace(NETWORK, role="bodies", low=0.25, high=0.65)
 TUNED_NETWORK = replace(NETWORK, name="fine-tuned orveil-net", revision="")
 # `verify` searches with weights that were trained separately from those that made the covers.
-VERIFIER = ModelSpec("orveil-verifier", "heads", _BUILT_IN_SOURCE, "1", _APACHE, low=0.3, high=0.6)
+# It asks whether a head itself shows, and a widened box would seem less covered than it is.
+VERIFIER = ModelSpec(
+    "orveil-verifier", "heads", _BUILT_IN_SOURCE, "2", _APACHE, low=0.3, high=0.6,
+    widens_heads=False,
+)  # fmt: skip
 DEFORMABLE_DETR = ModelSpec(
     "deformable-detr", "bodies", "SenseTime/deformable-detr", licence=_APACHE
 )

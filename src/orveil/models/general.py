@@ -163,7 +163,7 @@ class _TableBuilder:
 
     def heads(self, found: RawDetections) -> Detections:
         heads = found.of_kind(HEAD)
-        if self._model == catalogue.VERIFIER:  # it asks whether the head itself shows
+        if not self._model.widens_heads:
             heads = replace(heads, box=heads.head)
         rows = self._rows(heads, self._model.calibrate_scores(heads.score))
         rows = rows[(rows.score >= LOW_SCORE) & (boxes.sizes(rows.box).min(axis=1) >= 1)]
