@@ -228,7 +228,14 @@ def test_live_retries_ever_more_slowly_while_a_head_stays_hidden():
     times = []
     models = Lying(turned=lambda time: times.append(time) or 0.9 * (time < 1))
     streamed(lambda t: (60 + 40 * (t > 1), 90), models, 14)
-    assert np.diff(np.unique(times))[1:] == pytest.approx([1, 2, 4, 5], abs=0.21)
+    assert np.diff(np.unique(times))[1:] == pytest.approx([0.2, 1, 2, 4, 5], abs=0.21)
+
+
+def test_live_follows_a_head_that_moves_and_turns_fainter_but_not_for_ever():
+    models = Lying(turned=lambda time: 0.5 if time else 0.9)
+    skin, covered = streamed(lambda t: (60 + 10 * t, 90), models, 20)
+    assert (any(skin[: 5 * 14]), covered[-1]) == (False, False)
+    assert (3,) in models.looks
 
 
 def read_skin(image):

@@ -167,21 +167,47 @@ def _steady(track: Detections) -> Detections:
     return replace(track, box=np.array(hulls))
 
 
+@dataclass
+class _HeldHead:
+    """A head that a stream's search found, with the `thumbnail` in which it was last seen."""
+
+    head: Detections
+    thumbnail: Thumbnail
+    turns: Sequence[int] = _TURNS
+    misses: int = 0
+
+    def shows_in(self, frame: RotatedFrame) -> bool:
+        return self.thumbnail.looks_like(frame.thumbnail(), self.head.box[0])
+
+    def follow(self, frame: RotatedFrame) -> None:
+        """Finds the head again if its place has changed. Only a confident find is held anew."""
+        if self.shows_in(frame):
+            self.misses = 0
+        elif self.misses < _MAX_MISSES:
+            plain = boxes.scale(self.head.box[0], 1 / _SPARE_SCALE)
+            again, turns = _best_rotation(frame, plain, _HEAD_WINDOW, self.turns)
+            again = again[boxes.iou(again.box, plain[None])[:, 0] >= _NMS_IOU]  # not a neighbour
+            self.misses = 0 if len(again) else self.misses + 1
+            if len(again):
+                time = again.time if again.score[0] >= HIGH_SCORE else self.head.time
+                self.head = replace(self.head, time=time, box=boxes.scale(again.box, _SPARE_SCALE))
+                self.thumbnail, self.turns = frame.thumbnail(), [turns]
+
+
 class StreamRotatedSearch:
-    """Searches a stream's keyframes now and then, on `executor`, and holds the heads it finds."""
+    """Searches a stream's keyframes now and then, on `executor`, and follows the heads it finds."""
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._held: list[tuple[Detections, Thumbnail]] = []
+        self._held: list[_HeldHead] = []
         self._running: tuple[RotatedFrame, Future[Detections]] | None = None
         self._started_at, self._retries = -np.inf, 0
 
     def search(self, now: RotatedFrame, heads: Detections, faces: Faces) -> Detections:
-        """Returns the held heads whose place looks the same in this keyframe."""
+        """Returns the held heads that show in this keyframe."""
         first = self._started_at == -np.inf
-        self._held = [one for one in self._held if now.time < one[0].time[0] + _STREAM_HOLD_SECONDS]
-        visible = self._unchanged(now)
-        changed = len(visible) < len(self._held)
+        self._held = [h for h in self._held if now.time < h.head.time[0] + _STREAM_HOLD_SECONDS]
+        changed = not all(one.shows_in(now) for one in self._held if one.misses)
         self._retries *= changed
         # Retries slow down, since the search for small heads shares the executor.
         gap = min(_STREAM_RETRY_GAP * 2**self._retries, _STREAM_GAP) if changed else _STREAM_GAP
@@ -193,15 +219,9 @@ class StreamRotatedSearch:
             (then, look), self._running = self._running, None
             found = look.result()
             # A look can miss, or meet a passing hand, so it ends only the heads that it replaces.
-            kept = [
-                one for one in self._held if (boxes.iou(one[0].box, found.box) < _NMS_IOU).all()
-            ]
-            self._held = kept + [(found[[row]], then.thumbnail()) for row in range(len(found))]
-            visible = self._unchanged(now)
-        held = Detections.join(visible)
+            kept = [h for h in self._held if (boxes.iou(h.head.box, found.box) < _NMS_IOU).all()]
+            self._held = kept + [_HeldHead(found[[n]], then.thumbnail()) for n in range(len(found))]
+        for one in self._held:
+            one.follow(now)
+        held = Detections.join(one.head for one in self._held if one.shows_in(now))
         return Detections.at(now.number, now.time, held.box, held.score)
-
-    def _unchanged(self, frame: RotatedFrame) -> list[Detections]:
-        return [
-            head for head, then in self._held if then.looks_like(frame.thumbnail(), head.box[0])
-        ]
