@@ -235,7 +235,7 @@ def test_live_follows_a_head_that_moves_and_turns_fainter_but_not_for_ever():
     models = Lying(turned=lambda time: 0.5 if time else 0.9)
     skin, covered = streamed(lambda t: (60 + 10 * t, 90), models, 20)
     assert (any(skin[: 5 * 14]), covered[-1]) == (False, False)
-    assert (3,) in models.looks
+    assert models.looks.count((3,)) > models.looks.count((1, 2, 3))  # more than the second crops
 
 
 def read_skin(image):
